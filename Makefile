@@ -1,0 +1,39 @@
+# A PGXS build: make && make install && make installcheck
+# To build elsewhere than in the checkout: make -C DIR -f /path/to/Makefile
+
+here := $(patsubst %/,%,$(dir $(firstword $(MAKEFILE_LIST))))
+sources := $(sort $(patsubst $(here)/%,%,$(wildcard $(here)/src/*.c $(here)/src/*/*.c)))
+
+MODULE_big = fuse_stream
+OBJS = $(sources:.c=.o)
+EXTENSION = fuse_stream
+DATA = fuse_stream--1.0.sql
+PGFILEDESC = "fuse_stream - Parquet tables and streams of their changes"
+
+# Every test stands alone: it makes what it needs and drops it.
+REGRESS = $(sort $(basename $(notdir $(wildcard $(here)/sql/*.sql))))
+REGRESS_OPTS = --load-extension=fuse_stream --encoding=UTF8
+ISOLATION = $(sort $(basename $(notdir $(wildcard $(here)/specs/*.spec))))
+ISOLATION_OPTS = --load-extension=fuse_stream
+
+PG_CPPFLAGS = -I$(here)/src
+PG_CFLAGS = -MMD -MP -Wextra -Wno-unused-parameter -Wno-missing-field-initializers \
+	-Wno-sign-compare -fno-semantic-interposition $(if $(WERROR),-Werror)
+SHLIB_LINK = -lzstd -llz4 -lsnappy -lxxhash -lm
+EXTRA_CLEAN = $(OBJS:.o=.d)
+
+# Nothing here gains from inlining by the JIT, and its bitcode would need clang.
+override with_llvm = no
+
+PG_CONFIG ?= pg_config
+PGXS := $(shell $(PG_CONFIG) --pgxs)
+include $(PGXS)
+
+# Kernels and decoders are plain loops that rely on the compiler's vectorizer.
+src/vector/%.o src/parquet/%.o: CFLAGS += -O3
+
+$(OBJS): | $(addprefix $(CURDIR)/,$(sort $(dir $(OBJS))))
+$(addprefix $(CURDIR)/,$(sort $(dir $(OBJS)))):
+	@mkdir -p $@
+
+-include $(OBJS:.o=.d)

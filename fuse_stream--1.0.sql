@@ -1,0 +1,65 @@
+\echo Use "CREATE EXTENSION fuse_stream" to load this file. \quit
+
+CREATE SCHEMA fuse;
+GRANT USAGE ON SCHEMA fuse TO PUBLIC;
+
+--
+-- Manifests.  docs/storage-format.md describes them; src/catalog mirrors their columns.
+--
+
+CREATE TABLE fuse.storage (
+    storage bigint PRIMARY KEY,
+    created_by xid8 NOT NULL,
+    created_at timestamptz NOT NULL,
+    relid oid NOT NULL
+) USING heap;
+
+CREATE TABLE fuse.snapshot (
+    storage bigint NOT NULL,
+    committed_at timestamptz NOT NULL,
+    xid xid8 NOT NULL,
+    operations integer NOT NULL,
+    query_ids bytea NOT NULL,
+    PRIMARY KEY (storage, committed_at)
+) USING heap;
+CREATE INDEX snapshot_xid_index ON fuse.snapshot (storage, xid);
+
+CREATE TABLE fuse.segment (
+    storage bigint NOT NULL,
+    added xid8 NOT NULL,
+    retired xid8 NOT NULL,
+    first_position bigint NOT NULL,
+    last_position bigint NOT NULL,
+    row_count bigint NOT NULL,
+    bytes_uncompressed bigint NOT NULL,
+    bytes_compressed bigint NOT NULL,
+    index_size bigint NOT NULL,
+    seq integer NOT NULL,
+    block_count integer NOT NULL,
+    added_cid cid NOT NULL,
+    retired_cid cid NOT NULL,
+    span smallint NOT NULL,
+    added_by "char" NOT NULL,
+    retired_by "char" NOT NULL,
+    payload bytea NOT NULL,
+    PRIMARY KEY (storage, added, seq)
+) USING heap WITH (toast_tuple_target = 8160);
+CREATE INDEX segment_position_index
+    ON fuse.segment (storage, retired, span, first_position, last_position);
+
+CREATE TABLE fuse.deletion (LIKE fuse.segment, PRIMARY KEY (storage, added, seq))
+    USING heap WITH (toast_tuple_target = 8160);
+CREATE INDEX deletion_position_index
+    ON fuse.deletion (storage, retired, span, first_position, last_position);
+
+--
+-- Fuse tables
+--
+
+--
+-- Inspection
+--
+
+--
+-- Streams
+--

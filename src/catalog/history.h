@@ -1,0 +1,71 @@
+/*
+ * history.h
+ *		The rows of fuse.storage and fuse.snapshot: when a table began, and each commit to it.
+ */
+#ifndef FUSE_HISTORY_H
+#define FUSE_HISTORY_H
+
+#include "datatype/timestamp.h"
+#include "nodes/pg_list.h"
+#include "utils/uuid.h"
+
+#include "catalog/point.h"
+#include "store/store.h"
+
+/* What a commit did to a table.  These bits are stored. */
+typedef enum FuseOperation
+{
+	FUSE_OP_INSERT = 1 << 0,
+	FUSE_OP_UPDATE = 1 << 1,
+	FUSE_OP_DELETE = 1 << 2,
+	FUSE_OP_TRUNCATE = 1 << 3,
+	FUSE_OP_COMPACT = 1 << 4,
+	FUSE_OP_RECLUSTER = 1 << 5,
+	FUSE_OP_FLASHBACK = 1 << 6
+} FuseOperation;
+
+/* A row of fuse.snapshot. */
+typedef struct FuseCommit
+{
+	FuseStorageId storage;
+	TimestampTz time; /* strictly increasing, and the same for all of a transaction's tables */
+	FuseXid xid;
+	int operations;
+	int nquery_ids;
+	pg_uuid_t *query_ids;
+	TransactionId in_flight; /* not stored: set by a dirty snapshot while it is still committing */
+} FuseCommit;
+
+/* A row of fuse.storage. */
+typedef struct FuseOrigin
+{
+	FuseStorageId storage;
+	Oid relid;
+	FuseXid created_by;
+	TimestampTz created_at;
+} FuseOrigin;
+
+extern void fuse_history_init(void);
+
+/* Draws the transaction's commit time and records these FuseCommits under it. */
+extern void fuse_history_record(List *commits);
+
+/* The storage's FuseCommits later than "after" that the snapshot sees, oldest first. */
+extern List *fuse_history_since(FuseStorageId storage, Snapshot snapshot, TimestampTz after);
+
+/* The commit of one transaction, or NULL. */
+extern FuseCommit *fuse_history_of(FuseStorageId storage, Snapshot snapshot, FuseXid xid);
+
+/* Returns a time such that every commit at or before it has already inserted its rows. */
+extern TimestampTz fuse_history_settle(void);
+
+extern void fuse_origin_add(FuseStorageId storage, Oid relid);
+extern bool fuse_origin_get(FuseStorageId storage, FuseOrigin *origin);
+
+/* Notes that a rewrite has given the storage to another relation. */
+extern void fuse_origin_move(FuseStorageId storage, Oid relid);
+
+/* Deletes all manifest rows of a storage. */
+extern void fuse_history_drop(FuseStorageId storage);
+
+#endif /* FUSE_HISTORY_H */

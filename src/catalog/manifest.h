@@ -1,0 +1,122 @@
+/*
+ * manifest.h
+ *		The rows of fuse.segment and fuse.deletion.
+ *
+ * Both hold entries of one shape: who added it, who retired it, the positions that it spans, and
+ * an immutable payload, which table/segment.c and table/deletion.c interpret.
+ */
+#ifndef FUSE_MANIFEST_H
+#define FUSE_MANIFEST_H
+
+#include "storage/itemptr.h"
+
+#include "catalog/point.h"
+#include "store/store.h"
+
+/* Numbers a row version within its storage.  Starts at 1 and is never reused. */
+typedef int64 FusePosition;
+
+typedef enum FuseManifest
+{
+	FUSE_MANIFEST_SEGMENTS,
+	FUSE_MANIFEST_DELETIONS
+} FuseManifest;
+
+/* Why an entry was added or retired.  These letters are stored. */
+typedef enum FuseCause
+{
+	FUSE_CAUSE_NONE = '-',
+	FUSE_CAUSE_WRITE = 'w',		 /* rows inserted, or deleted, by DML */
+	FUSE_CAUSE_COMPACTION = 'c', /* the same rows, or deletions, stored another way */
+	FUSE_CAUSE_TRUNCATE = 't',	 /* as a deletion: every position up to last_position */
+	FUSE_CAUSE_LOCK = 'l'		 /* a deletion entry that only locks its positions */
+} FuseCause;
+
+typedef struct FuseEntry
+{
+	FuseStorageId storage;
+	FuseXid added;
+	int32 seq;			 /* (storage, added, seq) names the entry for ever */
+	CommandId added_cid; /* the earliest command in it */
+	FuseCause added_by;
+	FuseXid retired; /* 0 while it is live */
+	CommandId retired_cid;
+	FuseCause retired_by;
+	FusePosition first_position;
+	FusePosition last_position;
+	int64 row_count; /* rows stored or deleted; 0 for a truncation */
+	int32 block_count;
+	int64 bytes_uncompressed;
+	int64 bytes_compressed;
+	int64 index_size;
+
+	/* Not stored. */
+	ItemPointerData tid;	 /* of the row version that was read */
+	TransactionId writer;	 /* its xmin, which can be a subtransaction */
+	TransactionId in_flight; /* the same, if that is another transaction and still running */
+} FuseEntry;
+
+/*
+ * Which entries a search returns.
+ *
+ * FUSE_SEE_SNAPSHOT: those in force for the MVCC snapshot; "point" is made from it.
+ * FUSE_SEE_PAST: those in force at "point", which "snapshot" must be no older than.
+ * FUSE_SEE_LATEST: those of FUSE_SEE_SNAPSHOT, and every write since that has not aborted.  Later
+ * compactions are ignored, so the answer is whole even while one commits.
+ */
+typedef enum FuseSightKind
+{
+	FUSE_SEE_SNAPSHOT,
+	FUSE_SEE_PAST,
+	FUSE_SEE_LATEST
+} FuseSightKind;
+
+typedef struct FuseSight
+{
+	FuseSightKind kind;
+	Snapshot snapshot;
+	const FusePoint *point;
+} FuseSight;
+
+/* Passed to a visitor, so that it pays for the payload only if it asks. */
+typedef struct FuseEntryRow FuseEntryRow;
+
+/* Returns false to end the search.  The entry lasts only for the call. */
+typedef bool (*FuseEntryVisitor)(const FuseEntry *entry, FuseEntryRow *row, void *arg);
+
+/* A palloc'd copy of the payload. */
+extern bytea *fuse_entry_payload(FuseEntryRow *row);
+
+/* Visits the entries in sight that overlap [first, last], but for truncations, in no order. */
+extern void fuse_manifest_search(FuseManifest manifest, FuseStorageId storage,
+								 const FuseSight *sight, FusePosition first, FusePosition last,
+								 FuseEntryVisitor visit, void *arg);
+
+/*
+ * Visits the entries, retired or not, of every transaction of which "to" sees more than "from".
+ * Where either point cuts through a transaction, the visitor must still look at the commands.  The
+ * cost follows the number of those entries.
+ */
+extern void fuse_manifest_between(FuseManifest manifest, FuseStorageId storage, Snapshot snapshot,
+								  const FusePoint *from, const FusePoint *to,
+								  FuseEntryVisitor visit, void *arg);
+
+/* Visits every entry of the storage that the snapshot sees; see FuseCatalogScan for NULL. */
+extern void fuse_manifest_all(FuseManifest manifest, FuseStorageId storage, Snapshot snapshot,
+							  FuseEntryVisitor visit, void *arg);
+
+/* The lowest position that outlives the truncations which the point sees (NULL: all of them). */
+extern FusePosition fuse_manifest_floor(FuseStorageId storage, Snapshot snapshot,
+										const FusePoint *point);
+
+/* Adds an entry for the current transaction, filling in "added" and "seq". */
+extern void fuse_manifest_add(FuseManifest manifest, FuseEntry *entry, const bytea *payload);
+
+/* Retires a live entry as of the command.  The caller's table lock keeps others from doing so. */
+extern void fuse_manifest_retire(FuseManifest manifest, const FuseEntry *entry, FuseCause cause,
+								 CommandId cid);
+
+/* Deletes an entry that nothing needs any more. */
+extern void fuse_manifest_remove(FuseManifest manifest, const FuseEntry *entry);
+
+#endif /* FUSE_MANIFEST_H */

@@ -1,0 +1,31 @@
+/*
+ * compat.h
+ *		Every difference between PostgreSQL 15, 16, 17 and 18.
+ *
+ * The rest of the code is written against the newest names, which this file supplies for older
+ * servers.  Include it after the PostgreSQL headers.
+ */
+#ifndef FUSE_COMPAT_H
+#define FUSE_COMPAT_H
+
+#if PG_VERSION_NUM < 150000 || PG_VERSION_NUM >= 190000
+#error "fuse_stream supports PostgreSQL 15 to 18"
+#endif
+
+/* ---- Values ---- */
+
+#if PG_VERSION_NUM >= 160000
+#include "varatt.h"
+#endif
+
+/* ---- Storage and the table access method ---- */
+
+/* ---- Privileges and catalogs ---- */
+
+/* ---- Parser and utility statements ---- */
+
+/* ---- Planner, executor and EXPLAIN ---- */
+
+/* ---- Foreign tables ---- */
+
+#endif /* FUSE_COMPAT_H */

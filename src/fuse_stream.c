@@ -1,0 +1,35 @@
+/*
+ * fuse_stream.c
+ *		Loads the extension: registers its settings and hooks.
+ */
+#include "postgres.h"
+
+#include "fmgr.h"
+#include "miscadmin.h"
+#include "utils/guc.h"
+
+PG_MODULE_MAGIC;
+
+PGDLLEXPORT void _PG_init(void);
+
+void
+_PG_init(void)
+{
+	if (!process_shared_preload_libraries_in_progress)
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			 errmsg("fuse_stream must be loaded when the server starts"),
+			 errhint(
+				 "Add fuse_stream to shared_preload_libraries in postgresql.conf, and restart the server.")));
+
+	/* Storage */
+
+	/* Queries */
+
+	/* Streams */
+
+	/* Statements */
+
+	MarkGUCPrefixReserved("fuse");
+}

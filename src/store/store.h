@@ -1,0 +1,47 @@
+/*
+ * store.h
+ *		Where a block's bytes live.
+ *
+ * A store keeps immutable byte strings.  It knows nothing of transactions, except that it notes
+ * who wrote each block, so that vacuum can tell an abandoned write from one in progress.
+ */
+#ifndef FUSE_STORE_H
+#define FUSE_STORE_H
+
+#include "utils/rel.h"
+
+#include "vector/vector.h"
+
+/* Names a table's history.  Random, and kept through VACUUM FULL; 0 before the first write. */
+typedef uint64 FuseStorageId;
+
+typedef enum FuseStoreKind
+{
+	FUSE_STORE_PAGES /* the pages of the table's own relation */
+} FuseStoreKind;
+
+/* Where a block is.  (storage, id) names the same bytes for ever, so it can key a cache. */
+typedef struct FuseAddress
+{
+	FuseStorageId storage;
+	uint64 id;	 /* never reused within the storage */
+	uint64 size; /* in bytes */
+	uint32 slot; /* its entry in the relation's block directory */
+	FuseStoreKind store;
+} FuseAddress;
+
+/* Stores the concatenation of the pieces as a new block, durable once the transaction commits. */
+extern FuseAddress fuse_store_write(Relation rel, const FuseBytes *pieces, int npieces);
+
+/* Copies part of a block into dest.  A block that is gone or damaged raises an error. */
+extern void fuse_store_read(Relation rel, const FuseAddress *address, uint64 offset, size_t len,
+							char *dest);
+
+/* Hints that part of a block will soon be read. */
+extern void fuse_store_prefetch(Relation rel, const FuseAddress *address, uint64 offset,
+								size_t len);
+
+/* The block's name as users see it, palloc'd. */
+extern char *fuse_store_location(const FuseAddress *address);
+
+#endif /* FUSE_STORE_H */

@@ -1,0 +1,121 @@
+/*
+ * block.h
+ *		Blocks: immutable sets of rows, as Parquet files or as plain tuples.
+ *
+ * A column is identified by its attribute number, which is the Parquet field id.  A column that a
+ * block lacks reads as the descriptor's missing value.
+ */
+#ifndef FUSE_BLOCK_H
+#define FUSE_BLOCK_H
+
+#include "access/htup.h"
+
+#include "catalog/manifest.h"
+#include "catalog/options.h"
+#include "vector/vector.h"
+
+/* A row version in memory. */
+typedef struct FuseRow
+{
+	FusePosition position;
+	FusePosition row_id;   /* the position of the row's first version */
+	HeapTupleHeader tuple; /* aligned, with no toasted or compressed attribute */
+	uint32 len;
+} FuseRow;
+
+/* Consecutive positions. */
+typedef struct FuseRun
+{
+	FusePosition first;
+	int64 count;
+} FuseRun;
+
+/* Most runs that a block's descriptor lists. */
+#define FUSE_MAX_BLOCK_RUNS 64
+
+typedef enum FuseBlockFormat
+{
+	FUSE_BLOCK_PARQUET,
+	FUSE_BLOCK_INLINE /* tuples inside the manifest row, or still in the write buffer */
+} FuseBlockFormat;
+
+/* What a segment knows of a block.  Its rows are numbered from 0, in stored order. */
+typedef struct FuseBlock
+{
+	FuseBlockFormat format;
+	int32 row_count;
+	FusePosition first_position; /* the lowest */
+	FusePosition last_position;	 /* the highest */
+	int64 bytes_uncompressed;
+
+	/* FUSE_BLOCK_INLINE: the rows, by ascending position. */
+	const FuseRow *rows;
+
+	/* FUSE_BLOCK_PARQUET */
+	FuseAddress address;
+	ParquetCodec codec;
+	int32 group_count;
+	int64 bloom_bytes;
+	FuseBytes stats; /* see stats.h */
+
+	/*
+	 * The positions of a Parquet block's rows, in stored order, if they ascend in few runs.
+	 * Otherwise run_count is 0 and hidden columns hold them.
+	 */
+	int32 run_count;
+	const FuseRun *runs;
+} FuseBlock;
+
+/*
+ * Writes the rows, in the order given, as a Parquet block of the relation, and describes it in
+ * CurrentMemoryContext.  Safe in parallel mode and at pre-commit.
+ */
+extern void fuse_block_write(Relation rel, const FuseOptions *options, const FuseRow *rows,
+							 int nrows, FuseBlock *block);
+
+/*
+ * A reader serves one block of either format, with the relation's current columns.  It lives in a
+ * child of the memory context that opened it, and deleting that is as good as closing it.  The
+ * relation and the FuseBlock must outlast it.  Opening is cheap: footers are cached.
+ */
+typedef struct FuseBlockReader FuseBlockReader;
+
+extern FuseBlockReader *fuse_block_open(Relation rel, const FuseBlock *block);
+extern void fuse_block_close(FuseBlockReader *reader);
+
+/* The rows of a row group.  An inline block has one group. */
+extern void fuse_block_group(FuseBlockReader *reader, int group, int32 *first_row, int32 *count);
+
+/* Hidden columns that fuse_block_read() serves as FUSE_REP_INT64, with no dictionary. */
+#define FUSE_ATTR_POSITION (-101)
+#define FUSE_ATTR_ROW_ID (-102)
+
+/*
+ * Reads a column for a batch: at most FUSE_BATCH_ROWS rows of one group, from a multiple of
+ * FUSE_BATCH_ROWS.  Given a selection, only those rows of the vector are defined, and pages with
+ * none of them are not touched.  The vector lasts until the column is read again, and its
+ * dictionary until the column is read in another group.  Batches can come in any order.
+ */
+extern void fuse_block_read(FuseBlockReader *reader, AttrNumber attnum, int32 first_row, int count,
+							const FuseSelection *selection, FuseVector *vector);
+
+/* The row at a position, or -1 if the block doesn't hold it. */
+extern int32 fuse_block_find(FuseBlockReader *reader, FusePosition position);
+
+/*
+ * Sets the bit (row % 64 of word row / 64) of each row at one of these ascending positions, which
+ * need not all be in the block.  Returns how many were.
+ */
+extern int fuse_block_mark(FuseBlockReader *reader, const FusePosition *positions, int count,
+						   uint64 *bitmap);
+
+extern FusePosition fuse_block_row_id(FuseBlockReader *reader, int32 row);
+
+/*
+ * Fetches one row, through the backend's bounded cache of decoded pages: the columns in "wanted"
+ * (attribute numbers; NULL for all), the others as NULL.  Datums are made in CurrentMemoryContext.
+ */
+extern void fuse_block_fetch(FuseBlockReader *reader, int32 row, const Bitmapset *wanted,
+							 Datum *values, bool *isnull);
+
+#endif /* FUSE_BLOCK_H */

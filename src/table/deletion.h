@@ -1,0 +1,68 @@
+/*
+ * deletion.h
+ *		Deletions: the sets of deleted or locked positions that manifest entries hold.
+ */
+#ifndef FUSE_DELETION_H
+#define FUSE_DELETION_H
+
+#include "catalog/manifest.h"
+
+/* Positions are claimed, and their deletions stored, in aligned ranges of this many. */
+#define FUSE_RANGE_BITS 14
+#define FUSE_RANGE_SIZE (1 << FUSE_RANGE_BITS)
+#define FUSE_RANGE_OF(position) ((position) >> FUSE_RANGE_BITS)
+#define FUSE_RANGE_START(range) ((FusePosition) (range) << FUSE_RANGE_BITS)
+#define FUSE_RANGE_OFFSET(position) ((int) ((position) & (FUSE_RANGE_SIZE - 1)))
+
+/* What a transaction holds on a position.  These numbers are stored. */
+typedef enum FuseClaimMode
+{
+	/* The row locks, equal to LockTupleMode.  KEY SHARE is held on the row's id. */
+	FUSE_CLAIM_KEY_SHARE,
+	FUSE_CLAIM_SHARE,
+	FUSE_CLAIM_NO_KEY_EXCLUSIVE,
+	FUSE_CLAIM_EXCLUSIVE,
+
+	FUSE_CLAIM_KEY_GUARD,  /* on a row's id, for an exclusive claim on a later version */
+	FUSE_CLAIM_UPDATE,	   /* deleted, by an update that keeps the keys */
+	FUSE_CLAIM_DELETE,	   /* deleted, outright or by an update of a key */
+	FUSE_CLAIM_RESERVATION /* inserted, and still in the writer's buffer; never stored */
+} FuseClaimMode;
+
+#define FUSE_CLAIM_DELETES(mode) ((mode) == FUSE_CLAIM_UPDATE || (mode) == FUSE_CLAIM_DELETE)
+
+/* Values of FuseMark.successor that are not positions. */
+#define FUSE_NO_SUCCESSOR 0
+#define FUSE_MOVED_PARTITIONS (-1)
+
+/* One position of a deletion. */
+typedef struct FuseMark
+{
+	FusePosition successor;
+	CommandId cid;
+	uint16 offset; /* within the range */
+} FuseMark;
+
+/* Positions of one range, claimed in one mode. */
+typedef struct FuseDeletion
+{
+	int64 range;
+	FuseClaimMode mode;
+	int count;
+	FuseMark *marks; /* by ascending offset */
+} FuseDeletion;
+
+/* Decodes an entry other than a truncation.  The marks are palloc'd. */
+extern void fuse_deletion_decode(const FuseEntry *entry, const bytea *payload,
+								 FuseDeletion *deletion);
+
+/* Adds to the manifest; the caller sets the entry's storage, added_by and retirement if any. */
+extern void fuse_deletion_add(FuseEntry *entry, const FuseDeletion *deletion);
+
+/* The index of the first mark at or after an offset. */
+extern int fuse_deletion_search(const FuseDeletion *deletion, int offset);
+
+/* The mark of a position in the deletion's range, or NULL. */
+extern const FuseMark *fuse_deletion_find(const FuseDeletion *deletion, FusePosition position);
+
+#endif /* FUSE_DELETION_H */

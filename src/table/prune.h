@@ -1,0 +1,57 @@
+/*
+ * prune.h
+ *		Ruling out segments, blocks, row groups and pages without reading their values.
+ *
+ * Every answer is "no" or "maybe".
+ */
+#ifndef FUSE_PRUNE_H
+#define FUSE_PRUNE_H
+
+#include "access/stratnum.h"
+
+#include "table/block.h"
+
+typedef enum FusePruneTest
+{
+	FUSE_PRUNE_COMPARE,
+	FUSE_PRUNE_IS_NULL,
+	FUSE_PRUNE_IS_NOT_NULL
+} FusePruneTest;
+
+/* A condition that every wanted row meets. */
+typedef struct FusePruneKey
+{
+	AttrNumber attnum;
+	FusePruneTest test;
+
+	/* "column op value" for at least one value, in the type's default btree operator family. */
+	StrategyNumber strategy;
+	Oid value_type;
+	Oid collation;
+	int nvalues;
+	const Datum *values; /* none is NULL */
+} FusePruneKey;
+
+typedef enum FuseVerdict
+{
+	FUSE_MAYBE,
+	FUSE_PRUNED_BY_RANGE,
+	FUSE_PRUNED_BY_BLOOM
+} FuseVerdict;
+
+/* Lives in CurrentMemoryContext, as the keys must.  Keys that it can't use are ignored. */
+typedef struct FusePruner FusePruner;
+
+extern FusePruner *fuse_pruner_create(Relation rel, const FusePruneKey *keys, int nkeys);
+
+/* Tests the statistics of a segment or a block. */
+extern FuseVerdict fuse_prune_stats(FusePruner *pruner, FuseBytes stats);
+
+/* Tests a row group of an open block. */
+extern FuseVerdict fuse_prune_group(FusePruner *pruner, FuseBlockReader *reader, int group);
+
+/* Tests the pages that hold a batch. */
+extern FuseVerdict fuse_prune_batch(FusePruner *pruner, FuseBlockReader *reader, int32 first_row,
+									int count);
+
+#endif /* FUSE_PRUNE_H */

@@ -1,0 +1,62 @@
+/*
+ * table.h
+ *		A fuse table as a whole: its storage, its size, and their creation and removal.
+ */
+#ifndef FUSE_TABLE_H
+#define FUSE_TABLE_H
+
+#include "access/htup_details.h"
+
+#include "catalog/manifest.h"
+
+/* A TID is a position, split so that core's limits on offsets hold. */
+#define FUSE_TIDS_PER_BLOCK MaxHeapTuplesPerPage
+#define FUSE_MAX_POSITION ((FusePosition) MaxBlockNumber * FUSE_TIDS_PER_BLOCK)
+
+static inline void
+fuse_position_to_tid(FusePosition position, ItemPointer tid)
+{
+	ItemPointerSet(tid, (position - 1) / FUSE_TIDS_PER_BLOCK,
+				   (position - 1) % FUSE_TIDS_PER_BLOCK + 1);
+}
+
+/* 0 for a TID that no row can have. */
+static inline FusePosition
+fuse_tid_to_position(const ItemPointerData *tid)
+{
+	OffsetNumber offset = ItemPointerGetOffsetNumberNoCheck(tid);
+
+	if (offset < 1 || offset > FUSE_TIDS_PER_BLOCK)
+		return 0;
+	return (FusePosition) ItemPointerGetBlockNumberNoCheck(tid) * FUSE_TIDS_PER_BLOCK + offset;
+}
+
+typedef struct FuseTableSize
+{
+	double rows;
+	double bytes_uncompressed;
+	double bytes_compressed;
+} FuseTableSize;
+
+/* The table's storage id, or 0 if it has none yet, and so no rows. */
+extern FuseStorageId fuse_table_storage(Relation rel);
+
+/* The same, making the storage if need be. */
+extern FuseStorageId fuse_table_ensure_storage(Relation rel);
+
+/* The lowest position that outlives the latest TRUNCATE. */
+extern FusePosition fuse_table_floor(Relation rel);
+
+/* An estimate for the planner; cached. */
+extern FuseTableSize fuse_table_estimate(Relation rel);
+
+/*
+ * Deletes every row in a new snapshot, keeping the history.  The caller holds
+ * AccessExclusiveLock, and rebuilds the indexes afterwards.
+ */
+extern void fuse_table_truncate(Relation rel);
+
+/* Forgets the table's history and its pending writes, as it is dropped or rewritten. */
+extern void fuse_table_drop_storage(Relation rel);
+
+#endif /* FUSE_TABLE_H */

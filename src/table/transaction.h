@@ -1,0 +1,24 @@
+/*
+ * transaction.h
+ *		What the current transaction has written to fuse tables, and its way into the manifests.
+ */
+#ifndef FUSE_TRANSACTION_H
+#define FUSE_TRANSACTION_H
+
+#include "catalog/history.h"
+
+extern void fuse_transaction_init(void);
+
+/* Notes that the current subtransaction changes the table, so that its commit is a snapshot. */
+extern void fuse_transaction_note(Relation rel, FuseOperation operation);
+
+/*
+ * Writes buffered rows and deletions to the manifests, where parallel workers can see them.
+ * Returns false if some remain because an outer subtransaction owns them.
+ */
+extern bool fuse_transaction_flush(void);
+
+/* To call when a top-level statement ends: gives back shared memory if it holds much. */
+extern void fuse_transaction_end_statement(void);
+
+#endif /* FUSE_TRANSACTION_H */

@@ -1,0 +1,49 @@
+/*
+ * view.h
+ *		A table's rows at one point: its blocks, and which of their rows to leave out.
+ *
+ * A view lives in a child of the memory context that opened it, and deleting that is as good as
+ * closing it.  The relation and the snapshot must outlast it.  Parallel workers that open a view
+ * with the leader's snapshot get the same blocks in the same order.
+ */
+#ifndef FUSE_VIEW_H
+#define FUSE_VIEW_H
+
+#include "table/segment.h"
+
+typedef struct FuseView
+{
+	Relation rel;
+	FuseStorageId storage;
+	FuseSight sight;
+	int nsegments;
+	FuseSegment **segments; /* by first position; the write buffer appears as segments too */
+
+	/* Private. */
+	MemoryContext context;
+	struct FuseDeletedSet *deleted;
+} FuseView;
+
+/* The rows that an MVCC snapshot sees.  Takes the predicate lock that SERIALIZABLE needs. */
+extern FuseView *fuse_view_open(Relation rel, Snapshot snapshot);
+
+/*
+ * The rows at an earlier point, with manifests read through a snapshot that is no older.  The
+ * caller has checked that this history is kept.  Only segments that overlap [first, last] appear.
+ */
+extern FuseView *fuse_view_open_past(Relation rel, Snapshot snapshot, const FusePoint *point,
+									 FusePosition first, FusePosition last);
+
+extern void fuse_view_close(FuseView *view);
+
+/*
+ * The rows of a block that the view does not see, deleted or written later, as a palloc'd bitmap
+ * in the layout of fuse_block_mark(); NULL if it sees all.  Their number goes to *count.
+ */
+extern uint64 *fuse_view_hidden_rows(FuseView *view, const FuseSegment *segment,
+									 const FuseBlock *block, FuseBlockReader *reader, int32 *count);
+
+/* False if the view surely sees every row of the block.  Needs no reader. */
+extern bool fuse_view_may_hide(FuseView *view, const FuseSegment *segment, const FuseBlock *block);
+
+#endif /* FUSE_VIEW_H */

@@ -1,0 +1,60 @@
+/*
+ * vector.h
+ *		Column vectors and selections: how values travel between blocks and the executor.
+ *
+ * A vector does not own its arrays.  Whoever fills it says how long they last.
+ */
+#ifndef FUSE_VECTOR_H
+#define FUSE_VECTOR_H
+
+/* Most rows in one batch.  Row groups, and data pages where they can, start at multiples of it. */
+#define FUSE_BATCH_ROWS 2048
+
+/*
+ * The C type of a vector's values.  A column's representation can differ from block to block (a
+ * numeric column that holds a NaN is FUSE_REP_BYTES there), so consumers look at each vector.
+ */
+typedef enum FuseRep
+{
+	FUSE_REP_BOOL,		 /* uint8, 0 or 1 */
+	FUSE_REP_INT32,		 /* int32: int2, int4, date */
+	FUSE_REP_INT64,		 /* int64: int8, time, timestamp, timestamptz */
+	FUSE_REP_FLOAT4,	 /* float4 */
+	FUSE_REP_FLOAT8,	 /* float8 */
+	FUSE_REP_DECIMAL64,	 /* int64: a numeric times 10^scale, whose display scale is "scale" */
+	FUSE_REP_DECIMAL128, /* int128, likewise */
+	FUSE_REP_BYTES		 /* FuseBytes: a varlena's payload, or a fixed-length datum's bytes */
+} FuseRep;
+
+/* A run of bytes with no header and no alignment. */
+typedef struct FuseBytes
+{
+	const char *data;
+	uint32 len;
+} FuseBytes;
+
+/*
+ * The values of one column for consecutive rows.  Row i is values[i], or values[codes[i]] when
+ * there is a dictionary.  A NULL row has an entry too, with a value that is arbitrary but safe to
+ * read: its code is within the dictionary, and its FuseBytes points at readable bytes.
+ */
+typedef struct FuseVector
+{
+	FuseRep rep;
+	int scale;			  /* of the decimal representations */
+	int count;			  /* rows */
+	const uint8 *nulls;	  /* 1 for each NULL row; NULL if there is none */
+	const void *values;	  /* "count" values, or "dictionary_size" of them */
+	const uint32 *codes;  /* NULL without a dictionary */
+	int dictionary_size;  /* at least 1 when there are codes */
+	uint64 dictionary_id; /* equal, within a backend, only for the very same dictionary */
+} FuseVector;
+
+/* The rows of a batch that are still wanted, ascending. */
+typedef struct FuseSelection
+{
+	int count;
+	uint16 rows[FUSE_BATCH_ROWS];
+} FuseSelection;
+
+#endif /* FUSE_VECTOR_H */
