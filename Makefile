@@ -25,6 +25,12 @@ EXTRA_CLEAN = $(OBJS:.o=.d)
 # Nothing here gains from inlining by the JIT, and its bitcode would need clang.
 override with_llvm = no
 
+# Not VPATH, which would also find the objects of a build in the checkout.
+override srcdir = $(here)
+vpath %.c $(here)
+vpath %.control $(here)
+vpath %.sql $(here)
+
 PG_CONFIG ?= pg_config
 PGXS := $(shell $(PG_CONFIG) --pgxs)
 include $(PGXS)
