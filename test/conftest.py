@@ -1,0 +1,65 @@
+"""Fixtures. Run the tests in a started sandbox: scripts/sandbox run pytest [ARGUMENT...]"""
+
+import os
+import uuid
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import pytest
+
+from harness import Cluster, Database, PrivateCluster
+
+
+@pytest.fixture(scope="session")
+def sandbox() -> Iterator[Cluster]:
+    """The cluster that all tests share. Don't stop or reconfigure it."""
+    if "SANDBOX" not in os.environ:
+        pytest.exit("run the tests with scripts/test, or scripts/sandbox run pytest", returncode=2)
+    cluster = Cluster(Path(os.environ["SANDBOX"]))
+    yield cluster
+    cluster.disconnect()
+
+
+@pytest.fixture
+def make_db(sandbox: Cluster) -> Iterator[Callable[..., Database]]:
+    """Makes new databases in the shared cluster: make_db(), or make_db(extension=False)."""
+    names = []
+
+    def make(*, extension: bool = True) -> Database:
+        names.append(f"test_{uuid.uuid4().hex}")
+        return sandbox.create_database(names[-1], extension=extension)
+
+    yield make
+    for name in names:
+        sandbox.drop_database(name)
+
+
+@pytest.fixture
+def db(make_db: Callable[..., Database]) -> Database:
+    """A new database with the extension."""
+    return make_db()
+
+
+@pytest.fixture
+def make_cluster(sandbox: Cluster) -> Iterator[Callable[..., PrivateCluster]]:
+    """Starts private clusters: make_cluster({"work_mem": "1MB"}), make_cluster(standby_of=c)."""
+    clusters = []
+
+    def make(
+        settings: dict[str, object] | None = None, *, standby_of: Cluster | None = None
+    ) -> PrivateCluster:
+        cluster = PrivateCluster()
+        clusters.append(cluster)
+        if standby_of:
+            cluster.follow(standby_of)
+        else:
+            cluster.initialize()
+        cluster.configure(settings or {})
+        cluster.start()
+        return cluster
+
+    yield make
+    for cluster in reversed(clusters):
+        if cluster.log.exists():
+            print(cluster.log.read_text(errors="replace")[-4000:])  # shown if the test failed
+        cluster.remove()
