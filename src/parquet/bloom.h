@@ -1,0 +1,26 @@
+/*
+ * bloom.h
+ *		Parquet's split-block bloom filters.
+ *
+ * Floats are hashed by their bits, so a probe for zero must ask for both -0 and +0, and one for NaN
+ * can't be made.  Boolean columns have no filter.
+ */
+#ifndef FUSE_PARQUET_BLOOM_H
+#define FUSE_PARQUET_BLOOM_H
+
+#include "parquet/metadata.h"
+
+/* The hash of an entry of an array in the given representation. */
+extern uint64 parquet_bloom_hash(FuseRep rep, const void *values, int entry);
+
+/* A bitset, in CurrentMemoryContext, of hashes that may repeat. */
+extern FuseBytes parquet_bloom_build(const uint64 *hashes, int count, double fpp);
+
+/* False if the hash is surely not in the bitset. */
+extern bool parquet_bloom_test(FuseBytes bitset, uint64 hash);
+
+/* False if a chunk has a filter and none of the hashes is in it.  Reads 32 bytes for each. */
+extern bool parquet_bloom_probe(const ParquetSource *source, const ParquetChunk *chunk,
+								const uint64 *hashes, int count);
+
+#endif /* FUSE_PARQUET_BLOOM_H */

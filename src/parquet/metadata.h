@@ -1,0 +1,114 @@
+/*
+ * metadata.h
+ *		A Parquet file's footer and page index, as read.
+ *
+ * All that is read here is immutable.  Damaged bytes raise ERRCODE_DATA_CORRUPTED.
+ */
+#ifndef FUSE_PARQUET_METADATA_H
+#define FUSE_PARQUET_METADATA_H
+
+#include "parquet/codec.h"
+#include "parquet/schema.h"
+
+/* Where a file's bytes come from.  "read" is asked only for bytes within "size". */
+typedef struct ParquetSource
+{
+	void (*read)(void *arg, uint64 offset, size_t len, char *dest);
+	void *arg;
+	uint64 size;
+} ParquetSource;
+
+/* Part of a file; absent if len is 0. */
+typedef struct ParquetExtent
+{
+	int64 offset;
+	int64 len;
+} ParquetExtent;
+
+/* One column of one row group. */
+typedef struct ParquetChunk
+{
+	ParquetCodec codec;
+	bool has_dictionary;
+	ParquetExtent pages; /* the dictionary page, if any, then the data pages */
+	int64 data_offset;	 /* of the first data page */
+	int64 bytes_uncompressed;
+	ParquetExtent offset_index;
+	ParquetExtent column_index;
+	ParquetExtent bloom;
+	FuseBytes statistics; /* still encoded: see parquet_chunk_stats() */
+} ParquetChunk;
+
+typedef struct ParquetGroup
+{
+	int64 first_row;
+	int32 row_count;
+	ParquetChunk *chunks; /* one for each field */
+} ParquetGroup;
+
+typedef struct ParquetKeyValue
+{
+	const char *key;
+	const char *value;
+} ParquetKeyValue;
+
+typedef struct ParquetFooter
+{
+	int64 row_count;
+	int field_count;
+	ParquetField *fields;
+	int group_count;
+	ParquetGroup *groups;
+	int key_value_count;
+	ParquetKeyValue *key_values;
+	int *by_field_id; /* column numbers, by ascending field id */
+} ParquetFooter;
+
+/*
+ * Reads the footer into CurrentMemoryContext.  It doesn't refer to the source, so a cache can keep
+ * it: give it a context of its own.
+ */
+extern ParquetFooter *parquet_read_footer(const ParquetSource *source);
+
+/* The number, from 0, of the column with this field id; -1 if there is none. */
+extern int parquet_find_column(const ParquetFooter *footer, int32 field_id);
+
+/* A value of the key-value metadata; NULL if there is none. */
+extern const char *parquet_find_value(const ParquetFooter *footer, const char *key);
+
+/* A chunk's statistics.  Byte bounds point into the footer. */
+extern void parquet_chunk_stats(const ParquetFooter *footer, int group, int column,
+								ParquetStats *stats);
+
+typedef struct ParquetPageLocation
+{
+	int64 offset;
+	int32 len;		 /* with its header */
+	int32 first_row; /* within the group */
+	int32 row_count;
+} ParquetPageLocation;
+
+/* A chunk's data pages, in row order. */
+typedef struct ParquetPageMap
+{
+	Size size; /* of this allocation, which holds no pointer */
+	int page_count;
+	ParquetPageLocation pages[FLEXIBLE_ARRAY_MEMBER];
+} ParquetPageMap;
+
+/* Reads a chunk's offset index, as one allocation in CurrentMemoryContext. */
+extern ParquetPageMap *parquet_read_page_map(const ParquetSource *source,
+											 const ParquetFooter *footer, int group, int column);
+
+/* The page that holds a row of the group. */
+extern int parquet_find_page(const ParquetPageMap *map, int32 row);
+
+/*
+ * Reads a chunk's column index, as one allocation in CurrentMemoryContext: an entry for each page
+ * of the map.  NULL if the chunk has none.
+ */
+extern ParquetStats *parquet_read_page_stats(const ParquetSource *source,
+											 const ParquetFooter *footer, int group, int column,
+											 const ParquetPageMap *map);
+
+#endif /* FUSE_PARQUET_METADATA_H */

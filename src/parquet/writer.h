@@ -1,0 +1,52 @@
+/*
+ * writer.h
+ *		Building a Parquet file in memory, a column chunk at a time.
+ */
+#ifndef FUSE_PARQUET_WRITER_H
+#define FUSE_PARQUET_WRITER_H
+
+#include "parquet/codec.h"
+#include "parquet/schema.h"
+
+/* Most rows in a row group. */
+#define PARQUET_MAX_GROUP_ROWS (1 << 24)
+
+/* A finished file: the concatenation of the pieces. */
+typedef struct ParquetOutput
+{
+	const FuseBytes *pieces;
+	int piece_count;
+	int group_count;
+	int64 size;
+	int64 bytes_uncompressed; /* of the pages, encoded but not compressed */
+	int64 bloom_bytes;
+} ParquetOutput;
+
+/*
+ * A writer, and all that it hands back, belongs to the memory context in which it was made: delete
+ * that when done.  The fields must outlast it.  There may be none.
+ */
+typedef struct ParquetWriter ParquetWriter;
+
+extern ParquetWriter *parquet_writer_create(const ParquetField *fields, int field_count,
+											ParquetCodec codec);
+
+/* Adds a pair of UTF-8 strings, which it copies, to the key-value metadata. */
+extern void parquet_writer_add_key_value(ParquetWriter *writer, const char *key, const char *value);
+
+/* Starts a row group of at least one row.  A chunk for each field follows, in order. */
+extern void parquet_writer_begin_group(ParquetWriter *writer, int32 row_count);
+
+/*
+ * Writes the next chunk from a vector of all the group's rows, in the field's representation and
+ * with no dictionary.  The entries of NULL rows are ignored, and nothing refers to the vector
+ * afterwards.  A bloom_fpp above 0 adds a bloom filter with that rate of false positives.  "stats"
+ * may be NULL.
+ */
+extern void parquet_writer_add_chunk(ParquetWriter *writer, const FuseVector *vector,
+									 double bloom_fpp, ParquetStats *stats);
+
+/* Writes the page index and the footer. */
+extern void parquet_writer_finish(ParquetWriter *writer, ParquetOutput *output);
+
+#endif /* FUSE_PARQUET_WRITER_H */
