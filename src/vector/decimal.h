@@ -1,0 +1,50 @@
+/*
+ * decimal.h
+ *		Conversions between numeric and scaled integers.
+ *
+ * A decimal is an integer of at most 38 digits and a scale: it stands for the numeric
+ * value / 10^scale whose display scale is "scale".  Both directions are exact.
+ */
+#ifndef FUSE_DECIMAL_H
+#define FUSE_DECIMAL_H
+
+#include "vector/vector.h"
+
+#ifndef HAVE_INT128
+#error "fuse_stream needs a compiler with 128-bit integers"
+#endif
+
+/* Most digits, and the largest scale, of FUSE_REP_DECIMAL64 and FUSE_REP_DECIMAL128. */
+#define FUSE_DECIMAL64_DIGITS 18
+#define FUSE_DECIMAL128_DIGITS 38
+
+/* Room for the numeric of any int128 at any scale, with its varlena header; a multiple of 8. */
+#define FUSE_DECIMAL_NUMERIC_SIZE 32
+
+extern const int128 fuse_powers_of_ten[FUSE_DECIMAL128_DIGITS + 1];
+
+/* Where a numeric lies among the decimals of one scale. */
+typedef enum FuseDecimalFit
+{
+	FUSE_DECIMAL_EXACT,	  /* it equals *value */
+	FUSE_DECIMAL_BETWEEN, /* it is above *value and below *value + 1 */
+	FUSE_DECIMAL_ABOVE,	  /* it is above them all, as NaN and Infinity are */
+	FUSE_DECIMAL_BELOW	  /* it is below them all */
+} FuseDecimalFit;
+
+/*
+ * Converts a numeric, given as its varlena's payload, at its own display scale.  False for NaN,
+ * the infinities, and more than 38 digits or a scale over 38.
+ */
+extern bool fuse_decimal_from_numeric(FuseBytes numeric, int128 *value, int *scale);
+
+/* Rounds a numeric's payload down to a scale from 0 to 38, to compare it with decimals. */
+extern FuseDecimalFit fuse_decimal_floor(FuseBytes numeric, int scale, int128 *value);
+
+/* Builds the numeric in FUSE_DECIMAL_NUMERIC_SIZE bytes at dest, which must be int-aligned. */
+extern Datum fuse_decimal_to_numeric_at(int128 value, int scale, char *dest);
+
+/* The same in CurrentMemoryContext. */
+extern Datum fuse_decimal_to_numeric(int128 value, int scale);
+
+#endif /* FUSE_DECIMAL_H */
