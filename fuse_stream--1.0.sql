@@ -63,3 +63,14 @@ CREATE INDEX deletion_position_index
 --
 -- Streams
 --
+
+CREATE TABLE fuse.stream (
+    relid oid PRIMARY KEY,
+    source oid NOT NULL,
+    storage bigint NOT NULL,
+    created_at timestamptz NOT NULL,
+    advanced_at timestamptz NOT NULL,
+    append_only boolean NOT NULL,
+    offset_point bytea NOT NULL
+) USING heap;
+CREATE INDEX stream_source_index ON fuse.stream (source);
