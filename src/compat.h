@@ -24,6 +24,31 @@
 
 /* ---- Parser and utility statements ---- */
 
+#if PG_VERSION_NUM < 160000
+#define RelationSetNewRelfilenumber RelationSetNewRelfilenode
+#endif
+
+#if PG_VERSION_NUM < 170000
+#include "access/htup_details.h"
+#include "catalog/index.h"
+#include "utils/syscache.h"
+
+#define reindex_relation(stmt, relid, flags, params) reindex_relation(relid, flags, params)
+
+static inline Oid
+get_rel_relam(Oid relid)
+{
+	HeapTuple tuple = SearchSysCache1(RELOID, ObjectIdGetDatum(relid));
+	Oid method;
+
+	if (!HeapTupleIsValid(tuple))
+		elog(ERROR, "cache lookup failed for relation %u", relid);
+	method = ((Form_pg_class) GETSTRUCT(tuple))->relam;
+	ReleaseSysCache(tuple);
+	return method;
+}
+#endif
+
 /* ---- Planner, executor and EXPLAIN ---- */
 
 /* ---- Foreign tables ---- */

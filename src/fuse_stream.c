@@ -8,6 +8,9 @@
 #include "miscadmin.h"
 #include "utils/guc.h"
 
+#include "command/table_options.h"
+#include "command/utility.h"
+
 PG_MODULE_MAGIC;
 
 PGDLLEXPORT void _PG_init(void);
@@ -30,6 +33,8 @@ _PG_init(void)
 	/* Streams */
 
 	/* Statements */
+	fuse_table_options_init();
+	fuse_utility_init();
 
 	MarkGUCPrefixReserved("fuse");
 }

@@ -5,6 +5,7 @@
 #ifndef FUSE_OPTIONS_H
 #define FUSE_OPTIONS_H
 
+#include "nodes/parsenodes.h"
 #include "utils/rel.h"
 
 #include "parquet/codec.h"
@@ -21,5 +22,20 @@ typedef struct FuseOptions
 
 /* Cheap enough for every statement.  The transient table of a rewrite has its original's. */
 extern FuseOptions fuse_table_options(Relation rel);
+
+/* Whether a WITH or SET entry names one of these options rather than one of heap's. */
+extern bool fuse_option_is_known(const DefElem *def);
+
+/* The names of all the options, apart by commas. */
+extern char *fuse_option_names(void);
+
+/* A known option as it is stored.  A value that it doesn't allow raises an error. */
+extern DefElem *fuse_option_normalize(DefElem *def);
+
+/* A relation's reloptions, heap's included, as DefElems. */
+extern List *fuse_options_load(Oid relid);
+
+/* Replaces them, unchecked.  The caller holds ShareUpdateExclusiveLock or more. */
+extern void fuse_options_store(Oid relid, List *defs);
 
 #endif /* FUSE_OPTIONS_H */

@@ -1,0 +1,220 @@
+/*
+ * options.c
+ *		A fuse table's options, which live in pg_class.reloptions.
+ *
+ * They stand there beside heap's parameters.  Core skips names that it doesn't know when it reads
+ * that column, and copies it whole to the transient table of a rewrite.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/reloptions.h"
+#include "access/table.h"
+#include "access/xact.h"
+#include "catalog/indexing.h"
+#include "catalog/objectaccess.h"
+#include "commands/defrem.h"
+#include "nodes/makefuncs.h"
+#include "storage/lmgr.h"
+#include "utils/builtins.h"
+#include "utils/guc.h"
+#include "utils/syscache.h"
+
+#include "catalog/options.h"
+
+typedef struct Option Option;
+
+struct Option
+{
+	const char *name;
+
+	/* Sets the option's field from the text, and returns the text to store. */
+	const char *(*parse)(const Option *option, const char *text, void *field);
+	size_t offset; /* of the field in FuseOptions */
+	int min;	   /* of a number */
+	int max;
+};
+
+static const char *parse_codec(const Option *option, const char *text, void *field);
+static const char *parse_count(const Option *option, const char *text, void *field);
+static const char *parse_size(const Option *option, const char *text, void *field);
+static const char *parse_switch(const Option *option, const char *text, void *field);
+
+#define OPTION(name, parse) #name, parse, offsetof(FuseOptions, name)
+
+static const Option options[] = {
+	{OPTION(compression, parse_codec)},
+	{OPTION(row_per_block, parse_count), 1, 10000000},
+	{OPTION(block_size_threshold, parse_size), 1, 512 * 1024 * 1024},
+	{OPTION(block_per_segment, parse_count), 1, 10000},
+	{OPTION(change_tracking, parse_switch)},
+};
+
+static const FuseOptions defaults = {
+	.compression = PARQUET_CODEC_LZ4_RAW,
+	.row_per_block = 1000000,
+	.block_size_threshold = 100 * 1024 * 1024,
+	.block_per_segment = 1000,
+	.change_tracking = false,
+};
+
+/* Raises the error for a bad value. */
+static void
+refuse_value(const Option *option, const char *text, const char *allowed)
+{
+	ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+					errmsg("invalid value for option \"%s\": \"%s\"", option->name, text),
+					errdetail("Valid values are %s.", allowed)));
+}
+
+/* Reads a whole number in the option's range; "unit" is a GUC_UNIT flag or 0. */
+static int
+parse_number(const Option *option, const char *text, int unit)
+{
+	int value = 0;
+
+	if (!parse_int(text, &value, unit, NULL) || value < option->min || value > option->max)
+		refuse_value(option, text, psprintf("between %d and %d", option->min, option->max));
+	return value;
+}
+
+/* A ParquetCodec. */
+static const char *
+parse_codec(const Option *option, const char *text, void *field)
+{
+	ParquetCodec *codec = field;
+
+	if (!parquet_codec_by_name(text, codec))
+		refuse_value(option, text, "\"lz4\", \"zstd\", \"snappy\" and \"none\"");
+	return parquet_codec_name(*codec);
+}
+
+/* An int. */
+static const char *
+parse_count(const Option *option, const char *text, void *field)
+{
+	*(int *) field = parse_number(option, text, 0);
+	return psprintf("%d", *(int *) field);
+}
+
+/* An int64 number of bytes, which may be written with a unit. */
+static const char *
+parse_size(const Option *option, const char *text, void *field)
+{
+	*(int64 *) field = parse_number(option, text, GUC_UNIT_BYTE);
+	return psprintf(INT64_FORMAT, *(int64 *) field);
+}
+
+/* A bool. */
+static const char *
+parse_switch(const Option *option, const char *text, void *field)
+{
+	if (!parse_bool(text, field))
+		refuse_value(option, text, "\"true\", \"false\", \"on\", \"off\", \"1\" and \"0\"");
+	return *(bool *) field ? "true" : "false";
+}
+
+/* The option that an entry names, or NULL. */
+static const Option *
+find_option(const DefElem *def)
+{
+	if (def->defnamespace != NULL)
+		return NULL;
+	for (int i = 0; i < lengthof(options); i++)
+		if (pg_strcasecmp(def->defname, options[i].name) == 0)
+			return &options[i];
+	return NULL;
+}
+
+/* Parses an entry into its field.  A name with no value means true, as for heap's parameters. */
+static const char *
+apply_option(const Option *option, DefElem *def, FuseOptions *values)
+{
+	return option->parse(option, def->arg ? defGetString(def) : "true",
+						 (char *) values + option->offset);
+}
+
+FuseOptions
+fuse_table_options(Relation rel)
+{
+	FuseOptions values = defaults;
+	ListCell *cell;
+
+	foreach(cell, fuse_options_load(RelationGetRelid(rel)))
+	{
+		const Option *option = find_option(lfirst(cell));
+
+		if (option != NULL)
+			apply_option(option, lfirst(cell), &values);
+	}
+	return values;
+}
+
+bool
+fuse_option_is_known(const DefElem *def)
+{
+	return find_option(def) != NULL;
+}
+
+char *
+fuse_option_names(void)
+{
+	StringInfoData names;
+
+	initStringInfo(&names);
+	for (int i = 0; i < lengthof(options); i++)
+		appendStringInfo(&names, "%s%s", i > 0 ? ", " : "", options[i].name);
+	return names.data;
+}
+
+DefElem *
+fuse_option_normalize(DefElem *def)
+{
+	const Option *option = find_option(def);
+	FuseOptions scratch = defaults;
+	const char *text = apply_option(option, def, &scratch);
+
+	return makeDefElem(pstrdup(option->name), (Node *) makeString(pstrdup(text)), def->location);
+}
+
+List *
+fuse_options_load(Oid relid)
+{
+	HeapTuple tuple = SearchSysCache1(RELOID, ObjectIdGetDatum(relid));
+	List *defs;
+	Datum stored;
+	bool isnull;
+
+	/* A table that is being created has no visible row yet, and no options. */
+	if (!HeapTupleIsValid(tuple))
+		return NIL;
+	stored = SysCacheGetAttr(RELOID, tuple, Anum_pg_class_reloptions, &isnull);
+	defs = isnull ? NIL : untransformRelOptions(stored);
+	ReleaseSysCache(tuple);
+	return defs;
+}
+
+void
+fuse_options_store(Oid relid, List *defs)
+{
+	Relation pg_class = table_open(RelationRelationId, RowExclusiveLock);
+	int column = Anum_pg_class_reloptions;
+	Datum stored = transformRelOptions((Datum) 0, defs, NULL, NULL, false, false);
+	bool isnull = stored == (Datum) 0;
+	ItemPointerData tid;
+	HeapTuple tuple;
+
+	/* The tuple lock keeps an in-place update of the row's statistics from being lost. */
+	tuple = SearchSysCacheLockedCopy1(RELOID, ObjectIdGetDatum(relid));
+	if (!HeapTupleIsValid(tuple))
+		elog(ERROR, "cache lookup failed for relation %u", relid);
+	tid = tuple->t_self;
+	tuple =
+		heap_modify_tuple_by_cols(tuple, RelationGetDescr(pg_class), 1, &column, &stored, &isnull);
+	CatalogTupleUpdate(pg_class, &tid, tuple);
+	UnlockTuple(pg_class, &tid, InplaceUpdateTupleLock);
+	table_close(pg_class, RowExclusiveLock);
+
+	InvokeObjectPostAlterHook(RelationRelationId, relid, 0);
+	CommandCounterIncrement();
+}

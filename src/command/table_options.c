@@ -1,0 +1,337 @@
+/*
+ * table_options.c
+ *		The options of fuse tables in CREATE and ALTER statements.
+ *
+ * Core refuses a parameter that heap doesn't have, and ALTER TABLE SET checks the stored ones
+ * again.  So CREATE reaches core without our options, which are stored as soon as the table has
+ * its pg_class row; and SET and RESET on a fuse table never reach core at all.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/reloptions.h"
+#include "access/tableam.h"
+#include "access/xact.h"
+#include "catalog/namespace.h"
+#include "catalog/objectaccess.h"
+#include "commands/defrem.h"
+#include "commands/tablecmds.h"
+#include "nodes/makefuncs.h"
+#include "storage/lmgr.h"
+#include "utils/lsyscache.h"
+#include "utils/syscache.h"
+
+#include "catalog/options.h"
+#include "catalog/schema.h"
+#include "command/table_options.h"
+#include "compat.h"
+
+/* The table that the innermost CREATE statement is about to make. */
+typedef struct NewTable
+{
+	const char *name;
+	List *options; /* ours, normalized; NIL once they are stored */
+} NewTable;
+
+static NewTable *new_table = NULL;
+static object_access_hook_type next_object_access_hook = NULL;
+
+/* Whether an access method's name is ours; NULL stands for the default one. */
+static bool
+names_fuse(const char *method)
+{
+	return get_table_am_oid(method ? method : default_table_access_method, true) == fuse_am_oid();
+}
+
+/* Whether two entries name the same option. */
+static bool
+same_option(const DefElem *a, const DefElem *b)
+{
+	return a->defnamespace == NULL && b->defnamespace == NULL &&
+		   pg_strcasecmp(a->defname, b->defname) == 0;
+}
+
+/* The entries of "defs" that "names" doesn't name. */
+static List *
+without_options(List *defs, List *names)
+{
+	List *kept = NIL;
+	ListCell *cell;
+
+	foreach(cell, defs)
+	{
+		ListCell *name;
+
+		foreach(name, names)
+			if (same_option(lfirst(cell), lfirst(name)))
+				break;
+		if (name == NULL)
+			kept = lappend(kept, lfirst(cell));
+	}
+	return kept;
+}
+
+/* The entries that are not ours. */
+static List *
+heap_options(List *defs)
+{
+	List *kept = NIL;
+	ListCell *cell;
+
+	foreach(cell, defs)
+		if (!fuse_option_is_known(lfirst(cell)))
+			kept = lappend(kept, lfirst(cell));
+	return kept;
+}
+
+/* Whether core may know the parameter.  Each of those that it has needs a lock to change. */
+static bool
+is_core_option(DefElem *def)
+{
+	return def->defnamespace != NULL || strcmp(def->defname, "oids") == 0 ||
+		   AlterTableGetRelOptionsLockLevel(list_make1(def)) != NoLock;
+}
+
+/* Checks the entries that are ours, and returns them as they are stored. */
+static List *
+own_options(List *defs)
+{
+	List *own = NIL;
+	ListCell *cell;
+
+	foreach(cell, defs)
+	{
+		DefElem *def = lfirst(cell);
+
+		if (fuse_option_is_known(def))
+		{
+			if (without_options(list_make1(def), own) == NIL)
+				ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+								errmsg("option \"%s\" specified more than once", def->defname)));
+			own = lappend(own, fuse_option_normalize(def));
+		}
+		else if (!is_core_option(def))
+			ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+							errmsg("unrecognized option \"%s\" for a fuse table", def->defname),
+							errhint("The options are %s, and the storage parameters of heap.",
+									fuse_option_names())));
+	}
+	return own;
+}
+
+/* Stores the options of the table being created, before anything is written to it. */
+static void
+store_new_options(ObjectAccessType access, Oid class_id, Oid relid, int sub_id, void *arg)
+{
+	if (next_object_access_hook != NULL)
+		next_object_access_hook(access, class_id, relid, sub_id, arg);
+
+	if (access != OAT_POST_CREATE || class_id != RelationRelationId || sub_id != 0 ||
+		new_table == NULL || new_table->options == NIL)
+		return;
+
+	/* Core does the same right after this hook when the table inherits a constraint. */
+	CommandCounterIncrement();
+	if (fuse_is_table_oid(relid) && strcmp(get_rel_name(relid), new_table->name) == 0)
+	{
+		List *options = new_table->options;
+
+		new_table->options = NIL;
+		fuse_options_store(relid, list_concat(fuse_options_load(relid), options));
+	}
+}
+
+/* Whether CREATE TABLE makes a fuse table that stores rows. */
+static bool
+creates_fuse_table(const CreateStmt *stmt)
+{
+	if (stmt->partspec != NULL)
+		return false;
+
+	/* From PostgreSQL 17 on, a partitioned table can choose for its partitions. */
+	if (stmt->accessMethod == NULL && stmt->partbound != NULL)
+	{
+		Oid parent = RangeVarGetRelid(linitial(stmt->inhRelations), NoLock, true);
+		Oid method = OidIsValid(parent) ? get_rel_relam(parent) : InvalidOid;
+
+		if (OidIsValid(method))
+			return method == fuse_am_oid();
+	}
+	return names_fuse(stmt->accessMethod);
+}
+
+/* The WITH list of a statement that creates a fuse table, and the table's name; else NULL. */
+static List **
+find_with_list(Node *stmt, const char **name)
+{
+	if (IsA(stmt, ExplainStmt))
+		stmt = castNode(Query, ((ExplainStmt *) stmt)->query)->utilityStmt;
+
+	if (stmt != NULL && IsA(stmt, CreateStmt))
+	{
+		CreateStmt *create = (CreateStmt *) stmt;
+
+		*name = create->relation->relname;
+		if (create->options != NIL && creates_fuse_table(create))
+			return &create->options;
+	}
+	else if (stmt != NULL && IsA(stmt, CreateTableAsStmt))
+	{
+		IntoClause *into = ((CreateTableAsStmt *) stmt)->into;
+
+		*name = into->rel->relname;
+		if (into->options != NIL && names_fuse(into->accessMethod))
+			return &into->options;
+	}
+	return NULL;
+}
+
+void
+fuse_utility_create_table(FuseUtility *call)
+{
+	NewTable *outer = new_table;
+	NewTable table = {0};
+
+	if (find_with_list(call->pstmt->utilityStmt, &table.name) != NULL)
+	{
+		List **with = find_with_list(fuse_utility_writable(call), &table.name);
+
+		if (with != NULL)
+		{
+			table.options = own_options(*with);
+			*with = heap_options(*with);
+		}
+	}
+
+	/* Also with no options: an event trigger's table must not get the outer statement's. */
+	new_table = &table;
+	PG_TRY();
+	{
+		fuse_utility_continue(call);
+	}
+	PG_FINALLY();
+	{
+		new_table = outer;
+	}
+	PG_END_TRY();
+}
+
+/* Whether the subcommand is SET (...) or RESET (...). */
+static bool
+changes_options(const AlterTableCmd *cmd)
+{
+	return cmd->subtype == AT_SetRelOptions || cmd->subtype == AT_ResetRelOptions;
+}
+
+/* Applies one SET or RESET to a list of stored options, checking heap's as core would. */
+static List *
+change_options(List *stored, const AlterTableCmd *cmd)
+{
+	static char *namespaces[] = HEAP_RELOPT_NAMESPACES;
+	List *defs = castNode(List, cmd->def);
+	bool reset = cmd->subtype == AT_ResetRelOptions;
+	List *own = reset ? NIL : own_options(defs);
+	Datum heap = transformRelOptions((Datum) 0, reset ? defs : heap_options(defs), NULL,
+									 (void *) namespaces, false, reset);
+
+	(void) heap_reloptions(RELKIND_RELATION, heap, true);
+	return list_concat(list_concat(without_options(stored, defs), untransformRelOptions(heap)),
+					   own);
+}
+
+/* Whether stored options have change_tracking on. */
+static bool
+tracks_changes(List *stored)
+{
+	ListCell *cell;
+
+	foreach(cell, stored)
+		if (strcmp(lfirst_node(DefElem, cell)->defname, "change_tracking") == 0)
+			return defGetBoolean(lfirst(cell));
+	return false;
+}
+
+/* Carries out the SET and RESET subcommands, and returns the others. */
+static List *
+apply_option_commands(Oid relid, List *cmds)
+{
+	List *stored = fuse_options_load(relid);
+	List *others = NIL;
+	ListCell *cell;
+
+	foreach(cell, cmds)
+	{
+		if (changes_options(lfirst(cell)))
+			stored = change_options(stored, lfirst(cell));
+		else
+			others = lappend(others, lfirst(cell));
+	}
+	if (list_length(others) < list_length(cmds))
+		fuse_options_store(relid, stored);
+	return others;
+}
+
+/*
+ * Does our part of an ALTER TABLE.  It comes before core's, so that a rewrite in the same statement
+ * writes its blocks under the new options.
+ */
+static void
+alter_options(FuseUtility *call, AlterTableStmt *stmt, const AlterTableCmd *set_method)
+{
+	/* This checks ownership, and takes the lock that the whole statement needs. */
+	Oid relid = AlterTableLookupRelation(stmt, AlterTableGetLockLevel(stmt->cmds));
+	char relkind = get_rel_relkind(relid);
+	bool was_fuse;
+
+	if (relkind != RELKIND_RELATION && relkind != RELKIND_MATVIEW)
+		return;
+	was_fuse = fuse_is_table_oid(relid);
+
+	if (set_method != NULL ? names_fuse(set_method->name) : was_fuse)
+	{
+		stmt = (AlterTableStmt *) fuse_utility_writable(call);
+		stmt->cmds = apply_option_commands(relid, stmt->cmds);
+	}
+	else if (was_fuse)
+		fuse_options_store(relid, heap_options(fuse_options_load(relid)));
+}
+
+void
+fuse_utility_alter_table(FuseUtility *call)
+{
+	AlterTableStmt *stmt = castNode(AlterTableStmt, call->pstmt->utilityStmt);
+	AlterTableCmd *set_method = NULL;
+	bool sets_options = false;
+	ListCell *cell;
+
+	foreach(cell, stmt->cmds)
+	{
+		AlterTableCmd *cmd = lfirst(cell);
+
+		sets_options |= changes_options(cmd);
+		if (cmd->subtype == AT_SetAccessMethod)
+			set_method = cmd;
+	}
+	if (sets_options || set_method != NULL)
+		alter_options(call, stmt, set_method);
+	fuse_utility_continue(call);
+}
+
+void
+fuse_enable_change_tracking(Oid relid)
+{
+	List *on = list_make1(makeDefElem("change_tracking", (Node *) makeString("true"), -1));
+	List *stored;
+
+	LockRelationOid(relid, ShareUpdateExclusiveLock);
+	stored = fuse_options_load(relid);
+	if (!tracks_changes(stored))
+		fuse_options_store(relid, list_concat(without_options(stored, on), on));
+}
+
+void
+fuse_table_options_init(void)
+{
+	next_object_access_hook = object_access_hook;
+	object_access_hook = store_new_options;
+}

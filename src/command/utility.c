@@ -1,0 +1,147 @@
+/*
+ * utility.c
+ *		The ProcessUtility hook: flushes buffered rows, and picks the code that runs a statement.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "utils/guc.h"
+
+#include "catalog/schema.h"
+#include "command/table_options.h"
+#include "command/truncate.h"
+#include "command/utility.h"
+#include "table/transaction.h"
+
+/* Runs a statement, usually by way of fuse_utility_continue(). */
+typedef void (*UtilityHandler)(FuseUtility *call);
+
+typedef struct UtilityRule
+{
+	NodeTag tag;
+	UtilityHandler handler; /* NULL if the statement is none of our business */
+	bool flush;
+} UtilityRule;
+
+static void run_copy(FuseUtility *call);
+
+/*
+ * Buffered rows are encoded under the table's current columns, and an index build must find them,
+ * so any statement that isn't listed is preceded by a flush.  Those that only run other statements
+ * need none, since these come through here too.
+ */
+static const UtilityRule default_rule = {T_Invalid, fuse_utility_continue, true};
+
+static const UtilityRule rules[] = {
+	{T_TransactionStmt},
+	{T_VariableSetStmt},
+	{T_VariableShowStmt},
+	{T_ConstraintsSetStmt},
+	{T_DeclareCursorStmt},
+	{T_FetchStmt},
+	{T_ClosePortalStmt},
+	{T_PrepareStmt},
+	{T_ExecuteStmt},
+	{T_DeallocateStmt},
+	{T_DoStmt},
+	{T_CallStmt},
+	{T_ListenStmt},
+	{T_UnlistenStmt},
+	{T_NotifyStmt},
+	{T_LockStmt},
+	{T_LoadStmt},
+	{T_CheckPointStmt},
+	{T_CopyStmt, run_copy, false},
+	{T_ExplainStmt, fuse_utility_create_table, false},
+	{T_CreateStmt, fuse_utility_create_table, true},
+	{T_CreateTableAsStmt, fuse_utility_create_table, true},
+	{T_AlterTableStmt, fuse_utility_alter_table, true},
+	{T_TruncateStmt, fuse_utility_truncate, true},
+};
+
+static ProcessUtility_hook_type next_hook = NULL;
+
+Node *
+fuse_utility_writable(FuseUtility *call)
+{
+	if (call->read_only_tree)
+	{
+		call->pstmt = copyObject(call->pstmt);
+		call->read_only_tree = false;
+	}
+	return call->pstmt->utilityStmt;
+}
+
+void
+fuse_utility_continue(FuseUtility *call)
+{
+	next_hook(call->pstmt, call->query_string, call->read_only_tree, call->context, call->params,
+			  call->query_env, call->dest, call->completion);
+}
+
+/* COPY FROM writes without the executor, whose hook ends the other statements that write. */
+static void
+run_copy(FuseUtility *call)
+{
+	bool loads = castNode(CopyStmt, call->pstmt->utilityStmt)->is_from;
+
+	fuse_utility_continue(call);
+	if (loads && call->context == PROCESS_UTILITY_TOPLEVEL)
+		fuse_transaction_end_statement();
+}
+
+/* Runs a statement without parallel workers, which could not see the rows still buffered. */
+static void
+run_serially(UtilityHandler handler, FuseUtility *call)
+{
+	int level = NewGUCNestLevel();
+
+	(void) set_config_option("max_parallel_maintenance_workers", "0", PGC_USERSET, PGC_S_SESSION,
+							 GUC_ACTION_SAVE, true, 0, false);
+	handler(call);
+	AtEOXact_GUC(true, level);
+}
+
+/* The rule for a statement. */
+static const UtilityRule *
+find_rule(const Node *stmt)
+{
+	for (int i = 0; i < lengthof(rules); i++)
+		if (rules[i].tag == nodeTag(stmt))
+			return &rules[i];
+	return &default_rule;
+}
+
+/* Whether core will refuse the statement outright; our handlers must not start on it then. */
+static bool
+is_forbidden(const Node *stmt)
+{
+	return IsInParallelMode() ||
+		   (XactReadOnly && (IsA(stmt, AlterTableStmt) || IsA(stmt, TruncateStmt)));
+}
+
+/* The hook. */
+static void
+process_utility(PlannedStmt *pstmt, const char *query_string, bool read_only_tree,
+				ProcessUtilityContext context, ParamListInfo params, QueryEnvironment *query_env,
+				DestReceiver *dest, QueryCompletion *completion)
+{
+	FuseUtility call = {pstmt,	query_string, read_only_tree, context,
+						params, query_env,	  dest,			  completion};
+	const UtilityRule *rule = find_rule(pstmt->utilityStmt);
+
+	/* The rule comes first: ROLLBACK runs where the catalogs can't be read. */
+	if (rule->handler == NULL || is_forbidden(pstmt->utilityStmt) || !fuse_is_installed())
+		fuse_utility_continue(&call);
+	else if (rule->flush && !fuse_transaction_flush())
+		run_serially(rule->handler, &call);
+	else
+		rule->handler(&call);
+}
+
+void
+fuse_utility_init(void)
+{
+	next_hook = ProcessUtility_hook ? ProcessUtility_hook : standard_ProcessUtility;
+	ProcessUtility_hook = process_utility;
+}
