@@ -10,6 +10,7 @@
 
 #include "command/table_options.h"
 #include "command/utility.h"
+#include "syntax/parser.h"
 
 PG_MODULE_MAGIC;
 
@@ -35,6 +36,7 @@ _PG_init(void)
 	/* Statements */
 	fuse_table_options_init();
 	fuse_utility_init();
+	fuse_parser_init();
 
 	MarkGUCPrefixReserved("fuse");
 }

@@ -5,9 +5,11 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "miscadmin.h"
 #include "utils/guc.h"
 
 #include "catalog/schema.h"
+#include "command/statement.h"
 #include "command/table_options.h"
 #include "command/truncate.h"
 #include "command/utility.h"
@@ -31,6 +33,7 @@ static void run_copy(FuseUtility *call);
  * need none, since these come through here too.
  */
 static const UtilityRule default_rule = {T_Invalid, fuse_utility_continue, true};
+static const UtilityRule carrier_rule = {T_Invalid, fuse_utility_statement, true};
 
 static const UtilityRule rules[] = {
 	{T_TransactionStmt},
@@ -106,6 +109,8 @@ run_serially(UtilityHandler handler, FuseUtility *call)
 static const UtilityRule *
 find_rule(const Node *stmt)
 {
+	if (fuse_statement_name(stmt) != NULL)
+		return &carrier_rule;
 	for (int i = 0; i < lengthof(rules); i++)
 		if (rules[i].tag == nodeTag(stmt))
 			return &rules[i];
@@ -120,6 +125,17 @@ is_forbidden(const Node *stmt)
 		   (XactReadOnly && (IsA(stmt, AlterTableStmt) || IsA(stmt, TruncateStmt)));
 }
 
+/* Refuses a statement of ours wherever the hook stands aside, since core can't run it. */
+static void
+check_own_statement(const char *name)
+{
+	PreventCommandIfParallelMode(name);
+	if (!fuse_is_installed())
+		ereport(ERROR, (errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+						errmsg("%s needs the extension \"fuse_stream\" in this database", name),
+						errhint("Run CREATE EXTENSION fuse_stream.")));
+}
+
 /* The hook. */
 static void
 process_utility(PlannedStmt *pstmt, const char *query_string, bool read_only_tree,
@@ -129,6 +145,9 @@ process_utility(PlannedStmt *pstmt, const char *query_string, bool read_only_tre
 	FuseUtility call = {pstmt,	query_string, read_only_tree, context,
 						params, query_env,	  dest,			  completion};
 	const UtilityRule *rule = find_rule(pstmt->utilityStmt);
+
+	if (rule == &carrier_rule)
+		check_own_statement(fuse_statement_name(pstmt->utilityStmt));
 
 	/* The rule comes first: ROLLBACK runs where the catalogs can't be read. */
 	if (rule->handler == NULL || is_forbidden(pstmt->utilityStmt) || !fuse_is_installed())

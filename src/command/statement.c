@@ -1,0 +1,155 @@
+/*
+ * statement.c
+ *		Our own statements, on their way from the parser to the utility hook.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "catalog/namespace.h"
+#include "nodes/makefuncs.h"
+
+#include "command/command_tag.h"
+#include "command/statement.h"
+
+typedef struct Statement
+{
+	const char *name; /* also its command tag */
+	bool (*is_carried_by)(const Node *stmt);
+	void (*run)(Node *carrier);
+} Statement;
+
+/* A named argument of a statement. */
+static DefElem *
+argument(const char *name, void *value)
+{
+	return makeDefElem(pstrdup(name), value, -1);
+}
+
+/* The value of an argument, or NULL. */
+static void *
+find_argument(List *arguments, const char *name)
+{
+	ListCell *cell;
+
+	foreach(cell, arguments)
+		if (strcmp(lfirst_node(DefElem, cell)->defname, name) == 0)
+			return lfirst_node(DefElem, cell)->arg;
+	return NULL;
+}
+
+/* CREATE STREAM travels as CREATE FOREIGN TABLE on the server with the empty name. */
+Node *
+fuse_carry_create_stream(const FuseStreamDefinition *definition)
+{
+	CreateForeignTableStmt *carrier = makeNode(CreateForeignTableStmt);
+
+	carrier->servername = pstrdup("");
+	carrier->base.relation = definition->name;
+	carrier->base.if_not_exists = definition->if_not_exists;
+	carrier->options = list_make3(argument("source", definition->source),
+								  argument("or_replace", makeBoolean(definition->or_replace)),
+								  argument("append_only", makeBoolean(definition->append_only)));
+	if (definition->comment != NULL)
+		carrier->options = lappend(carrier->options,
+								   argument("comment", makeString(pstrdup(definition->comment))));
+	return (Node *) carrier;
+}
+
+/* Whether the node is such a carrier. */
+static bool
+carries_create_stream(const Node *stmt)
+{
+	return IsA(stmt, CreateForeignTableStmt) &&
+		   ((const CreateForeignTableStmt *) stmt)->servername[0] == '\0';
+}
+
+/* Unpacks and runs CREATE STREAM. */
+static void
+run_create_stream(Node *stmt)
+{
+	CreateForeignTableStmt *carrier = castNode(CreateForeignTableStmt, stmt);
+	String *comment = find_argument(carrier->options, "comment");
+	FuseStreamDefinition definition = {
+		.name = carrier->base.relation,
+		.source = find_argument(carrier->options, "source"),
+		.or_replace = boolVal(find_argument(carrier->options, "or_replace")),
+		.if_not_exists = carrier->base.if_not_exists,
+		.append_only = boolVal(find_argument(carrier->options, "append_only")),
+		.comment = comment ? strVal(comment) : NULL,
+	};
+
+	(void) fuse_create_stream(&definition);
+}
+
+/* DROP STREAM travels as DROP FOREIGN TABLE of the empty name and then the stream's. */
+Node *
+fuse_carry_drop_stream(const RangeVar *name, bool if_exists, DropBehavior behavior)
+{
+	DropStmt *carrier = makeNode(DropStmt);
+	List *parts = list_make1(makeString(name->relname));
+
+	if (name->schemaname != NULL)
+		parts = lcons(makeString(name->schemaname), parts);
+	if (name->catalogname != NULL)
+		parts = lcons(makeString(name->catalogname), parts);
+
+	carrier->removeType = OBJECT_FOREIGN_TABLE;
+	carrier->objects = list_make2(list_make1(makeString(pstrdup(""))), parts);
+	carrier->missing_ok = if_exists;
+	carrier->behavior = behavior;
+	return (Node *) carrier;
+}
+
+/* Whether the node is such a carrier. */
+static bool
+carries_drop_stream(const Node *stmt)
+{
+	const DropStmt *drop = (const DropStmt *) stmt;
+
+	return IsA(stmt, DropStmt) && drop->removeType == OBJECT_FOREIGN_TABLE &&
+		   strVal(linitial(linitial_node(List, drop->objects)))[0] == '\0';
+}
+
+/* Unpacks and runs DROP STREAM. */
+static void
+run_drop_stream(Node *stmt)
+{
+	DropStmt *carrier = castNode(DropStmt, stmt);
+
+	fuse_drop_stream(makeRangeVarFromNameList(lsecond(carrier->objects)), carrier->missing_ok,
+					 carrier->behavior);
+}
+
+static const Statement statements[] = {
+	{"CREATE STREAM", carries_create_stream, run_create_stream},
+	{"DROP STREAM", carries_drop_stream, run_drop_stream},
+};
+
+/* The statement that a node carries, or NULL. */
+static const Statement *
+find_statement(const Node *stmt)
+{
+	for (int i = 0; i < lengthof(statements); i++)
+		if (statements[i].is_carried_by(stmt))
+			return &statements[i];
+	return NULL;
+}
+
+const char *
+fuse_statement_name(const Node *stmt)
+{
+	const Statement *statement = find_statement(stmt);
+
+	return statement ? statement->name : NULL;
+}
+
+void
+fuse_utility_statement(FuseUtility *call)
+{
+	const Statement *statement = find_statement(call->pstmt->utilityStmt);
+
+	statement->run(fuse_utility_writable(call));
+	CommandCounterIncrement();
+	if (call->context == PROCESS_UTILITY_TOPLEVEL)
+		fuse_command_tag_replace(statement->name);
+}

@@ -1,0 +1,24 @@
+/*
+ * statement.h
+ *		Our own statements, on their way from the parser to the utility hook.
+ *
+ * Core copies, logs and classifies parse trees, and knows only its own nodes.  So each statement
+ * travels in a carrier: the stock node nearest in meaning, marked with the empty name, which no SQL
+ * text can produce.
+ */
+#ifndef FUSE_STATEMENT_H
+#define FUSE_STATEMENT_H
+
+#include "command/stream.h"
+#include "command/utility.h"
+
+extern Node *fuse_carry_create_stream(const FuseStreamDefinition *definition);
+extern Node *fuse_carry_drop_stream(const RangeVar *name, bool if_exists, DropBehavior behavior);
+
+/* The name of the statement that a node carries, or NULL for a stock statement. */
+extern const char *fuse_statement_name(const Node *stmt);
+
+/* Runs the statement in a carrier. */
+extern void fuse_utility_statement(FuseUtility *call);
+
+#endif /* FUSE_STATEMENT_H */

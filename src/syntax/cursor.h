@@ -1,0 +1,49 @@
+/*
+ * cursor.h
+ *		A cursor over the tokens of SQL text, as PostgreSQL's own scanner reads them.
+ *
+ * "Words" below are unquoted words or single punctuation marks, written in upper case and apart by
+ * spaces: "IF NOT EXISTS", "=".  Everything is allocated in CurrentMemoryContext.
+ */
+#ifndef FUSE_CURSOR_H
+#define FUSE_CURSOR_H
+
+#include "nodes/primnodes.h"
+
+typedef struct FuseCursor
+{
+	const char *text;
+	struct FuseToken *tokens; /* the last one ends the text, or is where the scanner gave up */
+	int count;
+	int next;
+	ErrorData *scan_error; /* why it gave up */
+} FuseCursor;
+
+/* Reads the text.  A malformed token raises its error only once something expects it. */
+extern FuseCursor *fuse_cursor_open(const char *text);
+
+/* The byte offset of the next token. */
+extern int fuse_cursor_location(const FuseCursor *cursor);
+
+extern bool fuse_cursor_at_end(const FuseCursor *cursor);
+extern bool fuse_cursor_at_statement_start(const FuseCursor *cursor);
+extern bool fuse_cursor_at_statement_end(const FuseCursor *cursor);
+extern void fuse_cursor_skip(FuseCursor *cursor);
+
+/* Whether the words come next.  "accept" also passes them if so, and "expect" insists. */
+extern bool fuse_cursor_sees(const FuseCursor *cursor, const char *words);
+extern bool fuse_cursor_accept(FuseCursor *cursor, const char *words);
+extern void fuse_cursor_expect(FuseCursor *cursor, const char *words);
+
+/* These pass what they read, or raise a syntax error.  "what" is as in "a table name". */
+extern RangeVar *fuse_cursor_relation(FuseCursor *cursor, const char *what);
+extern char *fuse_cursor_string(FuseCursor *cursor);
+extern bool fuse_cursor_boolean(FuseCursor *cursor);
+
+/* Raises a syntax error at the next token, saying what should have come. */
+extern void fuse_cursor_fail(const FuseCursor *cursor, const char *expected);
+
+/* For ereport(): points the error at a byte offset. */
+extern int fuse_cursor_errposition(const FuseCursor *cursor, int location);
+
+#endif /* FUSE_CURSOR_H */
