@@ -60,6 +60,62 @@ CREATE INDEX deletion_position_index
 -- Inspection
 --
 
+CREATE TYPE fuse.snapshot_info AS (
+    snapshot_id text,
+    snapshot_location text,
+    format_version integer,
+    previous_snapshot_id text,
+    segment_count bigint,
+    block_count bigint,
+    row_count bigint,
+    bytes_uncompressed bigint,
+    bytes_compressed bigint,
+    index_size bigint,
+    "timestamp" timestamptz,
+    operation text,
+    query_ids uuid[]
+);
+
+CREATE TYPE fuse.segment_info AS (
+    file_location text,
+    format_version integer,
+    block_count bigint,
+    row_count bigint,
+    bytes_uncompressed bigint,
+    bytes_compressed bigint
+);
+
+CREATE TYPE fuse.block_info AS (
+    block_location text,
+    format text,
+    compression text,
+    row_count bigint,
+    deleted_count bigint,
+    block_size bigint,
+    file_size bigint,
+    bloom_filter_size bigint
+);
+
+CREATE FUNCTION fuse_snapshot(relation regclass) RETURNS SETOF fuse.snapshot_info
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'fuse_inspect_snapshots';
+CREATE FUNCTION fuse_snapshot(schema_name name, table_name name) RETURNS SETOF fuse.snapshot_info
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'fuse_inspect_snapshots';
+
+CREATE FUNCTION fuse_segment(relation regclass) RETURNS SETOF fuse.segment_info
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'fuse_inspect_segments';
+CREATE FUNCTION fuse_segment(schema_name name, table_name name) RETURNS SETOF fuse.segment_info
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'fuse_inspect_segments';
+
+CREATE FUNCTION fuse_block(relation regclass) RETURNS SETOF fuse.block_info
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'fuse_inspect_blocks';
+CREATE FUNCTION fuse_block(schema_name name, table_name name) RETURNS SETOF fuse.block_info
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'fuse_inspect_blocks';
+
+CREATE FUNCTION fuse.block_bytes(relation regclass, block_location text)
+    RETURNS bytea LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'fuse_inspect_block_bytes';
+CREATE FUNCTION fuse.block_bytes(schema_name name, table_name name, block_location text)
+    RETURNS bytea LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'fuse_inspect_block_bytes';
+
 --
 -- Streams
 --

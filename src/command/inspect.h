@@ -1,0 +1,23 @@
+/*
+ * inspect.h
+ *		What the functions that describe a fuse table have in common.
+ */
+#ifndef FUSE_INSPECT_H
+#define FUSE_INSPECT_H
+
+#include "fmgr.h"
+#include "utils/rel.h"
+
+/* The format_version that they report: that of the manifests which this build reads. */
+#define FUSE_MANIFEST_FORMAT_VERSION 1
+
+/*
+ * Opens the fuse table that a function's first "nargs" arguments name: a regclass, or a schema and
+ * a table.  Checks SELECT on it, and writes out the transaction's buffered rows where it can.
+ */
+extern Relation fuse_inspect_open(FunctionCallInfo fcinfo, int nargs);
+
+/* Adds a row to the result, after InitMaterializedSRF().  "isnull" may be NULL. */
+extern void fuse_inspect_emit(FunctionCallInfo fcinfo, Datum *values, bool *isnull, int count);
+
+#endif /* FUSE_INSPECT_H */
