@@ -18,6 +18,12 @@
 #include "varatt.h"
 #endif
 
+#if PG_VERSION_NUM >= 180000
+#define fuse_collation_is_c(collation) (pg_newlocale_from_collation(collation)->collate_is_c)
+#else
+#define fuse_collation_is_c(collation) lc_collate_is_c(collation)
+#endif
+
 /* ---- Storage and the table access method ---- */
 
 /* ---- Privileges and catalogs ---- */
@@ -31,6 +37,7 @@
 #if PG_VERSION_NUM < 170000
 #include "access/htup_details.h"
 #include "catalog/index.h"
+#include "catalog/pg_class.h"
 #include "utils/syscache.h"
 
 #define reindex_relation(stmt, relid, flags, params) reindex_relation(relid, flags, params)

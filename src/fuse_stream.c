@@ -11,6 +11,7 @@
 #include "command/table_options.h"
 #include "command/utility.h"
 #include "syntax/parser.h"
+#include "table/block_cache.h"
 
 PG_MODULE_MAGIC;
 
@@ -28,6 +29,7 @@ _PG_init(void)
 				 "Add fuse_stream to shared_preload_libraries in postgresql.conf, and restart the server.")));
 
 	/* Storage */
+	fuse_cache_init();
 
 	/* Queries */
 

@@ -83,6 +83,12 @@ typedef struct FuseBlockReader FuseBlockReader;
 extern FuseBlockReader *fuse_block_open(Relation rel, const FuseBlock *block);
 extern void fuse_block_close(FuseBlockReader *reader);
 
+/*
+ * Opens a reader with other columns, which must outlast it.  An ALTER TABLE that rewrites scans the
+ * old rows when the relation already has its new types: only the scan's slot describes them.
+ */
+extern FuseBlockReader *fuse_block_open_as(Relation rel, TupleDesc desc, const FuseBlock *block);
+
 /* The rows of a row group.  An inline block has one group. */
 extern void fuse_block_group(FuseBlockReader *reader, int group, int32 *first_row, int32 *count);
 

@@ -12,7 +12,7 @@
 
 #include "catalog/pg_attribute.h"
 
-#include "vector/vector.h"
+#include "table/block.h"
 
 /*
  * Turns the selected rows of a vector (NULL: all) into Datums of the attribute's type, made in
@@ -24,5 +24,36 @@ extern void fuse_column_datums(Form_pg_attribute attr, const FuseVector *vector,
 
 /* The same for one non-NULL entry of vector->values: a row's, or a dictionary's. */
 extern Datum fuse_column_datum(Form_pg_attribute attr, const FuseVector *vector, int entry);
+
+/* Collects Datums as a vector, whose bytes point into those that are passed by reference. */
+typedef struct FuseVectorBuilder
+{
+	FuseVector vector; /* set its count to 0 to start again */
+	FuseRep needed;	   /* differs from vector.rep once a numeric has not fitted */
+
+	/* Private. */
+	int16 typlen;
+	void *values;
+	uint8 *nulls;
+	Datum *words; /* holds the bytes of Datums that are passed by value */
+} FuseVectorBuilder;
+
+/* Makes room for "capacity" rows in CurrentMemoryContext. */
+extern void fuse_builder_init(FuseVectorBuilder *builder, Form_pg_attribute attr, FuseRep rep,
+							  int scale, int capacity);
+
+/* Adds rows.  The entry of a NULL is zero, or empty. */
+extern void fuse_builder_append(FuseVectorBuilder *builder, const Datum *values, const bool *isnull,
+								int count);
+
+/*
+ * Extracts one attribute from each row.  Call it for every attribute in turn, dropped ones too:
+ * "offsets" keeps the place in each tuple, and starts as zeros.
+ */
+extern void fuse_column_deform(TupleDesc desc, AttrNumber attnum, const FuseRow *rows, int count,
+							   uint32 *offsets, Datum *values, bool *isnull);
+
+/* The payload of a varlena that is neither toasted nor compressed. */
+extern FuseBytes fuse_varlena_payload(Datum value);
 
 #endif /* FUSE_COLUMN_H */

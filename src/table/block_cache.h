@@ -1,0 +1,47 @@
+/*
+ * block_cache.h
+ *		The backend's bounded cache of the decoded parts of blocks.
+ *
+ * Blocks never change and their addresses are never reused, so nothing here goes stale.
+ */
+#ifndef FUSE_BLOCK_CACHE_H
+#define FUSE_BLOCK_CACHE_H
+
+#include "store/store.h"
+
+typedef enum FuseCachePart
+{
+	FUSE_CACHE_FOOTER,
+	FUSE_CACHE_PAGE_MAP,
+	FUSE_CACHE_PAGE_STATS,
+	FUSE_CACHE_DICTIONARY,
+	FUSE_CACHE_PAGE
+} FuseCachePart;
+
+/* Members that don't apply are zero.  There is no padding. */
+typedef struct FuseCacheKey
+{
+	FuseStorageId storage;
+	uint64 block;
+	FuseCachePart part;
+	int32 column;
+	int32 group;
+	int32 page;
+} FuseCacheKey;
+
+/* Reads a part into CurrentMemoryContext, without using the cache. */
+typedef const void *(*FuseCacheLoader)(const FuseCacheKey *key, void *arg);
+
+/* While this count stands still, all that the cache has returned is still there. */
+extern uint64 fuse_cache_evictions;
+
+extern void fuse_cache_init(void);
+
+/* Finds or loads a part.  It outlasts the next call at least, so that two can be used together. */
+extern const void *fuse_cache_get(const FuseCacheKey *key, FuseCacheLoader load, void *arg);
+
+/* The same, keeping the part until "holder" is reset or deleted. */
+extern const void *fuse_cache_pin(const FuseCacheKey *key, FuseCacheLoader load, void *arg,
+								  MemoryContext holder);
+
+#endif /* FUSE_BLOCK_CACHE_H */
