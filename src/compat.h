@@ -58,6 +58,19 @@ get_rel_relam(Oid relid)
 
 /* ---- Planner, executor and EXPLAIN ---- */
 
+#if PG_VERSION_NUM >= 180000
+#include "commands/explain_format.h"
+#include "commands/explain_state.h"
+#endif
+
+/* Marks a path whose kind an enable_* setting has turned off. */
+#if PG_VERSION_NUM >= 180000
+#define fuse_disable_path(path) ((path)->disabled_nodes++)
+#else
+#define fuse_disable_path(path)                                                                    \
+	((path)->startup_cost += disable_cost, (path)->total_cost += disable_cost)
+#endif
+
 /* ---- Foreign tables ---- */
 
 #endif /* FUSE_COMPAT_H */

@@ -12,6 +12,7 @@
 #include "command/utility.h"
 #include "syntax/parser.h"
 #include "table/block_cache.h"
+#include "exec/scan.h"
 
 PG_MODULE_MAGIC;
 
@@ -32,6 +33,7 @@ _PG_init(void)
 	fuse_cache_init();
 
 	/* Queries */
+	fuse_scan_init();
 
 	/* Streams */
 

@@ -1,0 +1,214 @@
+/*
+ * comparison.c
+ *		Recognizes comparisons of a column, for pruning and for vector filters alike.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_operator.h"
+#include "executor/executor.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/clauses.h"
+#include "optimizer/optimizer.h"
+#include "utils/array.h"
+#include "utils/datum.h"
+#include "utils/lsyscache.h"
+#include "utils/typcache.h"
+
+#include "exec/comparison.h"
+
+/* Looks through casts that change no bytes for a user column. */
+Var *
+fuse_expr_column(Expr *expr)
+{
+	while (IsA(expr, RelabelType))
+		expr = ((RelabelType *) expr)->arg;
+	return IsA(expr, Var) && ((Var *) expr)->varattno > 0 ? (Var *) expr : NULL;
+}
+
+/* Whether the expression keeps its value throughout one pass of a scan. */
+static bool
+is_operand(Node *expr)
+{
+	return !contain_var_clause(expr) && !contain_subplans(expr) &&
+		   !contain_volatile_functions(expr);
+}
+
+/* Looks the operator, or failing that its negator, up in the column's btree family. */
+static void
+find_strategy(FuseComparison *comparison)
+{
+	TypeCacheEntry *type = lookup_type_cache(comparison->column_type, TYPECACHE_BTREE_OPFAMILY);
+	Oid negator;
+
+	if (!OidIsValid(type->btree_opf) || type->btree_opintype != comparison->left_type)
+		return;
+	comparison->family = type->btree_opf;
+	comparison->strategy = get_op_opfamily_strategy(comparison->opno, type->btree_opf);
+	if (comparison->strategy != InvalidStrategy)
+		return;
+
+	negator = get_negator(comparison->opno);
+	if (OidIsValid(negator))
+		comparison->strategy = get_op_opfamily_strategy(negator, type->btree_opf);
+	comparison->negated = comparison->strategy != InvalidStrategy;
+}
+
+/* Describes "left op right", if that is a column and an operand. */
+static FuseComparison *
+make_comparison(Expr *left, Oid opno, Expr *right, Oid collation, FuseQuantifier quantifier)
+{
+	Var *column = fuse_expr_column(left);
+	FuseComparison *comparison;
+
+	if (column == NULL || !OidIsValid(opno) || !is_operand((Node *) right) || !op_strict(opno))
+		return NULL;
+
+	/* Such a comparison may have to fail for want of a collation, which is ExecQual's business. */
+	if (!OidIsValid(collation) && type_is_collatable(column->vartype))
+		return NULL;
+
+	comparison = palloc0(sizeof(FuseComparison));
+	comparison->attnum = column->varattno;
+	comparison->column_type = getBaseType(column->vartype);
+	comparison->opno = opno;
+	comparison->collation = collation;
+	comparison->quantifier = quantifier;
+	comparison->operand = right;
+	op_input_types(opno, &comparison->left_type, &comparison->right_type);
+	find_strategy(comparison);
+	return comparison;
+}
+
+/* Recognizes a comparison. */
+FuseComparison *
+fuse_comparison_recognize(Expr *clause)
+{
+	bool inverted = is_notclause(clause);
+
+	if (IsA(clause, OpExpr) && list_length(((OpExpr *) clause)->args) == 2)
+	{
+		OpExpr *op = (OpExpr *) clause;
+		Expr *left = linitial(op->args);
+		Expr *right = lsecond(op->args);
+
+		if (fuse_expr_column(left))
+			return make_comparison(left, op->opno, right, op->inputcollid, FUSE_SCALAR);
+		return make_comparison(right, get_commutator(op->opno), left, op->inputcollid, FUSE_SCALAR);
+	}
+	if (IsA(clause, ScalarArrayOpExpr))
+	{
+		ScalarArrayOpExpr *op = (ScalarArrayOpExpr *) clause;
+
+		return make_comparison(linitial(op->args), op->opno, lsecond(op->args), op->inputcollid,
+							   op->useOr ? FUSE_ANY : FUSE_ALL);
+	}
+	return make_comparison(inverted ? get_notclausearg(clause) : clause, BooleanEqualOperator,
+						   (Expr *) makeBoolConst(!inverted, false), InvalidOid, FUSE_SCALAR);
+}
+
+/* Tree walker: finds anything whose evaluation could raise an error. */
+static bool
+may_fail(Node *node, void *context)
+{
+	EState *estate = context;
+
+	switch (nodeTag(node))
+	{
+		case T_Const:
+			return false;
+		case T_Param:
+			/* Reading the result of an InitPlan that has not run would run it. */
+			return ((Param *) node)->paramkind == PARAM_EXEC &&
+				   estate->es_param_exec_vals[((Param *) node)->paramid].execPlan != NULL;
+		case T_FuncExpr:
+			if (!get_func_leakproof(((FuncExpr *) node)->funcid) ||
+				((FuncExpr *) node)->funcid >= FirstNormalObjectId)
+				return true;
+			break;
+		case T_ArrayExpr:
+			if (((ArrayExpr *) node)->multidims)
+				return true;
+			break;
+		case T_List:
+		case T_RelabelType:
+			break;
+		default:
+			return true;
+	}
+	return expression_tree_walker(node, may_fail, context);
+}
+
+/* Whether the operand can be evaluated before any row has asked for it. */
+bool
+fuse_comparison_is_safe(const FuseComparison *comparison, PlanState *parent)
+{
+	return !may_fail((Node *) comparison->operand, parent->state);
+}
+
+/* The operand's value, as a flat copy in CurrentMemoryContext. */
+static Datum
+evaluate_operand(FuseComparison *comparison, PlanState *parent, bool *isnull)
+{
+	Datum value;
+	int16 typlen;
+	bool typbyval;
+
+	if (comparison->operand_state == NULL)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(parent->state->es_query_cxt);
+
+		comparison->operand_state = ExecInitExpr(comparison->operand, parent);
+		MemoryContextSwitchTo(caller);
+	}
+	value = ExecEvalExprSwitchContext(comparison->operand_state, parent->ps_ExprContext, isnull);
+	if (*isnull)
+		return (Datum) 0;
+
+	get_typlenbyval(exprType((Node *) comparison->operand), &typlen, &typbyval);
+	if (typlen == -1)
+		return PointerGetDatum(PG_DETOAST_DATUM_COPY(value));
+	return datumCopy(value, typbyval, typlen);
+}
+
+/* Sets the comparison's values to the elements of an array. */
+static void
+take_elements(FuseComparison *comparison, ArrayType *array)
+{
+	int16 typlen;
+	bool typbyval;
+	char typalign;
+	bool *nulls;
+	int count;
+
+	get_typlenbyvalalign(ARR_ELEMTYPE(array), &typlen, &typbyval, &typalign);
+	deconstruct_array(array, ARR_ELEMTYPE(array), typlen, typbyval, typalign, &comparison->values,
+					  &nulls, &count);
+	for (int i = 0; i < count; i++)
+	{
+		if (nulls[i])
+			comparison->has_null = true;
+		else
+			comparison->values[comparison->nvalues++] = comparison->values[i];
+	}
+}
+
+/* Evaluates the operand. */
+void
+fuse_comparison_evaluate(FuseComparison *comparison, PlanState *parent)
+{
+	Datum value = evaluate_operand(comparison, parent, &comparison->has_null);
+
+	comparison->values = NULL;
+	comparison->nvalues = 0;
+	if (comparison->has_null)
+		return;
+
+	if (comparison->quantifier != FUSE_SCALAR)
+		take_elements(comparison, DatumGetArrayTypeP(value));
+	else
+	{
+		comparison->values = palloc(sizeof(Datum));
+		comparison->values[comparison->nvalues++] = value;
+	}
+}

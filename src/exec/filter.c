@@ -1,0 +1,276 @@
+/*
+ * filter.c
+ *		Decides which quals prune, which run on vectors, and which go to ExecQual.
+ *
+ * A scan must raise no error that a sequential scan would not.  Vectorized operators raise none,
+ * and running them first only takes rows away from the other quals.  But an operand, such as
+ * "1 / $1" or a subquery, can fail, and a sequential scan evaluates it only when a row gets as far
+ * as its qual.  So such a qual starts out in ExecQual, in its place.  Once a row has reached it, it
+ * is bound, and prunes and runs on vectors for the rest of the pass.
+ */
+#include "postgres.h"
+
+#include "executor/executor.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
+#include "utils/memutils.h"
+
+#include "exec/comparison.h"
+#include "exec/filter.h"
+#include "exec/predicate.h"
+
+bool fuse_enable_vectorization = true;
+
+/* One qual. */
+typedef struct Condition
+{
+	Expr *clause;
+	Bitmapset *columns;
+	bool movable;
+	bool varies; /* it has parameters that a rescan can change */
+
+	ExprState *row_test;		/* made at first use */
+	FusePredicate *predicate;	/* NULL if it can't be vectorized */
+	FuseComparison *comparison; /* NULL unless the whole qual is one */
+
+	bool bound;		 /* its operands have been evaluated for this pass */
+	bool vectorized; /* and the predicate has accepted them */
+	bool has_key;
+	FusePruneKey key;
+} Condition;
+
+/* Tree walker: finds parameters that the executor sets. */
+static bool
+has_exec_param(Node *node, void *context)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, Param))
+		return ((Param *) node)->paramkind == PARAM_EXEC;
+	return expression_tree_walker(node, has_exec_param, context);
+}
+
+/* Makes a filter. */
+FuseFilter *
+fuse_filter_create(PlanState *parent, Index varno, List *quals, List *movable)
+{
+	FuseFilter *filter = palloc0(sizeof(FuseFilter));
+	bool all_vectorized = true;
+	ListCell *qual_cell;
+	ListCell *movable_cell;
+
+	filter->parent = parent;
+	filter->context = CurrentMemoryContext;
+	filter->pass_context =
+		AllocSetContextCreate(CurrentMemoryContext, "fuse filter pass", ALLOCSET_SMALL_SIZES);
+	filter->keys = palloc(list_length(quals) * sizeof(FusePruneKey));
+	filter->stale = true;
+
+	forboth(qual_cell, quals, movable_cell, movable)
+	{
+		Condition *condition = palloc0(sizeof(Condition));
+
+		condition->clause = lfirst(qual_cell);
+		condition->movable = lfirst_int(movable_cell);
+		condition->varies = has_exec_param((Node *) condition->clause, NULL);
+		condition->comparison = fuse_comparison_recognize(condition->clause);
+		if (fuse_enable_vectorization && (condition->movable || all_vectorized))
+			condition->predicate = fuse_predicate_compile(condition->clause);
+		all_vectorized &= condition->predicate != NULL;
+		pull_varattnos((Node *) condition->clause, varno, &condition->columns);
+		filter->conditions = lappend(filter->conditions, condition);
+	}
+	return filter;
+}
+
+/* Fills in the condition's key, if it has a form that prunes. */
+static bool
+make_key(FuseFilter *filter, Condition *condition)
+{
+	FuseComparison *comparison = condition->comparison;
+
+	if (IsA(condition->clause, NullTest))
+	{
+		NullTest *test = (NullTest *) condition->clause;
+		Var *column = fuse_expr_column(test->arg);
+
+		if (column == NULL || test->argisrow)
+			return false;
+		condition->key = (FusePruneKey){
+			.attnum = column->varattno,
+			.test = test->nulltesttype == IS_NULL ? FUSE_PRUNE_IS_NULL : FUSE_PRUNE_IS_NOT_NULL};
+		return true;
+	}
+
+	if (comparison == NULL || comparison->strategy == InvalidStrategy || comparison->negated ||
+		comparison->quantifier == FUSE_ALL)
+		return false;
+	fuse_comparison_evaluate(comparison, filter->parent);
+	condition->key = (FusePruneKey){.attnum = comparison->attnum,
+									.test = FUSE_PRUNE_COMPARE,
+									.strategy = comparison->strategy,
+									.value_type = comparison->right_type,
+									.collation = comparison->collation,
+									.nvalues = comparison->nvalues,
+									.values = comparison->values};
+	return true;
+}
+
+/* Lists the keys of the bound conditions. */
+static void
+collect_keys(FuseFilter *filter)
+{
+	ListCell *cell;
+
+	filter->nkeys = 0;
+	foreach(cell, filter->conditions)
+	{
+		Condition *condition = lfirst(cell);
+
+		if (condition->has_key)
+			filter->keys[filter->nkeys++] = condition->key;
+	}
+	filter->keys_version++;
+}
+
+/* Evaluates a condition's operands, to prune and filter vectors with. */
+static void
+bind_condition(FuseFilter *filter, Condition *condition)
+{
+	MemoryContext caller =
+		MemoryContextSwitchTo(condition->varies ? filter->pass_context : filter->context);
+
+	condition->bound = true;
+	condition->vectorized =
+		condition->predicate && fuse_predicate_bind(condition->predicate, filter->parent);
+
+	/* Pruning comes before every qual, those of row security included. */
+	condition->has_key = condition->movable && make_key(filter, condition);
+	filter->stale = true;
+	MemoryContextSwitchTo(caller);
+}
+
+/* Whether the condition can be bound before a row has reached it. */
+static bool
+is_safe(FuseFilter *filter, Condition *condition)
+{
+	if (condition->comparison != NULL)
+		return fuse_comparison_is_safe(condition->comparison, filter->parent);
+	return condition->predicate == NULL ||
+		   fuse_predicate_is_safe(condition->predicate, filter->parent);
+}
+
+/* Starts a pass. */
+void
+fuse_filter_begin(FuseFilter *filter, bool has_rows)
+{
+	bool changed = false;
+	ListCell *cell;
+
+	MemoryContextReset(filter->pass_context);
+	foreach(cell, filter->conditions)
+	{
+		Condition *condition = lfirst(cell);
+		bool reached = has_rows && foreach_current_index(cell) == 0;
+
+		if (condition->bound && !condition->varies)
+			continue;
+		condition->bound = condition->vectorized = condition->has_key = false;
+		if ((reached && condition->comparison != NULL) || is_safe(filter, condition))
+			bind_condition(filter, condition);
+		changed = true;
+	}
+	if (changed)
+	{
+		filter->stale = true;
+		collect_keys(filter);
+	}
+}
+
+/* Divides the conditions between vectors and rows. */
+static void
+divide_conditions(FuseFilter *filter)
+{
+	MemoryContext caller = MemoryContextSwitchTo(filter->context);
+	ListCell *cell;
+
+	list_free(filter->vector_conditions);
+	list_free(filter->row_conditions);
+	bms_free(filter->row_columns);
+	filter->vector_conditions = filter->row_conditions = NIL;
+	filter->row_columns = NULL;
+
+	foreach(cell, filter->conditions)
+	{
+		Condition *condition = lfirst(cell);
+
+		if (condition->vectorized && (condition->movable || filter->row_conditions == NIL))
+		{
+			filter->vector_conditions = lappend(filter->vector_conditions, condition);
+			continue;
+		}
+		if (condition->row_test == NULL)
+			condition->row_test = ExecInitQual(list_make1(condition->clause), filter->parent);
+		filter->row_conditions = lappend(filter->row_conditions, condition);
+		filter->row_columns = bms_add_members(filter->row_columns, condition->columns);
+	}
+	filter->row_version++;
+	filter->stale = false;
+	MemoryContextSwitchTo(caller);
+}
+
+/* Applies the vectorized conditions. */
+void
+fuse_filter_batch(FuseFilter *filter, FuseBatch *batch)
+{
+	ListCell *cell;
+
+	if (filter->stale)
+		divide_conditions(filter);
+	foreach(cell, filter->vector_conditions)
+		fuse_predicate_apply(((Condition *) lfirst(cell))->predicate, batch);
+}
+
+/* Applies the other conditions, and binds those that a row reaches for the first time. */
+bool
+fuse_filter_row(FuseFilter *filter)
+{
+	ListCell *cell;
+
+	foreach(cell, filter->row_conditions)
+	{
+		Condition *condition = lfirst(cell);
+		bool passed = ExecQual(condition->row_test, filter->parent->ps_ExprContext);
+
+		/* Under AND or OR, reaching the qual doesn't mean reaching each operand. */
+		if (unlikely(!condition->bound) && condition->comparison != NULL)
+		{
+			bind_condition(filter, condition);
+			collect_keys(filter);
+		}
+		if (!passed)
+			return false;
+	}
+	return true;
+}
+
+/* Lists the quals that have a predicate and can come to use it. */
+List *
+fuse_filter_vectorized_quals(const FuseFilter *filter)
+{
+	List *quals = NIL;
+	ListCell *cell;
+
+	foreach(cell, filter->conditions)
+	{
+		Condition *condition = lfirst(cell);
+
+		if (condition->predicate == NULL)
+			continue;
+		if (condition->bound ? condition->vectorized
+							 : condition->comparison != NULL ||
+								   fuse_predicate_is_safe(condition->predicate, filter->parent))
+			quals = lappend(quals, condition->clause);
+	}
+	return quals;
+}

@@ -1,0 +1,29 @@
+/*
+ * predicate.h
+ *		One qual, compiled to narrow the selection of a batch.
+ */
+#ifndef FUSE_PREDICATE_H
+#define FUSE_PREDICATE_H
+
+#include "nodes/execnodes.h"
+
+#include "exec/batch.h"
+
+typedef struct FusePredicate FusePredicate;
+
+/* Compiles a qual whose Vars are the table's columns; NULL if it can't be vectorized. */
+extern FusePredicate *fuse_predicate_compile(Expr *clause);
+
+/* Whether binding right now can raise no error. */
+extern bool fuse_predicate_is_safe(const FusePredicate *predicate, PlanState *parent);
+
+/*
+ * Evaluates the operands.  What the predicate needs from then on goes in CurrentMemoryContext.
+ * Returns false if these operands need ExecQual.
+ */
+extern bool fuse_predicate_bind(FusePredicate *predicate, PlanState *parent);
+
+/* Keeps the selected rows for which the qual is true. */
+extern void fuse_predicate_apply(FusePredicate *predicate, FuseBatch *batch);
+
+#endif /* FUSE_PREDICATE_H */

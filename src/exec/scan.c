@@ -1,0 +1,440 @@
+/*
+ * scan.c
+ *		Executes Fuse Scan: hands out the rows of a batch source as tuples.
+ *
+ * Quals that aren't vectorized run as each row is asked for, never ahead, since a row past a LIMIT
+ * must raise no error.
+ */
+#include "postgres.h"
+
+#include "access/sysattr.h"
+#include "commands/explain.h"
+#include "executor/executor.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "optimizer/optimizer.h"
+#include "utils/ruleutils.h"
+
+#include "am/slot.h"
+#include "compat.h"
+#include "exec/rows.h"
+#include "exec/scan.h"
+#include "exec/source.h"
+
+/* An attribute number as a member of a set from pull_varattnos(). */
+#define COLUMN_MEMBER(attnum) ((attnum) -FirstLowInvalidHeapAttributeNumber)
+
+typedef struct FuseScanState
+{
+	CustomScanState css;
+	FuseFilter *filter;
+	Bitmapset *output_columns;
+	bool identify;	   /* the scan tuple needs its system columns */
+	bool plain_output; /* the target list is only columns */
+
+	FuseView *view; /* both made when the first row is asked for */
+	FuseSource *source;
+	bool in_pass;
+	FuseProgress own_progress;
+	FuseProgress *shared_progress; /* NULL unless the scan runs in parallel */
+
+	FuseBatch *batch; /* NULL before the first and after the last */
+	int index;		  /* of the current row in its selection */
+
+	/* How rows are formed, for one version of the filter. */
+	uint64 row_version;
+	bool direct;	/* straight into the result slot, with no scan tuple */
+	FuseRows early; /* the columns that every selected row needs */
+	FuseRows late;	/* those that only rows which pass ExecQual need */
+} FuseScanState;
+
+static const char *const block_counter_names[] = {
+	[FUSE_MAYBE] = "Blocks Read",
+	[FUSE_PRUNED_BY_RANGE] = "Blocks Pruned by Range",
+	[FUSE_PRUNED_BY_BLOOM] = "Blocks Pruned by Bloom",
+};
+
+/* ---- Rows ---- */
+
+/* Whether a set from pull_varattnos() has the column, alone or in the whole row. */
+static bool
+uses_column(const Bitmapset *columns, AttrNumber attnum)
+{
+	return bms_is_member(COLUMN_MEMBER(attnum), columns) ||
+		   bms_is_member(COLUMN_MEMBER(InvalidAttrNumber), columns);
+}
+
+/* Decides which columns go where, given the quals that the filter leaves to rows. */
+static void
+arrange_columns(FuseScanState *state)
+{
+	FuseFilter *filter = state->filter;
+	TupleDesc desc = RelationGetDescr(state->css.ss.ss_currentRelation);
+	ListCell *cell;
+
+	state->row_version = filter->row_version;
+	state->direct = state->plain_output && !state->identify && filter->row_conditions == NIL;
+	state->early.ncolumns = state->late.ncolumns = 0;
+
+	if (state->direct)
+	{
+		foreach(cell, state->css.ss.ps.plan->targetlist)
+			fuse_rows_add_column(&state->early,
+								 castNode(Var, lfirst_node(TargetEntry, cell)->expr)->varattno,
+								 foreach_current_index(cell));
+		return;
+	}
+
+	for (AttrNumber attnum = 1; attnum <= desc->natts; attnum++)
+	{
+		if (TupleDescAttr(desc, attnum - 1)->attisdropped)
+			continue;
+		if (uses_column(filter->row_columns, attnum))
+			fuse_rows_add_column(&state->early, attnum, attnum - 1);
+		else if (uses_column(state->output_columns, attnum))
+			fuse_rows_add_column(filter->row_conditions == NIL ? &state->early : &state->late,
+								 attnum, attnum - 1);
+	}
+}
+
+/* The rows that the scan reads. */
+static FuseView *
+open_view(FuseScanState *state)
+{
+	return fuse_view_open(state->css.ss.ss_currentRelation, state->css.ss.ps.state->es_snapshot);
+}
+
+/* Moves to the first row, in this direction, of the next batch.  Returns false at the end. */
+static pg_noinline bool
+next_batch(FuseScanState *state, ScanDirection direction)
+{
+	MemoryContext caller = MemoryContextSwitchTo(state->css.ss.ps.state->es_query_cxt);
+	FuseProgress *shared = state->shared_progress;
+	int64 removed = 0;
+
+	if (state->source == NULL)
+	{
+		state->view = open_view(state);
+		state->source = fuse_source_create(state->view, state->filter);
+	}
+	if (!state->in_pass)
+	{
+		ResetExprContext(state->css.ss.ps.ps_ExprContext);
+		fuse_source_begin(state->source, shared ? shared : &state->own_progress, shared != NULL);
+		state->in_pass = true;
+	}
+	state->batch = fuse_source_next(state->source, direction, &removed);
+	InstrCountFiltered1(state, removed);
+	MemoryContextSwitchTo(caller);
+	if (state->batch == NULL)
+		return false;
+
+	if (state->row_version != state->filter->row_version)
+		arrange_columns(state);
+	fuse_rows_forget(&state->early);
+	state->index = ScanDirectionIsForward(direction) ? 0 : state->batch->selection.count - 1;
+	return true;
+}
+
+/* Moves to the next selected row.  Returns false at the end. */
+static inline bool
+next_row(FuseScanState *state, ScanDirection direction)
+{
+	CHECK_FOR_INTERRUPTS();
+	state->index += direction;
+	if (likely(state->batch && (unsigned) state->index < (unsigned) state->batch->selection.count))
+		return true;
+	return next_batch(state, direction);
+}
+
+/* Gives the scan tuple the system columns of the current row. */
+static void
+identify_row(FuseScanState *state, TupleTableSlot *slot)
+{
+	FuseBatch *batch = state->batch;
+	const FusePosition *positions = fuse_batch_column(batch, FUSE_ATTR_POSITION)->values;
+
+	fuse_slot_identify(slot, batch->segment, positions[batch->selection.rows[state->index]]);
+	slot->tts_tableOid = RelationGetRelid(state->css.ss.ss_currentRelation);
+}
+
+/* Forms the scan tuple of the current row, and projects it.  NULL if a qual rejects it. */
+static pg_noinline TupleTableSlot *
+qualify_and_project(FuseScanState *state, bool backward)
+{
+	PlanState *ps = &state->css.ss.ps;
+	ExprContext *econtext = ps->ps_ExprContext;
+	TupleTableSlot *slot = state->css.ss.ss_ScanTupleSlot;
+
+	ResetExprContext(econtext);
+	ExecClearTuple(slot);
+	fuse_rows_store(&state->early, state->batch, state->index, backward, slot);
+	ExecStoreVirtualTuple(slot);
+	if (state->identify)
+		identify_row(state, slot);
+	econtext->ecxt_scantuple = slot;
+
+	if (state->filter->row_conditions != NIL)
+	{
+		MemoryContext caller;
+
+		if (!fuse_filter_row(state->filter))
+		{
+			InstrCountFiltered1(state, 1);
+			return NULL;
+		}
+		caller = MemoryContextSwitchTo(econtext->ecxt_per_tuple_memory);
+		fuse_rows_store_one(&state->late, state->batch, state->index, slot);
+		MemoryContextSwitchTo(caller);
+	}
+	return ps->ps_ProjInfo ? ExecProject(ps->ps_ProjInfo) : slot;
+}
+
+/* Returns the next tuple. */
+static TupleTableSlot *
+exec_scan(PlanState *ps)
+{
+	FuseScanState *state = (FuseScanState *) ps;
+	ScanDirection direction = ps->state->es_direction;
+	bool backward = ScanDirectionIsBackward(direction);
+
+	while (next_row(state, direction))
+	{
+		TupleTableSlot *slot = ps->ps_ResultTupleSlot;
+
+		if (state->direct)
+		{
+			/* A virtual slot needs clearing only if someone has materialized it. */
+			if (unlikely(TTS_SHOULDFREE(slot)))
+				ExecClearTuple(slot);
+			slot->tts_flags &= ~TTS_FLAG_EMPTY;
+			slot->tts_nvalid = state->early.ncolumns;
+			fuse_rows_store(&state->early, state->batch, state->index, backward, slot);
+			return slot;
+		}
+		slot = qualify_and_project(state, backward);
+		if (slot != NULL)
+			return slot;
+	}
+	ExecClearTuple(state->css.ss.ss_ScanTupleSlot);
+	return ExecClearTuple(ps->ps_ResultTupleSlot);
+}
+
+/* ---- EvalPlanQual ---- */
+
+/* Whether a recheck supplies this scan's one row, so that the table isn't read. */
+static bool
+is_rechecking(ScanState *node)
+{
+	EPQState *epq = node->ps.state->es_epq_active;
+	Index rti = ((Scan *) node->ps.plan)->scanrelid;
+
+	return epq != NULL && (epq->relsubs_done[rti - 1] || epq->relsubs_slot[rti - 1] != NULL ||
+						   epq->relsubs_rowmark[rti - 1] != NULL);
+}
+
+/* ExecScan()'s access method, which a recheck never gets to. */
+static TupleTableSlot *
+no_row(ScanState *node)
+{
+	return NULL;
+}
+
+/* ExecScan()'s recheck method.  The expressions were compiled for a slot that needs no deforming.
+ */
+static bool
+prepare_recheck(ScanState *node, TupleTableSlot *slot)
+{
+	slot_getallattrs(slot);
+	return true;
+}
+
+/* Returns the next tuple, also in a recheck, where ExecScan() applies all the quals. */
+static TupleTableSlot *
+exec_scan_or_recheck(CustomScanState *node)
+{
+	if (is_rechecking(&node->ss))
+		return ExecScan(&node->ss, no_row, prepare_recheck);
+	return exec_scan(&node->ss.ps);
+}
+
+/* ---- Starting and ending ---- */
+
+/* Whether every entry of a target list is a user column. */
+static bool
+is_plain_target_list(List *tlist)
+{
+	ListCell *cell;
+
+	foreach(cell, tlist)
+	{
+		Expr *expr = lfirst_node(TargetEntry, cell)->expr;
+
+		if (!IsA(expr, Var) || ((Var *) expr)->varattno <= 0)
+			return false;
+	}
+	return true;
+}
+
+/* BeginCustomScan */
+static void
+begin_scan(CustomScanState *node, EState *estate, int eflags)
+{
+	FuseScanState *state = (FuseScanState *) node;
+	CustomScan *plan = castNode(CustomScan, node->ss.ps.plan);
+	List *tlist = plan->scan.plan.targetlist;
+	TupleDesc desc = RelationGetDescr(node->ss.ss_currentRelation);
+	Bitmapset *used;
+	int first_used;
+	int width;
+
+	/*
+	 * Core made a virtual slot, which has no system columns.  Ours holds its values in the same
+	 * way, so the expressions that core compiled serve for it too.  Unused columns stay NULL.
+	 */
+	node->ss.ss_ScanTupleSlot = ExecAllocTableSlot(&estate->es_tupleTable, desc, &FuseSlotOps);
+	memset(node->ss.ss_ScanTupleSlot->tts_isnull, true, desc->natts * sizeof(bool));
+
+	state->filter = fuse_filter_create(&node->ss.ps, plan->scan.scanrelid, plan->scan.plan.qual,
+									   list_nth(plan->custom_private, FUSE_SCAN_MOVABLE_QUALS));
+	state->plain_output = is_plain_target_list(tlist);
+	pull_varattnos((Node *) tlist, plan->scan.scanrelid, &state->output_columns);
+
+	used = bms_copy(state->output_columns);
+	pull_varattnos((Node *) plan->scan.plan.qual, plan->scan.scanrelid, &used);
+	first_used = bms_next_member(used, -1);
+	state->identify = (first_used >= 0 && first_used < COLUMN_MEMBER(InvalidAttrNumber)) ||
+					  (boolVal(list_nth(plan->custom_private, FUSE_SCAN_UNDER_CURSOR)) &&
+					   !plan->scan.plan.parallel_aware);
+
+	width = uses_column(used, InvalidAttrNumber) ? desc->natts : bms_num_members(used);
+	fuse_rows_init(&state->early, Max(width, list_length(tlist)));
+	fuse_rows_init(&state->late, width);
+	fuse_progress_init(&state->own_progress);
+
+	/* Spares each row two calls. */
+	if (estate->es_epq_active == NULL)
+		node->ss.ps.ExecProcNode = exec_scan;
+}
+
+/* ReScanCustomScan.  The snapshot stays the same, and so does the view. */
+static void
+rescan(CustomScanState *node)
+{
+	FuseScanState *state = (FuseScanState *) node;
+
+	state->in_pass = false;
+	state->batch = NULL;
+	ExecScanReScan(&node->ss);
+}
+
+/* EndCustomScan */
+static void
+end_scan(CustomScanState *node)
+{
+	FuseScanState *state = (FuseScanState *) node;
+
+	if (state->source != NULL)
+	{
+		fuse_source_end(state->source);
+		fuse_view_close(state->view);
+	}
+}
+
+/* ---- Parallel scans ---- */
+
+/* EstimateDSMCustomScan */
+static Size
+estimate_shared(CustomScanState *node, ParallelContext *pcxt)
+{
+	return sizeof(FuseProgress);
+}
+
+/* InitializeDSMCustomScan */
+static void
+initialize_shared(CustomScanState *node, ParallelContext *pcxt, void *shared)
+{
+	fuse_progress_init(shared);
+	((FuseScanState *) node)->shared_progress = shared;
+}
+
+/* ReInitializeDSMCustomScan */
+static void
+reinitialize_shared(CustomScanState *node, ParallelContext *pcxt, void *shared)
+{
+	pg_atomic_write_u64(&((FuseProgress *) shared)->next_group, 0);
+	((FuseScanState *) node)->shared_progress = shared;
+}
+
+/* InitializeWorkerCustomScan */
+static void
+attach_shared(CustomScanState *node, shm_toc *toc, void *shared)
+{
+	((FuseScanState *) node)->shared_progress = shared;
+}
+
+/* ShutdownCustomScan: saves the counters of all processes before the shared memory goes. */
+static void
+detach_shared(CustomScanState *node)
+{
+	FuseScanState *state = (FuseScanState *) node;
+
+	if (state->shared_progress == NULL)
+		return;
+	for (int i = 0; i < lengthof(block_counter_names); i++)
+		pg_atomic_fetch_add_u64(&state->own_progress.blocks[i],
+								pg_atomic_read_u64(&state->shared_progress->blocks[i]));
+	state->shared_progress = NULL;
+}
+
+/* ---- EXPLAIN ---- */
+
+/* ExplainCustomScan.  Core has shown all the quals, and the rows that they removed. */
+static void
+explain_scan(CustomScanState *node, List *ancestors, ExplainState *es)
+{
+	FuseScanState *state = (FuseScanState *) node;
+	List *vectorized = fuse_filter_vectorized_quals(state->filter);
+
+	if (vectorized != NIL)
+	{
+		List *context = set_deparse_context_plan(es->deparse_cxt, node->ss.ps.plan, ancestors);
+		Node *qual = (Node *) make_ands_explicit(vectorized);
+
+		ExplainPropertyText("Vectorized Filter",
+							deparse_expression(qual, context, es->verbose, false), es);
+	}
+
+	for (int i = 0; es->analyze && i < lengthof(block_counter_names); i++)
+		ExplainPropertyUInteger(block_counter_names[i], NULL,
+								pg_atomic_read_u64(&state->own_progress.blocks[i]), es);
+}
+
+static const CustomExecMethods exec_methods = {
+	.CustomName = FUSE_SCAN_NAME,
+	.BeginCustomScan = begin_scan,
+	.ExecCustomScan = exec_scan_or_recheck,
+	.EndCustomScan = end_scan,
+	.ReScanCustomScan = rescan,
+	.EstimateDSMCustomScan = estimate_shared,
+	.InitializeDSMCustomScan = initialize_shared,
+	.ReInitializeDSMCustomScan = reinitialize_shared,
+	.InitializeWorkerCustomScan = attach_shared,
+	.ShutdownCustomScan = detach_shared,
+	.ExplainCustomScan = explain_scan,
+};
+
+/* CreateCustomScanState */
+static Node *
+create_state(CustomScan *plan)
+{
+	FuseScanState *state = (FuseScanState *) newNode(sizeof(FuseScanState), T_CustomScanState);
+
+	state->css.methods = &exec_methods;
+	return (Node *) state;
+}
+
+const CustomScanMethods fuse_scan_methods = {
+	.CustomName = FUSE_SCAN_NAME,
+	.CreateCustomScanState = create_state,
+};

@@ -1,0 +1,26 @@
+/*
+ * scan.h
+ *		Fuse Scan, which takes the place of a sequential scan of a fuse table.
+ *
+ * The plan is a CustomScan that keeps every qual in plan.qual; the executor divides them.
+ */
+#ifndef FUSE_SCAN_H
+#define FUSE_SCAN_H
+
+#include "nodes/extensible.h"
+
+#define FUSE_SCAN_NAME "Fuse Scan"
+
+/* The members of the plan's custom_private. */
+typedef enum FuseScanPrivate
+{
+	FUSE_SCAN_MOVABLE_QUALS, /* an integer list, for fuse_filter_create() */
+	FUSE_SCAN_UNDER_CURSOR	 /* a Boolean: WHERE CURRENT OF may ask for the current row */
+} FuseScanPrivate;
+
+extern const CustomScanMethods fuse_scan_methods;
+
+/* Registers the node, its planner hook and its setting. */
+extern void fuse_scan_init(void);
+
+#endif /* FUSE_SCAN_H */

@@ -1,0 +1,43 @@
+/*
+ * source.h
+ *		The batch source: the visible rows of a view, pruned and filtered, a batch at a time.
+ */
+#ifndef FUSE_SOURCE_H
+#define FUSE_SOURCE_H
+
+#include "access/sdir.h"
+#include "port/atomics.h"
+
+#include "exec/filter.h"
+#include "table/view.h"
+
+/* How far a scan has come.  The processes of a parallel scan share one. */
+typedef struct FuseProgress
+{
+	pg_atomic_uint64 next_group;					   /* numbered through the whole view */
+	pg_atomic_uint64 blocks[FUSE_PRUNED_BY_BLOOM + 1]; /* by verdict, over all passes */
+} FuseProgress;
+
+extern void fuse_progress_init(FuseProgress *progress);
+
+typedef struct FuseSource FuseSource;
+
+/* Makes a source in CurrentMemoryContext.  The view and the filter must outlast it. */
+extern FuseSource *fuse_source_create(FuseView *view, FuseFilter *filter);
+
+/*
+ * Starts a pass, of the filter too.  If "shared", row groups are claimed from progress->next_group,
+ * which the caller resets between passes, and the scan only goes forward.
+ */
+extern void fuse_source_begin(FuseSource *source, FuseProgress *progress, bool shared);
+
+/*
+ * The next batch in which the vectorized quals leave a row, or NULL.  It lasts until the next call.
+ * Adds the rows that those quals removed to *removed.
+ */
+extern FuseBatch *fuse_source_next(FuseSource *source, ScanDirection direction, int64 *removed);
+
+/* Releases the block that is open. */
+extern void fuse_source_end(FuseSource *source);
+
+#endif /* FUSE_SOURCE_H */

@@ -1,0 +1,70 @@
+/*
+ * selection.c
+ *		Making and narrowing selections.
+ *
+ * Whether a row stays is unpredictable, so these loops store every row and advance only past those
+ * that stay, without a branch.
+ */
+#include "postgres.h"
+
+#include "vector/selection.h"
+
+/* Selects the rows of a batch that aren't hidden. */
+void
+fuse_selection_fill(FuseSelection *selection, int count, const uint64 *hidden)
+{
+	int kept = 0;
+
+	Assert(count <= FUSE_BATCH_ROWS);
+	if (hidden == NULL)
+	{
+		for (; kept < count; kept++)
+			selection->rows[kept] = kept;
+	}
+	else
+	{
+		for (unsigned row = 0; row < count; row++)
+		{
+			selection->rows[kept] = row;
+			kept += (~hidden[row / 64] >> (row % 64)) & 1;
+		}
+	}
+	selection->count = kept;
+}
+
+/* Copies part of a selection. */
+void
+fuse_selection_slice(FuseSelection *to, const FuseSelection *from, int first, int count)
+{
+	Assert(first >= 0 && first + count <= from->count);
+	memcpy(to->rows, from->rows + first, count * sizeof(uint16));
+	to->count = count;
+}
+
+/* Keeps the rows whose flag is as wanted. */
+void
+fuse_selection_keep_flagged(FuseSelection *selection, const uint8 *flags, bool wanted)
+{
+	int count = selection->count;
+	size_t kept = 0;
+
+	for (int i = 0; i < count; i++)
+	{
+		uint16 row = selection->rows[i];
+
+		selection->rows[kept] = row;
+		kept += flags[row] ^ !wanted;
+	}
+	selection->count = kept;
+}
+
+/* Removes the rows of a subset. */
+void
+fuse_selection_subtract(FuseSelection *selection, const FuseSelection *subset)
+{
+	uint8 removed[FUSE_BATCH_ROWS] = {0};
+
+	for (int i = 0; i < subset->count; i++)
+		removed[subset->rows[i]] = 1;
+	fuse_selection_keep_flagged(selection, removed, false);
+}

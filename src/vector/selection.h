@@ -1,0 +1,23 @@
+/*
+ * selection.h
+ *		Making and narrowing selections.
+ */
+#ifndef FUSE_SELECTION_H
+#define FUSE_SELECTION_H
+
+#include "vector/vector.h"
+
+/* Selects rows 0 .. count - 1, but for those set in "hidden" (bit row % 64 of word row / 64). */
+extern void fuse_selection_fill(FuseSelection *selection, int count, const uint64 *hidden);
+
+/* Copies "count" of a selection's rows, from its "first"-th on. */
+extern void fuse_selection_slice(FuseSelection *to, const FuseSelection *from, int first,
+								 int count);
+
+/* Keeps the rows for which flags[row], which is 0 or 1, equals "wanted". */
+extern void fuse_selection_keep_flagged(FuseSelection *selection, const uint8 *flags, bool wanted);
+
+/* Removes the rows of a subset. */
+extern void fuse_selection_subtract(FuseSelection *selection, const FuseSelection *subset);
+
+#endif /* FUSE_SELECTION_H */
