@@ -36,7 +36,6 @@ struct FuseSource
 	MemoryContext pruner_context;
 	uint64 keys_version;
 	FusePruner *pruner; /* NULL without keys */
-	bool unsatisfiable;
 	const FuseSegment *judged_segment;
 	FuseVerdict segment_verdict;
 	const SourceBlock *judged_block;
@@ -137,14 +136,7 @@ renew_pruner(FuseSource *source)
 	source->judged_segment = NULL;
 	source->judged_block = NULL;
 	source->pruner = NULL;
-	source->unsatisfiable = false;
-
-	for (int i = 0; i < filter->nkeys; i++)
-	{
-		if (filter->keys[i].test == FUSE_PRUNE_COMPARE && filter->keys[i].nvalues == 0)
-			source->unsatisfiable = true;
-	}
-	if (filter->nkeys > 0 && !source->unsatisfiable)
+	if (filter->nkeys > 0)
 		source->pruner = fuse_pruner_create(source->view->rel, filter->keys, filter->nkeys);
 	MemoryContextSwitchTo(caller);
 }
@@ -156,7 +148,7 @@ judge_statistics(FuseSource *source)
 	const SourceBlock *block = source->block;
 
 	if (source->pruner == NULL)
-		return source->unsatisfiable ? FUSE_PRUNED_BY_RANGE : FUSE_MAYBE;
+		return FUSE_MAYBE;
 
 	if (source->judged_segment != block->segment)
 	{
