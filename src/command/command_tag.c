@@ -8,6 +8,10 @@
  */
 #include "postgres.h"
 
+/* libpq.h would need Kerberos's and OpenSSL's headers, for struct Port, which is not used here. */
+#undef ENABLE_GSS
+#undef USE_OPENSSL
+
 #include "libpq/libpq.h"
 #include "tcop/tcopprot.h"
 
