@@ -130,3 +130,28 @@ CREATE TABLE fuse.stream (
     offset_point bytea NOT NULL
 ) USING heap;
 CREATE INDEX stream_source_index ON fuse.stream (source);
+
+-- A stream is a foreign table on this server.  Its validator refuses any other use.
+CREATE FUNCTION fuse.stream_handler() RETURNS fdw_handler
+    LANGUAGE c AS 'MODULE_PATHNAME', 'fuse_stream_handler';
+CREATE FUNCTION fuse.stream_validator(text[], oid) RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'fuse_stream_validator';
+CREATE FOREIGN DATA WRAPPER fuse_streams
+    HANDLER fuse.stream_handler VALIDATOR fuse.stream_validator;
+CREATE SERVER fuse_streams FOREIGN DATA WRAPPER fuse_streams;
+GRANT USAGE ON FOREIGN SERVER fuse_streams TO PUBLIC;
+
+CREATE FUNCTION fuse.create_stream(
+    name text,
+    on_table regclass,
+    append_only boolean DEFAULT false,
+    comment text DEFAULT NULL,
+    or_replace boolean DEFAULT false,
+    if_not_exists boolean DEFAULT false
+) RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'fuse_create_stream_function';
+
+CREATE FUNCTION fuse.drop_stream(
+    name text,
+    if_exists boolean DEFAULT false,
+    cascade boolean DEFAULT false
+) RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'fuse_drop_stream_function';

@@ -28,6 +28,13 @@
 
 /* ---- Privileges and catalogs ---- */
 
+#if PG_VERSION_NUM < 160000
+/* For relations and schemas only. */
+#define object_ownercheck(class_id, object_id, role)                                               \
+	((class_id) == NamespaceRelationId ? pg_namespace_ownercheck(object_id, role)                  \
+									   : pg_class_ownercheck(object_id, role))
+#endif
+
 /* ---- Parser and utility statements ---- */
 
 #if PG_VERSION_NUM < 160000
@@ -72,5 +79,22 @@ get_rel_relam(Oid relid)
 #endif
 
 /* ---- Foreign tables ---- */
+
+/* The role whose privileges apply to a plan's range table entry; InvalidOid for the current one. */
+#if PG_VERSION_NUM >= 160000
+#define fuse_check_as_user(plan, rte)                                                              \
+	((rte)->perminfoindex ? getRTEPermissionInfo((plan)->permInfos, rte)->checkAsUser : InvalidOid)
+#else
+#define fuse_check_as_user(plan, rte) ((rte)->checkAsUser)
+#endif
+
+#if PG_VERSION_NUM >= 180000
+#define FUSE_EXECUTOR_RUN_PARAMETERS QueryDesc *query, ScanDirection direction, uint64 count
+#define FUSE_EXECUTOR_RUN_ARGUMENTS query, direction, count
+#else
+#define FUSE_EXECUTOR_RUN_PARAMETERS                                                               \
+	QueryDesc *query, ScanDirection direction, uint64 count, bool once
+#define FUSE_EXECUTOR_RUN_ARGUMENTS query, direction, count, once
+#endif
 
 #endif /* FUSE_COMPAT_H */

@@ -8,8 +8,11 @@
 #include "miscadmin.h"
 #include "utils/guc.h"
 
+#include "command/stream_relation.h"
 #include "command/table_options.h"
 #include "command/utility.h"
+#include "exec/stream_scan.h"
+#include "stream/consume.h"
 #include "syntax/parser.h"
 #include "table/block_cache.h"
 #include "exec/scan.h"
@@ -36,6 +39,10 @@ _PG_init(void)
 	fuse_scan_init();
 
 	/* Streams */
+	fuse_consume_init();
+	fuse_stream_scan_init();
+	fuse_stream_hooks_init();
+	fuse_stream_relation_init();
 
 	/* Statements */
 	fuse_table_options_init();

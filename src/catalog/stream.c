@@ -1,0 +1,145 @@
+/*
+ * stream.c
+ *		Reads and writes the rows of fuse.stream.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/table.h"
+#include "fmgr.h"
+#include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+
+#include "catalog/schema.h"
+#include "catalog/stream.h"
+
+/* The columns of fuse.stream. */
+enum
+{
+	STREAM_RELID,
+	STREAM_SOURCE,
+	STREAM_STORAGE,
+	STREAM_CREATED_AT,
+	STREAM_ADVANCED_AT,
+	STREAM_APPEND_ONLY,
+	STREAM_OFFSET,
+	STREAM_COLUMNS
+};
+
+/* Copies a stream out of its row. */
+static FuseStream *
+stream_from_tuple(HeapTuple tuple, TupleDesc desc)
+{
+	FuseStream *stream = palloc(sizeof(FuseStream));
+	Datum values[STREAM_COLUMNS];
+	bool isnull[STREAM_COLUMNS];
+
+	for (int i = 0; i < STREAM_COLUMNS; i++)
+		values[i] = heap_getattr(tuple, i + 1, desc, &isnull[i]);
+
+	stream->relid = DatumGetObjectId(values[STREAM_RELID]);
+	stream->source = DatumGetObjectId(values[STREAM_SOURCE]);
+	stream->storage = DatumGetInt64(values[STREAM_STORAGE]);
+	stream->created_at = DatumGetTimestampTz(values[STREAM_CREATED_AT]);
+	stream->advanced_at = DatumGetTimestampTz(values[STREAM_ADVANCED_AT]);
+	stream->append_only = DatumGetBool(values[STREAM_APPEND_ONLY]);
+	stream->offset = fuse_point_deserialize(DatumGetByteaP(values[STREAM_OFFSET]));
+	stream->tid = tuple->t_self;
+	return stream;
+}
+
+/* Fills in the columns of a stream's row. */
+static void
+stream_to_values(const FuseStream *stream, Datum *values)
+{
+	values[STREAM_RELID] = ObjectIdGetDatum(stream->relid);
+	values[STREAM_SOURCE] = ObjectIdGetDatum(stream->source);
+	values[STREAM_STORAGE] = Int64GetDatum(stream->storage);
+	values[STREAM_CREATED_AT] = TimestampTzGetDatum(stream->created_at);
+	values[STREAM_ADVANCED_AT] = TimestampTzGetDatum(stream->advanced_at);
+	values[STREAM_APPEND_ONLY] = BoolGetDatum(stream->append_only);
+	values[STREAM_OFFSET] = PointerGetDatum(fuse_point_serialize(stream->offset));
+}
+
+/* The streams that have an OID in the only column of an index. */
+static List *
+find_streams(FuseCatalog index, Oid oid, Snapshot snapshot)
+{
+	List *streams = NIL;
+	FuseCatalogScan *scan;
+	ScanKeyData key;
+	HeapTuple tuple;
+
+	/* For a table with no system cache, a catalog snapshot is always a fresh one. */
+	if (snapshot == NULL)
+		snapshot = GetCatalogSnapshot(fuse_catalog_oid(FUSE_STREAM));
+	snapshot = RegisterSnapshot(snapshot);
+
+	ScanKeyInit(&key, 1, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(oid));
+	scan = fuse_catalog_begin(FUSE_STREAM, index, snapshot, 1);
+	fuse_catalog_seek(scan, &key);
+	while ((tuple = fuse_catalog_next(scan)) != NULL)
+		streams = lappend(streams, stream_from_tuple(tuple, RelationGetDescr(scan->table)));
+	fuse_catalog_end(scan);
+
+	UnregisterSnapshot(snapshot);
+	return streams;
+}
+
+/* Whether a relation is a stream.  Safe to ask in any database. */
+bool
+fuse_is_stream(Oid relid)
+{
+	return get_rel_relkind(relid) == RELKIND_FOREIGN_TABLE && fuse_is_installed() &&
+		   fuse_catalogs_exist() && fuse_stream_get(relid, NULL) != NULL;
+}
+
+/* Looks a stream up by its relation. */
+FuseStream *
+fuse_stream_get(Oid relid, Snapshot snapshot)
+{
+	List *streams = find_streams(FUSE_STREAM_PKEY, relid, snapshot);
+
+	return streams != NIL ? linitial(streams) : NULL;
+}
+
+/* Looks streams up by their source. */
+List *
+fuse_streams_of(Oid source)
+{
+	return find_streams(FUSE_STREAM_SOURCE_INDEX, source, NULL);
+}
+
+/* Inserts a stream's row. */
+void
+fuse_stream_add(const FuseStream *stream)
+{
+	Datum values[STREAM_COLUMNS];
+	bool isnull[STREAM_COLUMNS] = {0};
+
+	stream_to_values(stream, values);
+	fuse_catalog_insert(FUSE_STREAM, values, isnull);
+}
+
+/* Replaces the row version that the stream was read from. */
+void
+fuse_stream_update(FuseStream *stream)
+{
+	Relation table = table_open(fuse_catalog_oid(FUSE_STREAM), AccessShareLock);
+	Datum values[STREAM_COLUMNS];
+	bool isnull[STREAM_COLUMNS] = {0};
+
+	stream_to_values(stream, values);
+	fuse_catalog_update(FUSE_STREAM, &stream->tid,
+						heap_form_tuple(RelationGetDescr(table), values, isnull));
+	table_close(table, AccessShareLock);
+}
+
+/* Deletes the row version that the stream was read from. */
+void
+fuse_stream_remove(FuseStream *stream)
+{
+	fuse_catalog_delete(FUSE_STREAM, &stream->tid);
+}

@@ -1,0 +1,42 @@
+/*
+ * stream.h
+ *		The rows of fuse.stream: each stream's source, mode and offset.
+ */
+#ifndef FUSE_CATALOG_STREAM_H
+#define FUSE_CATALOG_STREAM_H
+
+#include "datatype/timestamp.h"
+#include "nodes/pg_list.h"
+#include "storage/itemptr.h"
+
+#include "catalog/point.h"
+#include "store/store.h"
+
+typedef struct FuseStream
+{
+	Oid relid; /* the foreign table that stands for it */
+	Oid source;
+	FuseStorageId storage; /* the history of the source that the offset belongs to */
+	TimestampTz created_at;
+	TimestampTz advanced_at; /* when the offset was set */
+	bool append_only;
+	FusePoint *offset;
+
+	/* Not stored. */
+	ItemPointerData tid; /* of the row version that was read */
+} FuseStream;
+
+extern bool fuse_is_stream(Oid relid);
+
+/* The stream as an MVCC snapshot sees it (NULL: as it is now), palloc'd; NULL if there is none. */
+extern FuseStream *fuse_stream_get(Oid relid, Snapshot snapshot);
+
+/* The FuseStreams that a table now has. */
+extern List *fuse_streams_of(Oid source);
+
+/* To update or remove a stream, lock its relation against consumers and then read it. */
+extern void fuse_stream_add(const FuseStream *stream);
+extern void fuse_stream_update(FuseStream *stream);
+extern void fuse_stream_remove(FuseStream *stream);
+
+#endif /* FUSE_CATALOG_STREAM_H */

@@ -1,0 +1,333 @@
+/*
+ * stream_scan.c
+ *		The Stream Scan node: returns a stream's changes as rows.
+ *
+ * A stream is a foreign table, whose wrapper offers the planner this node as its only path.  The
+ * plan's custom_private lists the stream's attributes that the query uses.  Whether the statement
+ * may read the stream, and whether it consumes it, is settled in stream_hooks.c.
+ */
+#include "postgres.h"
+
+#include "access/sysattr.h"
+#include "access/table.h"
+#include "access/xact.h"
+#include "executor/executor.h"
+#include "nodes/extensible.h"
+#include "optimizer/cost.h"
+#include "optimizer/optimizer.h"
+#include "optimizer/pathnode.h"
+#include "optimizer/restrictinfo.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
+
+#include "compat.h"
+#include "exec/stream_scan.h"
+#include "stream/changes.h"
+#include "stream/columns.h"
+#include "stream/consume.h"
+#include "table/view.h"
+
+#define NODE_NAME "Stream Scan"
+
+/* A cached plan meets other windows than the one it was made for, so none counts as tiny. */
+#define MIN_ESTIMATED_ROWS 1000
+
+/* METADATA$ROW_ID is the storage id and then the row id, in this many hexadecimal digits each. */
+#define ID_DIGITS 16
+
+typedef struct StreamScanState
+{
+	CustomScanState css;
+	FuseWindow window; /* its relation is NULL under plain EXPLAIN */
+	bool append_only;
+	FuseChanges *changes; /* NULL before the first row */
+
+	int ncolumns;		 /* that the query uses */
+	int *slot_indexes;	 /* where each of them goes */
+	AttrNumber *sources; /* and what it shows; see columns.h */
+	Bitmapset *wanted;	 /* the source's attributes among those */
+
+	Datum insert_action;
+	Datum delete_action;
+	text *row_id;
+} StreamScanState;
+
+/* Writes a number as ID_DIGITS hexadecimal digits. */
+static inline void
+format_id(uint64 id, char *digits)
+{
+	for (int i = ID_DIGITS - 1; i >= 0; i--, id >>= 4)
+		digits[i] = "0123456789abcdef"[id & 15];
+}
+
+/* Finds what each of the used columns shows. */
+static void
+map_columns(StreamScanState *state, List *attnums)
+{
+	AttrNumber *map = fuse_stream_map_columns(state->css.ss.ss_currentRelation, state->window.rel);
+	ListCell *cell;
+
+	state->slot_indexes = palloc(list_length(attnums) * sizeof(int));
+	state->sources = palloc(list_length(attnums) * sizeof(AttrNumber));
+	foreach(cell, attnums)
+	{
+		int index = lfirst_int(cell) - 1;
+
+		if (map[index] == FUSE_COLUMN_DROPPED)
+			continue;
+		if (map[index] > 0)
+			state->wanted = bms_add_member(state->wanted, map[index]);
+		state->slot_indexes[state->ncolumns] = index;
+		state->sources[state->ncolumns++] = map[index];
+	}
+}
+
+/* Finds the window, and prepares the values that all rows share. */
+static void
+begin_scan(CustomScanState *node, EState *estate, int eflags)
+{
+	StreamScanState *state = (StreamScanState *) node;
+	TupleTableSlot *slot = node->ss.ss_ScanTupleSlot;
+
+	if (eflags & EXEC_FLAG_EXPLAIN_ONLY)
+		return;
+
+	fuse_end_point_fix(estate->es_snapshot);
+	state->append_only =
+		fuse_stream_open_window(node->ss.ss_currentRelation, &state->window)->append_only;
+	map_columns(state, ((CustomScan *) node->ss.ps.plan)->custom_private);
+
+	/* To SERIALIZABLE this is a read of the source, and opening a view records one. */
+	if (IsolationIsSerializable())
+		fuse_view_close(fuse_view_open(state->window.rel, estate->es_snapshot));
+
+	memset(slot->tts_isnull, true, slot->tts_tupleDescriptor->natts * sizeof(bool));
+	slot->tts_tableOid = RelationGetRelid(node->ss.ss_currentRelation);
+	state->insert_action = CStringGetTextDatum("INSERT");
+	state->delete_action = CStringGetTextDatum("DELETE");
+	state->row_id = palloc(VARHDRSZ + 2 * ID_DIGITS);
+	SET_VARSIZE(state->row_id, VARHDRSZ + 2 * ID_DIGITS);
+	format_id(state->window.storage, VARDATA(state->row_id));
+}
+
+/* The value of a metadata column. */
+static inline Datum
+metadata_value(StreamScanState *state, const FuseChange *change, AttrNumber column)
+{
+	if (column == FUSE_COLUMN_ACTION)
+		return change->is_delete ? state->delete_action : state->insert_action;
+	if (column == FUSE_COLUMN_ISUPDATE)
+		return BoolGetDatum(change->is_update);
+
+	Assert(column == FUSE_COLUMN_ROW_ID);
+	format_id(change->row_id, VARDATA(state->row_id) + ID_DIGITS);
+	return PointerGetDatum(state->row_id);
+}
+
+/* Stores the next change in the scan slot. */
+static TupleTableSlot *
+next_row(ScanState *node)
+{
+	StreamScanState *state = (StreamScanState *) node;
+	TupleTableSlot *slot = ExecClearTuple(node->ss_ScanTupleSlot);
+	const FuseChange *change;
+
+	if (state->changes == NULL)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(node->ps.state->es_query_cxt);
+
+		state->changes = fuse_changes_begin(&state->window, state->append_only, state->wanted);
+		MemoryContextSwitchTo(caller);
+	}
+	change = fuse_changes_next(state->changes);
+	if (change == NULL)
+		return slot;
+
+	for (int i = 0; i < state->ncolumns; i++)
+	{
+		AttrNumber source = state->sources[i];
+		int index = state->slot_indexes[i];
+
+		slot->tts_values[index] =
+			source > 0 ? change->values[source - 1] : metadata_value(state, change, source);
+		slot->tts_isnull[index] = source > 0 && change->isnull[source - 1];
+	}
+	return ExecStoreVirtualTuple(slot);
+}
+
+/* All conditions are in the plan's qual, which ExecScan() applies itself. */
+static bool
+recheck_row(ScanState *node, TupleTableSlot *slot)
+{
+	return true;
+}
+
+/* Returns the next row that passes the filter, which thus applies after pairing. */
+static TupleTableSlot *
+exec_scan(CustomScanState *node)
+{
+	return ExecScan(&node->ss, next_row, recheck_row);
+}
+
+/* Drops the progress through the window. */
+static void
+stop_reading(StreamScanState *state)
+{
+	if (state->changes != NULL)
+		fuse_changes_end(state->changes);
+	state->changes = NULL;
+}
+
+/* Starts over. */
+static void
+rescan(CustomScanState *node)
+{
+	ExecScanReScan(&node->ss);
+	stop_reading((StreamScanState *) node);
+}
+
+/* Closes the source, keeping its lock. */
+static void
+end_scan(CustomScanState *node)
+{
+	StreamScanState *state = (StreamScanState *) node;
+
+	stop_reading(state);
+	if (state->window.rel != NULL)
+		table_close(state->window.rel, NoLock);
+}
+
+static const CustomExecMethods exec_methods = {
+	.CustomName = NODE_NAME,
+	.BeginCustomScan = begin_scan,
+	.ExecCustomScan = exec_scan,
+	.EndCustomScan = end_scan,
+	.ReScanCustomScan = rescan,
+};
+
+/* Makes the node's executor state. */
+static Node *
+create_state(CustomScan *plan)
+{
+	StreamScanState *state = palloc0(sizeof(StreamScanState));
+
+	NodeSetTag(state, T_CustomScanState);
+	state->css.methods = &exec_methods;
+	return (Node *) state;
+}
+
+static const CustomScanMethods plan_methods = {
+	.CustomName = NODE_NAME,
+	.CreateCustomScanState = create_state,
+};
+
+/* Makes the plan node from its path. */
+static Plan *
+create_plan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *tlist, List *clauses,
+			List *children)
+{
+	CustomScan *plan = makeNode(CustomScan);
+
+	plan->scan.plan.targetlist = tlist;
+	plan->scan.plan.qual = extract_actual_clauses(clauses, false);
+	plan->scan.scanrelid = rel->relid;
+	plan->flags = path->flags;
+	plan->custom_private = path->custom_private;
+	plan->methods = &plan_methods;
+	return &plan->scan.plan;
+}
+
+static const CustomPathMethods path_methods = {
+	.CustomName = NODE_NAME,
+	.PlanCustomPath = create_plan,
+};
+
+/* Estimates the stream's rows from its manifest entries, without fixing the end point. */
+static void
+estimate_size(PlannerInfo *root, RelOptInfo *rel, Oid relid)
+{
+	FuseStream *stream = fuse_stream_get(relid, NULL);
+	double added = 0;
+	double deleted = 0;
+
+	if (stream == NULL)
+		ereport(ERROR, (errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+						errmsg("stream \"%s\" has no offset", get_rel_name(relid)),
+						errhint("Drop it with DROP FOREIGN TABLE, and create it again.")));
+
+	if (ActiveSnapshotSet())
+	{
+		FuseWindow window = {.storage = stream->storage,
+							 .snapshot = GetActiveSnapshot(),
+							 .from = stream->offset,
+							 .to = fuse_point_from_snapshot(GetActiveSnapshot())};
+
+		fuse_window_estimate(&window, &added, &deleted);
+	}
+	rel->tuples = Max(added + (stream->append_only ? 0 : deleted), MIN_ESTIMATED_ROWS);
+	set_baserel_size_estimates(root, rel);
+}
+
+/* The attribute numbers of the stream that the query uses. */
+static List *
+used_attributes(RelOptInfo *rel)
+{
+	Bitmapset *used = NULL;
+	List *attnums = NIL;
+	ListCell *cell;
+
+	pull_varattnos((Node *) rel->reltarget->exprs, rel->relid, &used);
+	foreach(cell, rel->baserestrictinfo)
+		pull_varattnos((Node *) lfirst_node(RestrictInfo, cell)->clause, rel->relid, &used);
+
+	for (int attnum = 1; attnum <= rel->max_attr; attnum++)
+	{
+		if (bms_is_member(attnum - FirstLowInvalidHeapAttributeNumber, used) ||
+			bms_is_member(InvalidAttrNumber - FirstLowInvalidHeapAttributeNumber, used))
+			attnums = lappend_int(attnums, attnum);
+	}
+	return attnums;
+}
+
+/* Offers the one way to read a stream. */
+static void
+add_paths(PlannerInfo *root, RelOptInfo *rel, Oid relid)
+{
+	CustomPath *custom = makeNode(CustomPath);
+	Path *path = &custom->path;
+
+	path->pathtype = T_CustomScan;
+	path->parent = rel;
+	path->pathtarget = rel->reltarget;
+	path->param_info = get_baserel_parampathinfo(root, rel, rel->lateral_relids);
+	path->rows = path->param_info ? path->param_info->ppi_rows : rel->rows;
+
+	/* Starting searches both manifests; that also keeps the scan from being repeated lightly. */
+	path->startup_cost = 2 * random_page_cost + rel->baserestrictcost.startup;
+	path->total_cost =
+		path->startup_cost + rel->tuples * (2 * cpu_tuple_cost + rel->baserestrictcost.per_tuple);
+
+	custom->flags = CUSTOMPATH_SUPPORT_PROJECTION;
+	custom->custom_private = used_attributes(rel);
+	custom->methods = &path_methods;
+	add_path(rel, path);
+}
+
+/* No ForeignScan is ever planned, so no other callback is needed. */
+FdwRoutine *
+fuse_stream_fdw_routine(void)
+{
+	FdwRoutine *routine = makeNode(FdwRoutine);
+
+	routine->GetForeignRelSize = estimate_size;
+	routine->GetForeignPaths = add_paths;
+	return routine;
+}
+
+/* Registers the node by name, for plans that are read back from text. */
+void
+fuse_stream_scan_init(void)
+{
+	RegisterCustomScanMethods(&plan_methods);
+}

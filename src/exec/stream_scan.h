@@ -1,0 +1,19 @@
+/*
+ * stream_scan.h
+ *		Planning and running the statements that read streams.
+ */
+#ifndef FUSE_STREAM_SCAN_H
+#define FUSE_STREAM_SCAN_H
+
+#include "foreign/fdwapi.h"
+
+/* Registers the Stream Scan node. */
+extern void fuse_stream_scan_init(void);
+
+/* The callbacks that plan a scan of a stream's foreign table as a Stream Scan. */
+extern FdwRoutine *fuse_stream_fdw_routine(void);
+
+/* Installs the hooks that check the readers of streams, and decide which statements consume. */
+extern void fuse_stream_hooks_init(void);
+
+#endif /* FUSE_STREAM_SCAN_H */

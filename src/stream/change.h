@@ -1,0 +1,19 @@
+/*
+ * change.h
+ *		One changed row, as a stream reports it.
+ */
+#ifndef FUSE_CHANGE_H
+#define FUSE_CHANGE_H
+
+#include "catalog/manifest.h"
+
+typedef struct FuseChange
+{
+	bool is_delete;
+	bool is_update; /* the window has the other side of this row too */
+	FusePosition row_id;
+	Datum *values; /* by the table's attribute number, less one */
+	bool *isnull;
+} FuseChange;
+
+#endif /* FUSE_CHANGE_H */

@@ -1,0 +1,27 @@
+/*
+ * changes.h
+ *		The changes to a table between two points.
+ */
+#ifndef FUSE_CHANGES_H
+#define FUSE_CHANGES_H
+
+#include "stream/change.h"
+#include "stream/window.h"
+
+/* Lives in a child of the memory context that began it, in a few times work_mem. */
+typedef struct FuseChanges FuseChanges;
+
+/*
+ * Begins reading a window's net changes, or with "append_only" its rows as first inserted.  The
+ * columns in "wanted" (attribute numbers) are defined in each change.  The caller has checked that
+ * this history is kept, and what the window points at outlasts the reading.
+ */
+extern FuseChanges *fuse_changes_begin(const FuseWindow *window, bool append_only,
+									   const Bitmapset *wanted);
+
+/* The next change, valid until the next call; NULL at the end. */
+extern const FuseChange *fuse_changes_next(FuseChanges *changes);
+
+extern void fuse_changes_end(FuseChanges *changes);
+
+#endif /* FUSE_CHANGES_H */

@@ -1,0 +1,120 @@
+/*
+ * columns.c
+ *		Derives a stream's columns from its source's, and matches the two.
+ *
+ * They match by order, leaving out dropped columns and the stream's own three.  Unlike attribute
+ * numbers, order survives a dump and restore.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_collation.h"
+#include "catalog/pg_type.h"
+#include "nodes/makefuncs.h"
+
+#include "stream/columns.h"
+
+static const struct
+{
+	AttrNumber number;
+	const char *name;
+	Oid type;
+	Oid collation;
+} metadata_columns[] = {
+	{FUSE_COLUMN_ACTION, "metadata$action", TEXTOID, DEFAULT_COLLATION_OID},
+	{FUSE_COLUMN_ISUPDATE, "metadata$isupdate", BOOLOID, InvalidOid},
+	{FUSE_COLUMN_ROW_ID, "metadata$row_id", TEXTOID, DEFAULT_COLLATION_OID},
+};
+
+/* The number of the metadata column that has an attribute's name, or 0. */
+static AttrNumber
+metadata_number(Form_pg_attribute attr)
+{
+	for (int i = 0; i < lengthof(metadata_columns); i++)
+	{
+		if (strcmp(NameStr(attr->attname), metadata_columns[i].name) == 0)
+			return metadata_columns[i].number;
+	}
+	return 0;
+}
+
+/* The source's next live column after *attnum, which it advances; NULL if there is none. */
+static Form_pg_attribute
+next_source_column(Relation source, AttrNumber *attnum)
+{
+	while (*attnum < RelationGetNumberOfAttributes(source))
+	{
+		Form_pg_attribute attr = TupleDescAttr(RelationGetDescr(source), *attnum);
+
+		(*attnum)++;
+		if (attr->attisdropped)
+			continue;
+		if (attr->attgenerated && attr->attgenerated != ATTRIBUTE_GENERATED_STORED)
+			ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+							errmsg("streams do not support virtual generated column \"%s\"",
+								   NameStr(attr->attname))));
+		return attr;
+	}
+	return NULL;
+}
+
+/* Lists the source's columns without their constraints, and then the metadata columns. */
+List *
+fuse_stream_column_definitions(Relation source)
+{
+	List *columns = NIL;
+	AttrNumber attnum = 0;
+	Form_pg_attribute attr;
+
+	while ((attr = next_source_column(source, &attnum)) != NULL)
+	{
+		if (metadata_number(attr) != 0)
+			ereport(ERROR, (errcode(ERRCODE_DUPLICATE_COLUMN),
+							errmsg("column \"%s\" of table \"%s\" has a name that streams reserve",
+								   NameStr(attr->attname), RelationGetRelationName(source))));
+		columns = lappend(columns, makeColumnDef(NameStr(attr->attname), attr->atttypid,
+												 attr->atttypmod, attr->attcollation));
+	}
+	for (int i = 0; i < lengthof(metadata_columns); i++)
+		columns = lappend(columns, makeColumnDef(metadata_columns[i].name, metadata_columns[i].type,
+												 -1, metadata_columns[i].collation));
+	return columns;
+}
+
+/* Reports a column that the stream and its source do not share. */
+static void
+report_mismatch(Relation stream, Relation source, Form_pg_attribute attr)
+{
+	ereport(ERROR,
+			(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			 errmsg("stream \"%s\" cannot follow a change to the columns of table \"%s\"",
+					RelationGetRelationName(stream), RelationGetRelationName(source)),
+			 errdetail("They differ at column \"%s\".", NameStr(attr->attname)),
+			 errhint("Undo the change, or restart the stream with CREATE OR REPLACE STREAM.")));
+}
+
+/* Walks both lists of columns in step. */
+AttrNumber *
+fuse_stream_map_columns(Relation stream, Relation source)
+{
+	TupleDesc desc = RelationGetDescr(stream);
+	AttrNumber *map = palloc0(desc->natts * sizeof(AttrNumber));
+	AttrNumber attnum = 0;
+	Form_pg_attribute theirs;
+
+	for (int i = 0; i < desc->natts; i++)
+	{
+		Form_pg_attribute ours = TupleDescAttr(desc, i);
+
+		if (ours->attisdropped || (map[i] = metadata_number(ours)) != 0)
+			continue;
+		theirs = next_source_column(source, &attnum);
+		if (theirs == NULL || strcmp(NameStr(ours->attname), NameStr(theirs->attname)) != 0 ||
+			ours->atttypid != theirs->atttypid || ours->atttypmod != theirs->atttypmod ||
+			ours->attcollation != theirs->attcollation)
+			report_mismatch(stream, source, ours);
+		map[i] = attnum;
+	}
+	if ((theirs = next_source_column(source, &attnum)) != NULL)
+		report_mismatch(stream, source, theirs);
+	return map;
+}

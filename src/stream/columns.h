@@ -1,0 +1,26 @@
+/*
+ * columns.h
+ *		A stream's columns: its source's, and the three that describe a change.
+ */
+#ifndef FUSE_STREAM_COLUMNS_H
+#define FUSE_STREAM_COLUMNS_H
+
+#include "nodes/pg_list.h"
+#include "utils/rel.h"
+
+/* What a stream's column shows, if it is not an attribute of the source. */
+#define FUSE_COLUMN_DROPPED 0
+#define FUSE_COLUMN_ACTION (-1)
+#define FUSE_COLUMN_ISUPDATE (-2)
+#define FUSE_COLUMN_ROW_ID (-3)
+
+/* The ColumnDefs of a new stream on a table. */
+extern List *fuse_stream_column_definitions(Relation source);
+
+/*
+ * For each attribute of a stream, the source's attribute number or one of the above.  Raises an
+ * error unless the stream has exactly the source's columns.
+ */
+extern AttrNumber *fuse_stream_map_columns(Relation stream, Relation source);
+
+#endif /* FUSE_STREAM_COLUMNS_H */

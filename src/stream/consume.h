@@ -1,0 +1,33 @@
+/*
+ * consume.h
+ *		The transaction's end point for streams, and moving their offsets to it.
+ */
+#ifndef FUSE_CONSUME_H
+#define FUSE_CONSUME_H
+
+#include "catalog/stream.h"
+#include "storage/lockdefs.h"
+#include "stream/window.h"
+
+/* Held on a stream by its consumer.  It conflicts with itself, and not with readers. */
+#define FUSE_CONSUMER_LOCK ShareUpdateExclusiveLock
+
+extern void fuse_consume_init(void);
+
+/* Makes a statement's snapshot the transaction's end point, unless it has one. */
+extern void fuse_end_point_fix(Snapshot snapshot);
+
+/*
+ * Describes what this transaction reads from a stream, once the end point is fixed, and returns the
+ * stream.  Opens the source as window->rel, for the caller to close.
+ */
+extern FuseStream *fuse_stream_open_window(Relation stream_rel, FuseWindow *window);
+
+/*
+ * Has the commit move the stream's offset to the end point, unless the current subtransaction
+ * rolls back.  Waits for another consumer, and raises a serialization failure if one has moved the
+ * offset unseen by the end point or by the consuming statement's snapshot.
+ */
+extern void fuse_stream_consume(Oid relid, Snapshot snapshot);
+
+#endif /* FUSE_CONSUME_H */

@@ -1,0 +1,30 @@
+/*
+ * pairing.h
+ *		Matching the old and new versions of updated rows by their row ids.
+ */
+#ifndef FUSE_PAIRING_H
+#define FUSE_PAIRING_H
+
+#include "access/tupdesc.h"
+
+#include "stream/change.h"
+
+/* Lives in the memory context that began it, and in temporary files past work_mem. */
+typedef struct FusePairing FusePairing;
+
+extern FusePairing *fuse_pairing_begin(TupleDesc desc);
+extern void fuse_pairing_end(FusePairing *pairing);
+
+/* Takes a row with all of its columns: at most one DELETE and one INSERT for each row id. */
+extern void fuse_pairing_add(FusePairing *pairing, const FuseChange *change);
+
+/* False if no INSERT with this row id has been added. */
+extern bool fuse_pairing_may_match(const FusePairing *pairing, FusePosition row_id);
+
+/*
+ * Once all rows are in: the next one, valid until the next call, or NULL.  An update is its DELETE
+ * and then its INSERT, or nothing if the two have the same bytes.
+ */
+extern const FuseChange *fuse_pairing_next(FusePairing *pairing);
+
+#endif /* FUSE_PAIRING_H */
