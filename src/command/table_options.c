@@ -8,7 +8,6 @@
  */
 #include "postgres.h"
 
-#include "access/htup_details.h"
 #include "access/reloptions.h"
 #include "access/tableam.h"
 #include "access/xact.h"
@@ -19,10 +18,10 @@
 #include "nodes/makefuncs.h"
 #include "storage/lmgr.h"
 #include "utils/lsyscache.h"
-#include "utils/syscache.h"
 
 #include "catalog/options.h"
 #include "catalog/schema.h"
+#include "catalog/stream.h"
 #include "command/table_options.h"
 #include "compat.h"
 
@@ -251,6 +250,22 @@ tracks_changes(List *stored)
 	return false;
 }
 
+/* Stores options that a user has changed.  Streams need change_tracking, which heap never has. */
+static void
+store_changed_options(Oid relid, List *stored)
+{
+	List *streams = tracks_changes(stored) ? NIL : fuse_streams_of(relid);
+
+	if (streams != NIL)
+		ereport(ERROR,
+				(errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
+				 errmsg("cannot stop tracking changes of table \"%s\"", get_rel_name(relid)),
+				 errdetail("Stream \"%s\" needs it to be a fuse table with change_tracking on.",
+						   get_rel_name(((FuseStream *) linitial(streams))->relid)),
+				 errhint("Drop its streams first.")));
+	fuse_options_store(relid, stored);
+}
+
 /* Carries out the SET and RESET subcommands, and returns the others. */
 static List *
 apply_option_commands(Oid relid, List *cmds)
@@ -267,7 +282,7 @@ apply_option_commands(Oid relid, List *cmds)
 			others = lappend(others, lfirst(cell));
 	}
 	if (list_length(others) < list_length(cmds))
-		fuse_options_store(relid, stored);
+		store_changed_options(relid, stored);
 	return others;
 }
 
@@ -293,7 +308,7 @@ alter_options(FuseUtility *call, AlterTableStmt *stmt, const AlterTableCmd *set_
 		stmt->cmds = apply_option_commands(relid, stmt->cmds);
 	}
 	else if (was_fuse)
-		fuse_options_store(relid, heap_options(fuse_options_load(relid)));
+		store_changed_options(relid, heap_options(fuse_options_load(relid)));
 }
 
 void
