@@ -80,12 +80,24 @@ get_rel_relam(Oid relid)
 
 /* ---- Foreign tables ---- */
 
-/* The role whose privileges apply to a plan's range table entry; InvalidOid for the current one. */
+/*
+ * The privileges that a range table entry needs were part of it before 16.  These give the role
+ * that a plan's entry is checked as (InvalidOid for the current one), and carry the privileges of
+ * an entry from a query to a plan.
+ */
 #if PG_VERSION_NUM >= 160000
 #define fuse_check_as_user(plan, rte)                                                              \
 	((rte)->perminfoindex ? getRTEPermissionInfo((plan)->permInfos, rte)->checkAsUser : InvalidOid)
+#define fuse_copy_permissions(query, rte)                                                          \
+	((rte)->perminfoindex ? copyObjectImpl(getRTEPermissionInfo((query)->rteperminfos, rte)) : NULL)
+#define fuse_attach_permissions(plan, rte, permissions)                                            \
+	((rte)->perminfoindex =                                                                        \
+		 (permissions) ? list_length((plan)->permInfos = lappend((plan)->permInfos, permissions))  \
+					   : 0)
 #else
 #define fuse_check_as_user(plan, rte) ((rte)->checkAsUser)
+#define fuse_copy_permissions(query, rte) NULL
+#define fuse_attach_permissions(plan, rte, permissions) ((void) 0)
 #endif
 
 #if PG_VERSION_NUM >= 180000

@@ -9,9 +9,9 @@
 
 #include "executor/executor.h"
 #include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
 #include "optimizer/planner.h"
 #include "parser/parse_relation.h"
-#include "parser/parsetree.h"
 #include "storage/lmgr.h"
 #include "utils/acl.h"
 #include "utils/lsyscache.h"
@@ -20,6 +20,13 @@
 #include "compat.h"
 #include "exec/stream_scan.h"
 #include "stream/consume.h"
+
+/* A stream that a query names. */
+typedef struct StreamMention
+{
+	RangeTblEntry *rte;
+	Node *permissions;
+} StreamMention;
 
 static planner_hook_type next_planner;
 static ExecutorStart_hook_type next_executor_start;
@@ -53,6 +60,75 @@ is_consumer(const QueryDesc *query)
 		   (query->dest->mydest == DestIntoRel && !InSecurityRestrictedOperation());
 }
 
+/* Lists a StreamMention for each stream that a query names, in whatever subquery. */
+static bool
+find_mentions(Node *node, List **mentions)
+{
+	ListCell *cell;
+
+	if (node == NULL)
+		return false;
+	if (IsA(node, CommonTableExpr) && ((CommonTableExpr *) node)->cterefcount == 0 &&
+		castNode(Query, ((CommonTableExpr *) node)->ctequery)->commandType == CMD_SELECT)
+		return false;
+	if (!IsA(node, Query))
+		return expression_tree_walker(node, find_mentions, mentions);
+
+	foreach(cell, ((Query *) node)->rtable)
+	{
+		RangeTblEntry *rte = lfirst_node(RangeTblEntry, cell);
+		StreamMention *mention;
+
+		if (!is_stream_entry(rte))
+			continue;
+		mention = palloc(sizeof(StreamMention));
+		mention->rte = copyObject(rte);
+		mention->permissions = fuse_copy_permissions((Query *) node, rte);
+		*mentions = lappend(*mentions, mention);
+	}
+	return query_tree_walker((Query *) node, find_mentions, mentions, QTW_IGNORE_JOINALIASES);
+}
+
+/* Whether a relation is in a plan's range table. */
+static bool
+plan_has_relation(const PlannedStmt *plan, Oid relid)
+{
+	ListCell *cell;
+
+	foreach(cell, plan->rtable)
+	{
+		if (lfirst_node(RangeTblEntry, cell)->relid == relid)
+			return true;
+	}
+	return false;
+}
+
+/*
+ * Plans a query, keeping all of its streams in the range table.  The planner alone would lose one
+ * whose subquery it folds away, and what is consumed would then depend on the plan.
+ */
+static PlannedStmt *
+plan_keeping_streams(Query *parse, const char *query_string, int options, ParamListInfo params)
+{
+	List *mentions = NIL;
+	PlannedStmt *plan;
+	ListCell *cell;
+
+	find_mentions((Node *) parse, &mentions);
+	plan = next_planner(parse, query_string, options, params);
+	foreach(cell, mentions)
+	{
+		StreamMention *mention = lfirst(cell);
+
+		if (plan_has_relation(plan, mention->rte->relid))
+			continue;
+		plan->rtable = lappend(plan->rtable, mention->rte);
+		plan->relationOids = lappend_oid(plan->relationOids, mention->rte->relid);
+		fuse_attach_permissions(plan, mention->rte, mention->permissions);
+	}
+	return plan;
+}
+
 /*
  * Has a plan that will consume take the consumer's lock, now and whenever it is reused.  The wait
  * for another consumer then comes before the statement takes the snapshot that it runs with.
@@ -60,7 +136,7 @@ is_consumer(const QueryDesc *query)
 static PlannedStmt *
 stream_planner(Query *parse, const char *query_string, int options, ParamListInfo params)
 {
-	PlannedStmt *plan = next_planner(parse, query_string, options, params);
+	PlannedStmt *plan = plan_keeping_streams(parse, query_string, options, params);
 	ListCell *cell;
 
 	if (!modifies_tables(plan))
