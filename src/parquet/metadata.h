@@ -30,6 +30,7 @@ typedef struct ParquetChunk
 {
 	ParquetCodec codec;
 	bool has_dictionary;
+	uint32 encodings;	 /* bit n is set if a page uses ParquetEncoding n */
 	ParquetExtent pages; /* the dictionary page, if any, then the data pages */
 	int64 data_offset;	 /* of the first data page */
 	int64 bytes_uncompressed;

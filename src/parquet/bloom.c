@@ -1,0 +1,195 @@
+/*
+ * bloom.c
+ *		Split-block bloom filters.
+ *
+ * The high half of a hash picks a block of eight words, and the low half one bit in each.
+ */
+#include "postgres.h"
+
+#include <math.h>
+#include <xxhash.h>
+
+#include "port/pg_bitutils.h"
+
+#include "parquet/bloom.h"
+#include "parquet/format.h"
+
+#define BLOCK_WORDS 8
+#define BLOCK_BYTES (BLOCK_WORDS * sizeof(uint32))
+#define MAX_BITSET_BYTES (128 * 1024 * 1024)
+#define MAX_HEADER_BYTES 32
+
+/* The field ids of BloomFilterHeader.  Each of its unions has one choice so far. */
+enum
+{
+	HEADER_BITSET_LEN = 1,
+	HEADER_ALGORITHM = 2,
+	HEADER_HASH = 3,
+	HEADER_COMPRESSION = 4,
+	ONLY_CHOICE = 1
+};
+
+/* Fixed by the format. */
+static const uint32 salts[BLOCK_WORDS] = {0x47B6137B, 0x44974D91, 0x8824AD5B, 0xA2B7289D,
+										  0x705495C7, 0x2DF1424B, 0x9EFC4947, 0x5C6BFB31};
+
+/* Hashes a value's PLAIN bytes, without any length. */
+uint64
+parquet_bloom_hash(FuseRep rep, const void *values, int entry)
+{
+	char decimal[sizeof(int128)];
+
+	switch (rep)
+	{
+		case FUSE_REP_INT32:
+		case FUSE_REP_FLOAT4:
+			return XXH64((const uint32 *) values + entry, sizeof(uint32), 0);
+		case FUSE_REP_INT64:
+		case FUSE_REP_FLOAT8:
+		case FUSE_REP_DECIMAL64:
+			return XXH64((const uint64 *) values + entry, sizeof(uint64), 0);
+		case FUSE_REP_DECIMAL128:
+			parquet_swap_decimal((const int128 *) values + entry, decimal);
+			return XXH64(decimal, sizeof(decimal), 0);
+		case FUSE_REP_BYTES:
+			return XXH64(((const FuseBytes *) values)[entry].data,
+						 ((const FuseBytes *) values)[entry].len, 0);
+		case FUSE_REP_BOOL:
+			break;
+	}
+	elog(ERROR, "boolean columns have no bloom filter");
+}
+
+/* Where the hash's block is, in a bitset of "len" bytes. */
+static inline Size
+block_offset(uint64 hash, uint32 len)
+{
+	return (((hash >> 32) * (len / BLOCK_BYTES)) >> 32) * BLOCK_BYTES;
+}
+
+/* The hash's bit in one word of its block. */
+static inline uint32
+word_bit(uint64 hash, int word)
+{
+	return (uint32) 1 << (((uint32) hash * salts[word]) >> 27);
+}
+
+/* Are all of the hash's bits set in its block? */
+static bool
+block_contains(const char *block, uint64 hash)
+{
+	for (int word = 0; word < BLOCK_WORDS; word++)
+		if ((parquet_load32(block + word * sizeof(uint32)) & word_bit(hash, word)) == 0)
+			return false;
+	return true;
+}
+
+/* Estimates how many hashes differ, from the share of a bitmap that they leave clear. */
+static double
+estimate_distinct(const uint64 *hashes, int count)
+{
+	uint64 bits = pg_nextpower2_64(Max((uint64) count * 2, 1024));
+	char *bitmap = palloc0(bits / 8);
+	uint64 set;
+
+	for (int i = 0; i < count; i++)
+		bitmap[(hashes[i] & (bits - 1)) / 8] |= 1 << (hashes[i] % 8);
+	set = pg_popcount(bitmap, bits / 8);
+	pfree(bitmap);
+	return -log1p(-(double) set / bits) * bits;
+}
+
+/* Builds a bitset.  Its size is a power of two, as some readers insist. */
+FuseBytes
+parquet_bloom_build(const uint64 *hashes, int count, double fpp)
+{
+	double wanted = -estimate_distinct(hashes, count) / log1p(-pow(fpp, 1.0 / BLOCK_WORDS));
+	uint32 len = BLOCK_BYTES;
+	char *bitset;
+
+	while (len < wanted && len < MAX_BITSET_BYTES)
+		len *= 2;
+
+	bitset = palloc0(len);
+	for (int i = 0; i < count; i++)
+	{
+		uint32 *block = (uint32 *) (bitset + block_offset(hashes[i], len));
+
+		for (int word = 0; word < BLOCK_WORDS; word++)
+			block[word] |= word_bit(hashes[i], word);
+	}
+	return (FuseBytes){bitset, len};
+}
+
+/* Tests a bitset in memory. */
+bool
+parquet_bloom_test(FuseBytes bitset, uint64 hash)
+{
+	return bitset.len < BLOCK_BYTES ||
+		   block_contains(bitset.data + block_offset(hash, bitset.len), hash);
+}
+
+/* Appends a filter as a file stores it. */
+void
+parquet_put_bloom(ParquetBuffer *out, FuseBytes bitset)
+{
+	ThriftWriter writer;
+
+	thrift_begin(&writer, out);
+	thrift_put_i32(&writer, HEADER_BITSET_LEN, bitset.len);
+	for (int id = HEADER_ALGORITHM; id <= HEADER_COMPRESSION; id++)
+		thrift_put_choice(&writer, id, ONLY_CHOICE);
+	thrift_end_struct(&writer);
+	parquet_put(out, bitset.data, bitset.len);
+}
+
+/* Finds a stored filter's bitset, which is absent if the filter is of a kind that we don't know. */
+static ParquetExtent
+locate_bitset(const ParquetSource *source, ParquetExtent filter)
+{
+	char bytes[MAX_HEADER_BYTES];
+	ParquetInput in = parquet_input(bytes, Min(filter.len, MAX_HEADER_BYTES));
+	ThriftStruct header;
+	ParquetExtent bitset;
+
+	source->read(source->arg, filter.offset, parquet_remaining(&in), bytes);
+	thrift_take_struct(&in, &header);
+	for (int id = HEADER_ALGORITHM; id <= HEADER_COMPRESSION; id++)
+	{
+		ThriftStruct choice;
+
+		thrift_struct(&header, id, &choice);
+		if (!thrift_has(&choice, ONLY_CHOICE))
+			return (ParquetExtent){0};
+	}
+
+	bitset.offset = filter.offset + (in.next - bytes);
+	bitset.len = thrift_int(&header, HEADER_BITSET_LEN, BLOCK_BYTES, PG_INT32_MAX);
+	if (bitset.len % BLOCK_BYTES != 0 || bitset.offset + bitset.len != filter.offset + filter.len)
+		parquet_corrupt("A bloom filter has an invalid length.");
+	return bitset;
+}
+
+/* Tests a chunk's filter where it is stored. */
+bool
+parquet_bloom_probe(const ParquetSource *source, const ParquetChunk *chunk, const uint64 *hashes,
+					int count)
+{
+	ParquetExtent bitset = {0};
+
+	if (chunk->bloom.len > 0)
+		bitset = locate_bitset(source, chunk->bloom);
+	if (bitset.len == 0)
+		return true;
+
+	for (int i = 0; i < count; i++)
+	{
+		char block[BLOCK_BYTES];
+
+		source->read(source->arg, bitset.offset + block_offset(hashes[i], bitset.len), BLOCK_BYTES,
+					 block);
+		if (block_contains(block, hashes[i]))
+			return true;
+	}
+	return false;
+}

@@ -1,0 +1,177 @@
+/*
+ * buffer.h
+ *		Byte buffers to write into, and bounded inputs to read from.
+ */
+#ifndef FUSE_PARQUET_BUFFER_H
+#define FUSE_PARQUET_BUFFER_H
+
+#include "vector/vector.h"
+
+#ifdef WORDS_BIGENDIAN
+#error "fuse_stream supports only little-endian machines"
+#endif
+
+/* Spare bytes after every buffer, so that kernels can load and store whole words at its end. */
+#define PARQUET_PADDING 64
+
+#define PARQUET_MAX_VARINT 10
+
+/* Unlike a StringInfo it is padded, can pass 1 GB, and allocates nothing until it is used. */
+typedef struct ParquetBuffer
+{
+	char *data;
+	Size len;
+	Size capacity;
+	MemoryContext context;
+} ParquetBuffer;
+
+/* The bytes that are left to read. */
+typedef struct ParquetInput
+{
+	const char *next;
+	const char *end;
+} ParquetInput;
+
+/* Reports a damaged file, or a sound one that uses what we lack. */
+extern void parquet_corrupt(const char *problem) __attribute__((noreturn, cold));
+extern void parquet_unsupported(const char *feature) __attribute__((noreturn, cold));
+
+/* Makes an empty buffer that will grow in CurrentMemoryContext. */
+extern void parquet_buffer_init(ParquetBuffer *buffer);
+
+extern void parquet_buffer_grow(ParquetBuffer *buffer, Size needed);
+
+/* Makes room for more bytes and returns where they go.  The caller advances "len". */
+static inline char *
+parquet_buffer_reserve(ParquetBuffer *buffer, Size more)
+{
+	if (unlikely(buffer->len + more >= buffer->capacity))
+		parquet_buffer_grow(buffer, buffer->len + more);
+	return buffer->data + buffer->len;
+}
+
+/* Empties the buffer and returns it as an array of the given size. */
+static inline void *
+parquet_buffer_array(ParquetBuffer *buffer, Size size)
+{
+	buffer->len = 0;
+	return parquet_buffer_reserve(buffer, size);
+}
+
+/* Appends bytes. */
+static inline void
+parquet_put(ParquetBuffer *buffer, const void *data, Size len)
+{
+	char *dest = parquet_buffer_reserve(buffer, len);
+
+	if (len > 0)
+		memcpy(dest, data, len);
+	buffer->len += len;
+}
+
+/* Appends one byte. */
+static inline void
+parquet_put_byte(ParquetBuffer *buffer, uint8 byte)
+{
+	parquet_put(buffer, &byte, 1);
+}
+
+/* Appends an unsigned LEB128 number. */
+static inline void
+parquet_put_varint(ParquetBuffer *buffer, uint64 value)
+{
+	char *dest = parquet_buffer_reserve(buffer, PARQUET_MAX_VARINT);
+
+	for (; value >= 0x80; value >>= 7)
+		*dest++ = (char) (value | 0x80);
+	*dest++ = (char) value;
+	buffer->len = dest - buffer->data;
+}
+
+/* Appends a signed number, with its sign in the lowest bit. */
+static inline void
+parquet_put_zigzag(ParquetBuffer *buffer, int64 value)
+{
+	parquet_put_varint(buffer, ((uint64) value << 1) ^ (uint64) (value >> 63));
+}
+
+/* An input over the given bytes. */
+static inline ParquetInput
+parquet_input(const char *data, Size len)
+{
+	return (ParquetInput){data, data + len};
+}
+
+/* How many bytes are left. */
+static inline Size
+parquet_remaining(const ParquetInput *in)
+{
+	return in->end - in->next;
+}
+
+/* Consumes bytes and returns where they are. */
+static inline const char *
+parquet_take(ParquetInput *in, uint64 len)
+{
+	const char *start = in->next;
+
+	if (unlikely(len > parquet_remaining(in)))
+		parquet_corrupt("A structure ends too soon.");
+	in->next += len;
+	return start;
+}
+
+/* Consumes one byte. */
+static inline uint8
+parquet_take_byte(ParquetInput *in)
+{
+	return (uint8) *parquet_take(in, 1);
+}
+
+/* Consumes an unsigned LEB128 number. */
+static inline uint64
+parquet_take_varint(ParquetInput *in)
+{
+	uint64 value = 0;
+
+	for (int shift = 0; shift < 64; shift += 7)
+	{
+		uint8 byte = parquet_take_byte(in);
+
+		value |= (uint64) (byte & 0x7F) << shift;
+		if (byte < 0x80)
+			return value;
+	}
+	parquet_corrupt("A number is too long.");
+}
+
+/* Consumes a signed number. */
+static inline int64
+parquet_take_zigzag(ParquetInput *in)
+{
+	uint64 value = parquet_take_varint(in);
+
+	return (int64) ((value >> 1) ^ (0 - (value & 1)));
+}
+
+/* Loads a word from any address. */
+static inline uint32
+parquet_load32(const char *from)
+{
+	uint32 word;
+
+	memcpy(&word, from, sizeof(word));
+	return word;
+}
+
+/* Likewise. */
+static inline uint64
+parquet_load64(const char *from)
+{
+	uint64 word;
+
+	memcpy(&word, from, sizeof(word));
+	return word;
+}
+
+#endif /* FUSE_PARQUET_BUFFER_H */

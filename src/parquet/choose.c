@@ -1,0 +1,289 @@
+/*
+ * choose.c
+ *		Choosing a chunk's encoding, which includes trying to build its dictionary.
+ *
+ * Size is weighed against the speed of a scan.  PLAIN is the cheapest to decode, so another direct
+ * encoding must beat it clearly.  A dictionary lets filters and grouping work once for each
+ *distinct value, so it wins even when it is somewhat larger.
+ */
+#include "postgres.h"
+
+#include <math.h>
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#include "common/pg_prng.h"
+
+#include "parquet/bitpack.h"
+#include "parquet/choose.h"
+
+/* The most that each may take, as a share of the size of what it competes with. */
+#define DELTA_SHARE 0.8
+#define SPLIT_SHARE 0.9
+#define DICTIONARY_SHARE 1.25
+
+/* Fetching one row decodes the whole dictionary. */
+#define MAX_DICTIONARY_BYTES (1024 * 1024)
+#define MAX_DICTIONARY_ENTRIES 65536
+
+/* Sizes are estimated from windows that are spread over the chunk. */
+#define TRIAL_WINDOWS 8
+#define TRIAL_VALUES 513
+
+/* Values drawn to see whether a long chunk has repeats at all. */
+#define SAMPLE_VALUES 4096
+#define MIN_SAMPLED_CHUNK (8 * SAMPLE_VALUES)
+
+/* Values that collide more than this, on average, are not worth a dictionary's time. */
+#define MAX_PROBES_PER_VALUE 8
+
+#define GOLDEN_RATIO UINT64CONST(0x9E3779B97F4A7C15)
+
+/* How values are hashed and compared: by their bits, which keeps -0 and each NaN apart. */
+typedef enum KeyKind
+{
+	KEY_32,
+	KEY_64,
+	KEY_128,
+	KEY_BYTES
+} KeyKind;
+
+/* The size of a value of this kind. */
+static pg_attribute_always_inline Size
+key_size(KeyKind kind)
+{
+	return kind == KEY_32 ? 4 : kind == KEY_64 ? 8 : kind == KEY_128 ? 16 : sizeof(FuseBytes);
+}
+
+/* A hash whose high bits are good. */
+static pg_attribute_always_inline uint64
+key_hash(const char *key, KeyKind kind)
+{
+	uint64 word;
+
+	if (kind == KEY_BYTES)
+		return XXH3_64bits(((const FuseBytes *) key)->data, ((const FuseBytes *) key)->len);
+	if (kind == KEY_128)
+		return XXH3_64bits(key, 16);
+
+	/* One multiplication alone would crowd the multiples of some steps into a few slots. */
+	word = (kind == KEY_32 ? parquet_load32(key) : parquet_load64(key)) * GOLDEN_RATIO;
+	return (word ^ (word >> 32)) * GOLDEN_RATIO;
+}
+
+/* Are two values the same? */
+static pg_attribute_always_inline bool
+keys_equal(const char *a, const char *b, KeyKind kind)
+{
+	const FuseBytes *left = (const FuseBytes *) a;
+	const FuseBytes *right = (const FuseBytes *) b;
+
+	if (kind == KEY_BYTES)
+		return left->len == right->len && memcmp(left->data, right->data, left->len) == 0;
+	return memcmp(a, b, key_size(kind)) == 0;
+}
+
+/*
+ * The body of build_dictionary(), for a constant kind.  The limit on entries is known, so the table
+ * never grows, and a slot is just a code plus one.
+ */
+static pg_attribute_always_inline Size
+build_for_kind(ParquetDictionary *dictionary, const char *values, int count, int max_entries,
+			   KeyKind kind)
+{
+	Size size = key_size(kind);
+	int bits = pg_ceil_log2_32(max_entries * 4);
+	uint32 mask = ((uint32) 1 << bits) - 1;
+	uint32 *slots = parquet_buffer_array(&dictionary->slots, sizeof(uint32) << bits);
+	uint32 *codes = parquet_buffer_array(&dictionary->codes, count * sizeof(uint32));
+	char *entries = parquet_buffer_array(&dictionary->entries, max_entries * size);
+	int64 probes_left = (int64) count * MAX_PROBES_PER_VALUE;
+	Size bytes = 0;
+	int used = 0;
+
+	memset(slots, 0, sizeof(uint32) << bits);
+	for (int i = 0; i < count; i++)
+	{
+		const char *key = values + i * size;
+		uint32 slot = key_hash(key, kind) >> (64 - bits);
+
+		while (slots[slot] != 0 && !keys_equal(key, entries + (slots[slot] - 1) * size, kind))
+		{
+			slot = (slot + 1) & mask;
+			if (--probes_left < 0)
+				return 0;
+		}
+		if (slots[slot] == 0)
+		{
+			bytes += kind == KEY_BYTES ? sizeof(uint32) + ((const FuseBytes *) key)->len : size;
+			if (used == max_entries || bytes > MAX_DICTIONARY_BYTES)
+				return 0;
+			memcpy(entries + used * size, key, size);
+			slots[slot] = ++used;
+		}
+		codes[i] = slots[slot] - 1;
+	}
+	dictionary->size = used;
+	return bytes;
+}
+
+/* Fills the dictionary and returns its size in bytes, or 0 if it would pass a limit. */
+static Size
+build_dictionary(ParquetDictionary *dictionary, const ParquetField *field, const void *values,
+				 int count, int max_entries)
+{
+	if (parquet_field_rep(field) == FUSE_REP_BYTES)
+		return build_for_kind(dictionary, values, count, max_entries, KEY_BYTES);
+	if (parquet_value_size(field) == 4)
+		return build_for_kind(dictionary, values, count, max_entries, KEY_32);
+	if (parquet_value_size(field) == 8)
+		return build_for_kind(dictionary, values, count, max_entries, KEY_64);
+	return build_for_kind(dictionary, values, count, max_entries, KEY_128);
+}
+
+/*
+ * Might the values have no more than max_entries distinct ones?  If they have, a random sample is
+ * expected to hold at least a certain number of repeats.  The seed is fixed, so that the same rows
+ * make the same file.
+ */
+static bool
+sample_has_repeats(ParquetDictionary *dictionary, const ParquetField *field, const char *values,
+				   int count, int max_entries)
+{
+	Size size = parquet_value_size(field);
+	char *sample = palloc(SAMPLE_VALUES * size);
+	double distinct = max_entries * -expm1(-(double) SAMPLE_VALUES / max_entries);
+	int tolerated = (int) (distinct + (SAMPLE_VALUES - distinct) / 4);
+	pg_prng_state random;
+	bool found;
+
+	pg_prng_seed(&random, 0);
+	for (int i = 0; i < SAMPLE_VALUES; i++)
+	{
+		Size row = ((uint64) pg_prng_uint32(&random) * count) >> 32;
+
+		memcpy(sample + i * size, values + row * size, size);
+	}
+	found = build_dictionary(dictionary, field, sample, SAMPLE_VALUES, tolerated) > 0;
+	pfree(sample);
+	return found;
+}
+
+/* Estimates the size of the encoded codes: packed, or as runs. */
+static double
+codes_size(const ParquetDictionary *dictionary, int count)
+{
+	const uint32 *codes = (const uint32 *) dictionary->codes.data;
+	int width = bitpack_width(dictionary->size - 1);
+	int runs = 1;
+
+	for (int i = 1; i < count; i++)
+		runs += codes[i] != codes[i - 1];
+	return Min((double) count * width / 8, (double) runs * (1 + (width + 7) / 8));
+}
+
+/* Builds the dictionary, if it is better than an encoding that takes rival_size bytes. */
+static bool
+dictionary_wins(ParquetDictionary *dictionary, const ParquetField *field, const void *values,
+				int count, double rival_size)
+{
+	double budget = rival_size * DICTIONARY_SHARE;
+	Size entry_size = parquet_field_rep(field) == FUSE_REP_BYTES ? 4 : parquet_value_size(field);
+	int max_entries = (int) Min(Min(count / 2, MAX_DICTIONARY_ENTRIES), budget / entry_size);
+	Size bytes;
+
+	if (max_entries == 0)
+		return false;
+	if (count >= MIN_SAMPLED_CHUNK && max_entries > SAMPLE_VALUES &&
+		!sample_has_repeats(dictionary, field, values, count, max_entries))
+		return false;
+
+	bytes = build_dictionary(dictionary, field, values, count, max_entries);
+	return bytes > 0 && bytes + codes_size(dictionary, count) <= budget;
+}
+
+/* Estimates the size of fixed-width values in an encoding, compressed if that pays. */
+static double
+trial_size(ParquetEncoding encoding, ParquetCodec codec, const ParquetField *field,
+		   const char *values, int count)
+{
+	int window = Min(count, TRIAL_VALUES);
+	int windows = Min(count / window, TRIAL_WINDOWS);
+	ParquetBuffer encoded;
+	Size len;
+
+	parquet_buffer_init(&encoded);
+	for (Size i = 0; i < windows; i++)
+		parquet_encode(encoding, field, values + i * (count / windows) * parquet_value_size(field),
+					   window, &encoded);
+	len = encoded.len;
+
+	if (codec != PARQUET_CODEC_NONE)
+	{
+		char *compressed = palloc(parquet_compress_bound(codec, len));
+		Size compressed_len = parquet_compress(codec, encoded.data, len, compressed);
+
+		if (parquet_compression_pays(len, compressed_len, windows * window))
+			len = compressed_len;
+		pfree(compressed);
+	}
+	pfree(encoded.data);
+	return (double) len * count / (windows * window);
+}
+
+/* The best encoding that needs no dictionary, and its size before compression. */
+static ParquetEncoding
+choose_direct(const ParquetField *field, ParquetCodec codec, const void *values, int count,
+			  double *size)
+{
+	double trial;
+	uint64 total = 0;
+
+	*size = (double) count * parquet_value_size(field);
+	switch (field->type)
+	{
+		case PARQUET_INT32:
+		case PARQUET_INT64:
+			trial =
+				trial_size(PARQUET_DELTA_BINARY_PACKED, PARQUET_CODEC_NONE, field, values, count);
+			if (trial > *size * DELTA_SHARE)
+				break;
+			*size = trial;
+			return PARQUET_DELTA_BINARY_PACKED;
+		case PARQUET_FLOAT:
+		case PARQUET_DOUBLE:
+			if (codec != PARQUET_CODEC_NONE &&
+				trial_size(PARQUET_BYTE_STREAM_SPLIT, codec, field, values, count) <=
+					trial_size(PARQUET_PLAIN, codec, field, values, count) * SPLIT_SHARE)
+				return PARQUET_BYTE_STREAM_SPLIT;
+			break;
+		case PARQUET_BYTE_ARRAY:
+			for (int i = 0; i < count; i++)
+				total += ((const FuseBytes *) values)[i].len;
+			*size = (double) total + count;
+			return PARQUET_DELTA_LENGTH_BYTE_ARRAY;
+		case PARQUET_FIXED_LEN_BYTE_ARRAY:
+			*size = (double) count * field->type_length;
+			break;
+		case PARQUET_BOOLEAN:
+			break;
+	}
+	return PARQUET_PLAIN;
+}
+
+/* Chooses a chunk's encoding. */
+ParquetEncoding
+parquet_choose_encoding(const ParquetField *field, ParquetCodec codec, const void *values,
+						int count, ParquetDictionary *dictionary)
+{
+	ParquetEncoding direct;
+	double size;
+
+	if (count == 0 || field->type == PARQUET_BOOLEAN)
+		return PARQUET_PLAIN;
+
+	direct = choose_direct(field, codec, values, count, &size);
+	return dictionary_wins(dictionary, field, values, count, size) ? PARQUET_RLE_DICTIONARY
+																   : direct;
+}

@@ -1,0 +1,45 @@
+/*
+ * chunk.h
+ *		Writing the pages of one column chunk.
+ */
+#ifndef FUSE_PARQUET_CHUNK_H
+#define FUSE_PARQUET_CHUNK_H
+
+#include "parquet/buffer.h"
+#include "parquet/metadata.h"
+
+/* A file's bytes so far, in pieces of bounded size that never move. */
+typedef struct ParquetSink
+{
+	ParquetBuffer pieces; /* of FuseBytes */
+	int64 size;
+	char *next; /* the free end of the last piece */
+	Size room;
+} ParquetSink;
+
+extern void parquet_sink_put(ParquetSink *sink, const char *data, Size len);
+
+/* The structures about chunks that follow the last of them, gathered by kind. */
+typedef struct ParquetAppendix
+{
+	ParquetBuffer blooms;
+	ParquetBuffer column_indexes;
+	ParquetBuffer offset_indexes;
+} ParquetAppendix;
+
+/* Keeps its work space from chunk to chunk, in the memory context in which it was made. */
+typedef struct ParquetChunkWriter ParquetChunkWriter;
+
+extern ParquetChunkWriter *parquet_chunk_writer_create(ParquetCodec codec, ParquetSink *sink,
+													   ParquetAppendix *appendix);
+
+/*
+ * Writes a chunk, as parquet_writer_add_chunk() describes, and fills in "chunk" and "stats", whose
+ * bytes are in CurrentMemoryContext.  The extents of the chunk's indexes and bloom filter are
+ * within their buffers in the appendix.
+ */
+extern void parquet_write_chunk(ParquetChunkWriter *writer, const ParquetField *field,
+								const FuseVector *vector, double bloom_fpp, ParquetChunk *chunk,
+								ParquetStats *stats);
+
+#endif /* FUSE_PARQUET_CHUNK_H */

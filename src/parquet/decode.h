@@ -1,0 +1,36 @@
+/*
+ * decode.h
+ *		Turning one stored page into a vector.
+ */
+#ifndef FUSE_PARQUET_DECODE_H
+#define FUSE_PARQUET_DECODE_H
+
+#include "parquet/buffer.h"
+#include "parquet/reader.h"
+
+/* Holds the last page decoded.  Its buffers belong to the context in which it was initialized. */
+typedef struct ParquetDecoder
+{
+	FuseVector vector;	  /* all of the page's rows; with codes, "values" is NULL */
+	ParquetExtent window; /* the part of the file that is in "stored" */
+	ParquetBuffer stored;
+	ParquetBuffer decompressed;
+	ParquetBuffer values;
+	ParquetBuffer nulls;
+} ParquetDecoder;
+
+extern void parquet_decoder_init(ParquetDecoder *decoder);
+
+/* Decodes a chunk's dictionary page. */
+extern void parquet_decode_dictionary(ParquetDecoder *decoder, const ParquetColumn *column,
+									  int group);
+
+/* The number of entries in a chunk's dictionary, from its header alone; 0 if it has none. */
+extern int parquet_dictionary_size(const ParquetColumn *column, int group);
+
+/* Decodes a data page.  If it must read, it also takes the chunk's next read_ahead bytes. */
+extern void parquet_decode_page(ParquetDecoder *decoder, const ParquetColumn *column, int group,
+								const ParquetPageLocation *location, int dictionary_size,
+								Size read_ahead);
+
+#endif /* FUSE_PARQUET_DECODE_H */

@@ -1,0 +1,269 @@
+/*
+ * encoding.c
+ *		The table of value encodings, and the simple ones among them.
+ */
+#include "postgres.h"
+
+#include "port/pg_bswap.h"
+
+#include "parquet/bitpack.h"
+#include "parquet/delta.h"
+#include "parquet/encoding.h"
+
+#define REP(name) (1 << FUSE_REP_##name)
+#define INTEGER_REPS (REP(INT32) | REP(INT64) | REP(DECIMAL64))
+#define FLOAT_REPS (REP(FLOAT4) | REP(FLOAT8))
+
+/* How one encoding stores some of the representations. */
+typedef struct EncodingMethods
+{
+	ParquetEncoding encoding;
+	uint32 reps;
+	void (*encode)(const ParquetField *field, const void *values, int count, ParquetBuffer *out);
+	void (*decode)(const ParquetField *field, ParquetInput *in, void *values, int count);
+} EncodingMethods;
+
+/* The size of an entry in the field's arrays. */
+Size
+parquet_value_size(const ParquetField *field)
+{
+	static const uint8 sizes[] = {
+		[FUSE_REP_BOOL] = sizeof(uint8),		[FUSE_REP_INT32] = sizeof(int32),
+		[FUSE_REP_INT64] = sizeof(int64),		[FUSE_REP_FLOAT4] = sizeof(float4),
+		[FUSE_REP_FLOAT8] = sizeof(float8),		[FUSE_REP_DECIMAL64] = sizeof(int64),
+		[FUSE_REP_DECIMAL128] = sizeof(int128), [FUSE_REP_BYTES] = sizeof(FuseBytes),
+	};
+
+	return sizes[parquet_field_rep(field)];
+}
+
+/* Reverses sixteen bytes. */
+void
+parquet_swap_decimal(const void *source, void *dest)
+{
+	uint64 halves[2] = {pg_bswap64(parquet_load64((const char *) source + 8)),
+						pg_bswap64(parquet_load64(source))};
+
+	memcpy(dest, halves, sizeof(halves));
+}
+
+/* PLAIN booleans take a bit each. */
+static void
+encode_bools(const ParquetField *field, const void *values, int count, ParquetBuffer *out)
+{
+	bitpack_put_bools(out, values, count);
+}
+
+static void
+decode_bools(const ParquetField *field, ParquetInput *in, void *values, int count)
+{
+	bitpack_unpack_bools(parquet_take(in, bitpack_groups(count)), values, count);
+}
+
+/* PLAIN numbers are as in memory. */
+static void
+encode_numbers(const ParquetField *field, const void *values, int count, ParquetBuffer *out)
+{
+	parquet_put(out, values, count * parquet_value_size(field));
+}
+
+static void
+decode_numbers(const ParquetField *field, ParquetInput *in, void *values, int count)
+{
+	Size len = count * parquet_value_size(field);
+
+	memcpy(values, parquet_take(in, len), len);
+}
+
+/* PLAIN 128-bit decimals are big-endian. */
+static void
+encode_decimals(const ParquetField *field, const void *values, int count, ParquetBuffer *out)
+{
+	char *dest = parquet_buffer_reserve(out, count * sizeof(int128));
+
+	for (int i = 0; i < count; i++)
+		parquet_swap_decimal((const int128 *) values + i, dest + i * sizeof(int128));
+	out->len += count * sizeof(int128);
+}
+
+static void
+decode_decimals(const ParquetField *field, ParquetInput *in, void *values, int count)
+{
+	const char *source = parquet_take(in, count * sizeof(int128));
+
+	for (int i = 0; i < count; i++)
+		parquet_swap_decimal(source + i * sizeof(int128), (int128 *) values + i);
+}
+
+/* PLAIN byte arrays each follow their length, unless that is fixed. */
+static void
+encode_bytes(const ParquetField *field, const void *values, int count, ParquetBuffer *out)
+{
+	const FuseBytes *bytes = values;
+
+	for (int i = 0; i < count; i++)
+	{
+		if (field->type == PARQUET_BYTE_ARRAY)
+			parquet_put(out, &bytes[i].len, sizeof(uint32));
+		else
+			Assert(bytes[i].len == field->type_length);
+		parquet_put(out, bytes[i].data, bytes[i].len);
+	}
+}
+
+static void
+decode_bytes(const ParquetField *field, ParquetInput *in, void *values, int count)
+{
+	FuseBytes *bytes = values;
+	ParquetInput rest = *in;
+	bool fixed = field->type == PARQUET_FIXED_LEN_BYTE_ARRAY;
+	uint32 len = field->type_length;
+
+	for (int i = 0; i < count; i++)
+	{
+		if (!fixed)
+			len = parquet_load32(parquet_take(&rest, sizeof(uint32)));
+		bytes[i].data = parquet_take(&rest, len);
+		bytes[i].len = len;
+	}
+	*in = rest;
+}
+
+/* DELTA_BINARY_PACKED has a file of its own. */
+static void
+encode_deltas(const ParquetField *field, const void *values, int count, ParquetBuffer *out)
+{
+	delta_encode(out, values, count, parquet_value_size(field));
+}
+
+static void
+decode_deltas(const ParquetField *field, ParquetInput *in, void *values, int count)
+{
+	delta_decode(in, values, count, parquet_value_size(field));
+}
+
+/* DELTA_LENGTH_BYTE_ARRAY has all of the lengths, as deltas, and then all of the bytes. */
+static void
+encode_delta_lengths(const ParquetField *field, const void *values, int count, ParquetBuffer *out)
+{
+	const FuseBytes *bytes = values;
+	uint32 *lengths = palloc(count * sizeof(uint32));
+	Size total = 0;
+	char *dest;
+
+	for (int i = 0; i < count; i++)
+		total += lengths[i] = bytes[i].len;
+	delta_encode(out, lengths, count, sizeof(uint32));
+	pfree(lengths);
+
+	dest = parquet_buffer_reserve(out, total);
+	for (int i = 0; i < count; dest += bytes[i++].len)
+		memcpy(dest, bytes[i].data, bytes[i].len);
+	out->len += total;
+}
+
+static void
+decode_delta_lengths(const ParquetField *field, ParquetInput *in, void *values, int count)
+{
+	FuseBytes *bytes = values;
+	uint64 total = 0;
+	const char *start;
+
+	/* The lengths wait at the end of the array, where each is read before it is overwritten. */
+	char *lengths = (char *) (bytes + count) - count * sizeof(uint32);
+
+	if (field->type != PARQUET_BYTE_ARRAY)
+		parquet_corrupt("A page of fixed-length values has lengths.");
+	delta_decode(in, lengths, count, sizeof(uint32));
+
+	start = in->next;
+	for (int i = 0; i < count; i++)
+	{
+		uint32 len = parquet_load32(lengths + i * sizeof(uint32));
+
+		bytes[i].data = start + total;
+		bytes[i].len = len;
+		total += len;
+	}
+	parquet_take(in, total);
+}
+
+/* BYTE_STREAM_SPLIT has the first byte of every value, then the second, and so on. */
+static pg_attribute_always_inline void
+split_streams(const char *restrict values, char *restrict streams, Size count, Size size)
+{
+	for (Size byte = 0; byte < size; byte++)
+		for (Size i = 0; i < count; i++)
+			streams[byte * count + i] = values[i * size + byte];
+}
+
+static pg_attribute_always_inline void
+join_streams(const char *restrict streams, char *restrict values, Size count, Size size)
+{
+	for (Size i = 0; i < count; i++)
+		for (Size byte = 0; byte < size; byte++)
+			values[i * size + byte] = streams[byte * count + i];
+}
+
+static void
+encode_split(const ParquetField *field, const void *values, int count, ParquetBuffer *out)
+{
+	Size size = parquet_value_size(field);
+	char *streams = parquet_buffer_reserve(out, count * size);
+
+	if (size == 4)
+		split_streams(values, streams, count, 4);
+	else
+		split_streams(values, streams, count, 8);
+	out->len += count * size;
+}
+
+static void
+decode_split(const ParquetField *field, ParquetInput *in, void *values, int count)
+{
+	Size size = parquet_value_size(field);
+	const char *streams = parquet_take(in, count * size);
+
+	if (size == 4)
+		join_streams(streams, values, count, 4);
+	else
+		join_streams(streams, values, count, 8);
+}
+
+static const EncodingMethods encodings[] = {
+	{PARQUET_PLAIN, REP(BOOL), encode_bools, decode_bools},
+	{PARQUET_PLAIN, INTEGER_REPS | FLOAT_REPS, encode_numbers, decode_numbers},
+	{PARQUET_PLAIN, REP(DECIMAL128), encode_decimals, decode_decimals},
+	{PARQUET_PLAIN, REP(BYTES), encode_bytes, decode_bytes},
+	{PARQUET_DELTA_BINARY_PACKED, INTEGER_REPS, encode_deltas, decode_deltas},
+	{PARQUET_DELTA_LENGTH_BYTE_ARRAY, REP(BYTES), encode_delta_lengths, decode_delta_lengths},
+	{PARQUET_BYTE_STREAM_SPLIT, INTEGER_REPS | FLOAT_REPS, encode_split, decode_split},
+};
+
+/* The entry for an encoding of the field's values. */
+static const EncodingMethods *
+encoding_methods(ParquetEncoding encoding, const ParquetField *field)
+{
+	uint32 rep = 1 << parquet_field_rep(field);
+
+	for (int i = 0; i < lengthof(encodings); i++)
+		if (encodings[i].encoding == encoding && (encodings[i].reps & rep) != 0)
+			return &encodings[i];
+	parquet_unsupported(psprintf("encoding %d of type %d", (int) encoding, (int) field->type));
+}
+
+/* Appends encoded values. */
+void
+parquet_encode(ParquetEncoding encoding, const ParquetField *field, const void *values, int count,
+			   ParquetBuffer *out)
+{
+	encoding_methods(encoding, field)->encode(field, values, count, out);
+}
+
+/* Consumes encoded values. */
+void
+parquet_decode(ParquetEncoding encoding, const ParquetField *field, ParquetInput *in, void *values,
+			   int count)
+{
+	encoding_methods(encoding, field)->decode(field, in, values, count);
+}

@@ -1,0 +1,75 @@
+/*
+ * format.h
+ *		Parquet's Thrift structures, as the files of this folder hand them to each other.
+ */
+#ifndef FUSE_PARQUET_FORMAT_H
+#define FUSE_PARQUET_FORMAT_H
+
+#include "parquet/encoding.h"
+#include "parquet/metadata.h"
+#include "parquet/thrift.h"
+
+/* Opens and closes a file. */
+#define PARQUET_MAGIC "PAR1"
+#define PARQUET_MAGIC_LEN 4
+
+/* ---- schema.c ---- */
+
+/* Writes the fields as a list of SchemaElement, with its root. */
+extern void parquet_put_schema(ThriftWriter *writer, int id, const ParquetField *fields, int count);
+
+/* Reads such a list into CurrentMemoryContext. */
+extern ParquetField *parquet_get_schema(const ThriftStruct *parent, int id, int *count);
+
+/* ---- metadata.c ---- */
+
+/* Appends the FileMetaData, its length and the closing magic. */
+extern void parquet_put_footer(ParquetBuffer *out, const ParquetFooter *footer);
+
+/* Reads part of a file into the buffer, in place of what it held. */
+extern ParquetInput parquet_read_extent(const ParquetSource *source, ParquetExtent extent,
+										ParquetBuffer *buffer);
+
+/* ---- index.c ---- */
+
+/* Appends an OffsetIndex. */
+extern void parquet_put_offset_index(ParquetBuffer *out, const ParquetPageLocation *pages,
+									 int count);
+
+/* Appends a ColumnIndex, unless some page with values lacks a bound. */
+extern void parquet_put_column_index(ParquetBuffer *out, const ParquetField *field,
+									 const ParquetStats *pages, int count);
+
+/* ---- bloom.c ---- */
+
+/* Appends a BloomFilterHeader and its bitset. */
+extern void parquet_put_bloom(ParquetBuffer *out, FuseBytes bitset);
+
+/* ---- page.c ---- */
+
+/* The values are those of PageType in parquet.thrift. */
+typedef enum ParquetPageType
+{
+	PARQUET_DICTIONARY_PAGE = 2,
+	PARQUET_DATA_PAGE_V2 = 3
+} ParquetPageType;
+
+/* A page's body is its levels, which are never compressed, and then its values. */
+typedef struct ParquetPageHeader
+{
+	ParquetPageType type;
+	ParquetEncoding encoding;
+	int32 count; /* rows, or a dictionary's entries */
+	int32 null_count;
+	int32 levels_len;
+	int32 stored_len; /* of the body */
+	int32 uncompressed_len;
+	bool compressed; /* by the chunk's codec; a dictionary always is */
+	bool has_crc;
+	uint32 crc; /* of the stored body */
+} ParquetPageHeader;
+
+extern void parquet_put_page_header(ParquetBuffer *out, const ParquetPageHeader *header);
+extern void parquet_take_page_header(ParquetInput *in, ParquetPageHeader *header);
+
+#endif /* FUSE_PARQUET_FORMAT_H */

@@ -1,0 +1,107 @@
+/*
+ * page.c
+ *		Page headers.
+ */
+#include "postgres.h"
+
+#include "parquet/format.h"
+#include "parquet/writer.h"
+
+/* The field ids of PageHeader. */
+enum
+{
+	PAGE_TYPE = 1,
+	PAGE_UNCOMPRESSED_LEN = 2,
+	PAGE_STORED_LEN = 3,
+	PAGE_CRC = 4,
+	PAGE_DICTIONARY = 7,
+	PAGE_DATA_V2 = 8
+};
+
+/* Those of DictionaryPageHeader and of DataPageHeaderV2. */
+enum
+{
+	DICTIONARY_COUNT = 1,
+	DICTIONARY_ENCODING = 2,
+	DATA_VALUE_COUNT = 1,
+	DATA_NULL_COUNT = 2,
+	DATA_ROW_COUNT = 3,
+	DATA_ENCODING = 4,
+	DATA_DEFINITIONS_LEN = 5,
+	DATA_REPETITIONS_LEN = 6,
+	DATA_COMPRESSED = 7
+};
+
+/* Appends a PageHeader. */
+void
+parquet_put_page_header(ParquetBuffer *out, const ParquetPageHeader *header)
+{
+	ThriftWriter writer;
+
+	thrift_begin(&writer, out);
+	thrift_put_i32(&writer, PAGE_TYPE, header->type);
+	thrift_put_i32(&writer, PAGE_UNCOMPRESSED_LEN, header->uncompressed_len);
+	thrift_put_i32(&writer, PAGE_STORED_LEN, header->stored_len);
+	if (header->has_crc)
+		thrift_put_i32(&writer, PAGE_CRC, (int32) header->crc);
+
+	if (header->type == PARQUET_DICTIONARY_PAGE)
+	{
+		thrift_begin_struct(&writer, PAGE_DICTIONARY);
+		thrift_put_i32(&writer, DICTIONARY_COUNT, header->count);
+		thrift_put_i32(&writer, DICTIONARY_ENCODING, header->encoding);
+	}
+	else
+	{
+		thrift_begin_struct(&writer, PAGE_DATA_V2);
+		thrift_put_i32(&writer, DATA_VALUE_COUNT, header->count);
+		thrift_put_i32(&writer, DATA_NULL_COUNT, header->null_count);
+		thrift_put_i32(&writer, DATA_ROW_COUNT, header->count);
+		thrift_put_i32(&writer, DATA_ENCODING, header->encoding);
+		thrift_put_i32(&writer, DATA_DEFINITIONS_LEN, header->levels_len);
+		thrift_put_i32(&writer, DATA_REPETITIONS_LEN, 0);
+		thrift_put_bool(&writer, DATA_COMPRESSED, header->compressed);
+	}
+	thrift_end_struct(&writer);
+	thrift_end_struct(&writer);
+}
+
+/* Consumes a PageHeader, and checks that it agrees with itself. */
+void
+parquet_take_page_header(ParquetInput *in, ParquetPageHeader *header)
+{
+	ThriftStruct page;
+	ThriftStruct details;
+
+	thrift_take_struct(in, &page);
+	*header = (ParquetPageHeader){
+		.type = thrift_int(&page, PAGE_TYPE, 0, PG_INT32_MAX),
+		.uncompressed_len = thrift_int(&page, PAGE_UNCOMPRESSED_LEN, 0, PG_INT32_MAX),
+		.stored_len = thrift_int(&page, PAGE_STORED_LEN, 0, PG_INT32_MAX),
+		.has_crc = thrift_has(&page, PAGE_CRC),
+		.crc = (uint32) thrift_int_or(&page, PAGE_CRC, PG_INT32_MIN, PG_INT32_MAX, 0),
+	};
+
+	if (header->type == PARQUET_DICTIONARY_PAGE)
+	{
+		thrift_struct(&page, PAGE_DICTIONARY, &details);
+		header->count = thrift_int(&details, DICTIONARY_COUNT, 0, PARQUET_MAX_GROUP_ROWS);
+		header->encoding = thrift_int(&details, DICTIONARY_ENCODING, 0, PG_INT32_MAX);
+		header->compressed = true;
+	}
+	else if (header->type == PARQUET_DATA_PAGE_V2)
+	{
+		thrift_struct(&page, PAGE_DATA_V2, &details);
+		header->count = thrift_int(&details, DATA_VALUE_COUNT, 0, PARQUET_MAX_GROUP_ROWS);
+		header->null_count = thrift_int(&details, DATA_NULL_COUNT, 0, header->count);
+		header->encoding = thrift_int(&details, DATA_ENCODING, 0, PG_INT32_MAX);
+		header->levels_len = thrift_int(&details, DATA_DEFINITIONS_LEN, 0,
+										Min(header->stored_len, header->uncompressed_len));
+		header->compressed = thrift_bool_or(&details, DATA_COMPRESSED, true);
+
+		/* A flat column repeats nothing. */
+		thrift_int(&details, DATA_REPETITIONS_LEN, 0, 0);
+	}
+	else
+		parquet_unsupported(psprintf("pages of type %d", (int) header->type));
+}

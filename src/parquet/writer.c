@@ -1,0 +1,142 @@
+/*
+ * writer.c
+ *		Putting a Parquet file together.
+ *
+ * After the row groups come all bloom filters, all column indexes, all offset indexes, and the
+ * footer.
+ */
+#include "postgres.h"
+
+#include "parquet/chunk.h"
+#include "parquet/format.h"
+#include "parquet/writer.h"
+
+struct ParquetWriter
+{
+	MemoryContext context;
+	ParquetFooter footer;
+	ParquetBuffer groups;	  /* holds footer.groups */
+	ParquetBuffer key_values; /* holds footer.key_values */
+	int next_column;		  /* of the last group; field_count once that is complete */
+	ParquetSink sink;
+	ParquetAppendix appendix;
+	ParquetChunkWriter *chunk_writer;
+};
+
+/* Starts a file. */
+ParquetWriter *
+parquet_writer_create(const ParquetField *fields, int field_count, ParquetCodec codec)
+{
+	ParquetWriter *writer = palloc0(sizeof(ParquetWriter));
+
+	writer->context = CurrentMemoryContext;
+	writer->footer.fields = unconstify(ParquetField *, fields);
+	writer->footer.field_count = writer->next_column = field_count;
+	parquet_buffer_init(&writer->groups);
+	parquet_buffer_init(&writer->key_values);
+	parquet_buffer_init(&writer->sink.pieces);
+	parquet_buffer_init(&writer->appendix.blooms);
+	parquet_buffer_init(&writer->appendix.column_indexes);
+	parquet_buffer_init(&writer->appendix.offset_indexes);
+	writer->chunk_writer = parquet_chunk_writer_create(codec, &writer->sink, &writer->appendix);
+
+	parquet_sink_put(&writer->sink, PARQUET_MAGIC, PARQUET_MAGIC_LEN);
+	return writer;
+}
+
+/* Adds to the key-value metadata. */
+void
+parquet_writer_add_key_value(ParquetWriter *writer, const char *key, const char *value)
+{
+	ParquetKeyValue pair = {MemoryContextStrdup(writer->context, key),
+							MemoryContextStrdup(writer->context, value)};
+
+	parquet_put(&writer->key_values, &pair, sizeof(pair));
+	writer->footer.key_values = (ParquetKeyValue *) writer->key_values.data;
+	writer->footer.key_value_count++;
+}
+
+/* Starts a row group. */
+void
+parquet_writer_begin_group(ParquetWriter *writer, int32 row_count)
+{
+	ParquetFooter *footer = &writer->footer;
+	ParquetGroup group = {footer->row_count, row_count};
+
+	Assert(writer->next_column == footer->field_count);
+	if (row_count < 1 || row_count > PARQUET_MAX_GROUP_ROWS)
+		elog(ERROR, "a Parquet row group cannot have %d rows", row_count);
+
+	group.chunks = MemoryContextAlloc(writer->context, footer->field_count * sizeof(ParquetChunk));
+	parquet_put(&writer->groups, &group, sizeof(group));
+	footer->groups = (ParquetGroup *) writer->groups.data;
+	footer->group_count++;
+	footer->row_count += row_count;
+	writer->next_column = 0;
+}
+
+/* Writes the next column of the row group. */
+void
+parquet_writer_add_chunk(ParquetWriter *writer, const FuseVector *vector, double bloom_fpp,
+						 ParquetStats *stats)
+{
+	MemoryContext caller = MemoryContextSwitchTo(writer->context);
+	ParquetGroup *group = &writer->footer.groups[writer->footer.group_count - 1];
+	int column = writer->next_column++;
+	const ParquetField *field = &writer->footer.fields[column];
+	ParquetStats unwanted;
+
+	Assert(column < writer->footer.field_count);
+	Assert(vector->rep == parquet_field_rep(field));
+	Assert(vector->count == group->row_count && vector->codes == NULL);
+
+	parquet_write_chunk(writer->chunk_writer, field, vector, bloom_fpp, &group->chunks[column],
+						stats != NULL ? stats : &unwanted);
+	MemoryContextSwitchTo(caller);
+}
+
+/* Moves a buffer's bytes to the file, and returns their offset there. */
+static int64
+flush_buffer(ParquetWriter *writer, ParquetBuffer *buffer)
+{
+	int64 offset = writer->sink.size;
+
+	parquet_sink_put(&writer->sink, buffer->data, buffer->len);
+	buffer->len = 0;
+	return offset;
+}
+
+/* Ends the file. */
+void
+parquet_writer_finish(ParquetWriter *writer, ParquetOutput *output)
+{
+	ParquetFooter *footer = &writer->footer;
+	int64 blooms = flush_buffer(writer, &writer->appendix.blooms);
+	int64 column_indexes = flush_buffer(writer, &writer->appendix.column_indexes);
+	int64 offset_indexes = flush_buffer(writer, &writer->appendix.offset_indexes);
+	ParquetBuffer ending = {.context = writer->context};
+
+	Assert(writer->next_column == footer->field_count);
+
+	*output = (ParquetOutput){.group_count = footer->group_count};
+	for (int g = 0; g < footer->group_count; g++)
+	{
+		for (int i = 0; i < footer->field_count; i++)
+		{
+			ParquetChunk *chunk = &footer->groups[g].chunks[i];
+
+			chunk->bloom.offset += blooms;
+			chunk->column_index.offset += column_indexes;
+			chunk->offset_index.offset += offset_indexes;
+			output->bytes_uncompressed += chunk->bytes_uncompressed;
+			output->bloom_bytes += chunk->bloom.len;
+		}
+	}
+
+	parquet_put_footer(&ending, footer);
+	flush_buffer(writer, &ending);
+
+	output->pieces = (const FuseBytes *) writer->sink.pieces.data;
+	output->piece_count = writer->sink.pieces.len / sizeof(FuseBytes);
+	output->size = writer->sink.size;
+}
