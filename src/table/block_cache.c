@@ -26,9 +26,9 @@ typedef struct CacheEntry
 	dlist_node node; /* in "unpinned", while there are no pins */
 } CacheEntry;
 
+int fuse_cache_size_kb = 64 * 1024;
 uint64 fuse_cache_evictions = 0;
 
-static int cache_size_kb = 64 * 1024;
 static MemoryContext cache_context = NULL;
 static HTAB *entries = NULL;
 static Size used_bytes = 0;
@@ -40,8 +40,8 @@ fuse_cache_init(void)
 {
 	DefineCustomIntVariable("fuse.block_cache_size",
 							"Sets the memory that each session uses for decoded parts of blocks.",
-							NULL, &cache_size_kb, cache_size_kb, 64, MAX_KILOBYTES, PGC_USERSET,
-							GUC_UNIT_KB, NULL, NULL, NULL);
+							NULL, &fuse_cache_size_kb, fuse_cache_size_kb, 64, MAX_KILOBYTES,
+							PGC_USERSET, GUC_UNIT_KB, NULL, NULL, NULL);
 }
 
 /* Makes the empty cache. */
@@ -60,7 +60,7 @@ create_cache(void)
 static void
 make_room(Size size)
 {
-	while (used_bytes + size > (Size) cache_size_kb * 1024 && !dlist_is_empty(&unpinned) &&
+	while (used_bytes + size > (Size) fuse_cache_size_kb * 1024 && !dlist_is_empty(&unpinned) &&
 		   dlist_tail_node(&unpinned) != dlist_head_node(&unpinned))
 	{
 		CacheEntry *entry = dlist_tail_element(CacheEntry, node, &unpinned);

@@ -32,6 +32,9 @@ typedef struct FuseCacheKey
 /* Reads a part into CurrentMemoryContext, without using the cache. */
 typedef const void *(*FuseCacheLoader)(const FuseCacheKey *key, void *arg);
 
+/* The setting fuse.block_cache_size. */
+extern int fuse_cache_size_kb;
+
 /* While this count stands still, all that the cache has returned is still there. */
 extern uint64 fuse_cache_evictions;
 
