@@ -13,8 +13,13 @@ PGFILEDESC = "fuse_stream - Parquet tables and streams of their changes"
 # Every test stands alone: it makes what it needs and drops it.
 REGRESS = $(sort $(basename $(notdir $(wildcard $(here)/sql/*.sql))))
 REGRESS_OPTS = --load-extension=fuse_stream --encoding=UTF8
-ISOLATION = $(sort $(basename $(notdir $(wildcard $(here)/specs/*.spec))))
+ISOLATION = $(call runnable,$(sort $(basename $(notdir $(wildcard $(here)/specs/*.spec)))))
 ISOLATION_OPTS = --load-extension=fuse_stream
+
+# Specs named *_prepared need prepared transactions, which a server has off by default.
+max_prepared = $(shell '$(bindir)/psql' -XAt -d postgres -c 'SHOW max_prepared_transactions')
+runnable = $(if $(filter 0,$(max_prepared)),$(filter-out %_prepared,$1)$(warning \
+	max_prepared_transactions is 0: leaving out $(filter %_prepared,$1)),$1)
 
 PG_CPPFLAGS = -I$(here)/src
 PG_CFLAGS = -MMD -MP -Wextra -Wno-unused-parameter -Wno-missing-field-initializers \
@@ -43,3 +48,8 @@ $(addprefix $(CURDIR)/,$(sort $(dir $(OBJS)))):
 	@mkdir -p $@
 
 -include $(OBJS:.o=.d)
+
+# make bench ROWS=200000 is a quick look; docs/performance.md has the rest.
+.PHONY: bench
+bench:
+	PG_CONFIG='$(PG_CONFIG)' $(here)/scripts/bench workload $(if $(ROWS),--rows $(ROWS))

@@ -1,0 +1,98 @@
+"""What the benchmarks share: the data, a timer, and tables of results. Run by scripts/bench."""
+
+import argparse
+import os
+import platform
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import psycopg
+from psycopg import sql
+
+Row = tuple[Any, ...]
+Connection = psycopg.Connection[Row]
+
+HERE = Path(__file__).parent
+TABLES = ("events", "sales", "customers")
+MEGABYTE = 1024 * 1024
+
+
+def at_least(minimum: int) -> Callable[[str], int]:
+    """Make an argparse type for integers with a lower bound."""
+
+    def integer(text: str) -> int:
+        if int(text) < minimum:
+            raise argparse.ArgumentTypeError(f"must be at least {minimum}")
+        return int(text)
+
+    return integer
+
+
+def progress(message: str) -> None:
+    print(f"{time.strftime('%H:%M:%S')} {message}", file=sys.stderr, flush=True)
+
+
+def connect() -> Connection:
+    """Connect to the sandbox. No statement is prepared, so that every run includes planning."""
+    if "SANDBOX" not in os.environ:
+        sys.exit("run the benchmarks with scripts/bench")
+    return psycopg.connect(autocommit=True, prepare_threshold=None)
+
+
+def value(connection: Connection, query: str, *parameters: object) -> Any:
+    [(result,)] = connection.execute(query, parameters).fetchall()
+    return result
+
+
+def timed(connection: Connection, statement: sql.Composed) -> float:
+    """Return the seconds that a write takes, with none of the earlier ones' work left to do."""
+    connection.execute("CHECKPOINT")
+    start = time.perf_counter()
+    connection.execute(statement)
+    return time.perf_counter() - start
+
+
+def csv_path(table: str) -> Path:
+    return Path(os.environ["SANDBOX"], f"{table}.csv")
+
+
+def generate(rows: int) -> None:
+    """Write a CSV file for each table, and leave its definition, empty, in the schema source."""
+    progress(f"generating {rows:,} rows a table")
+    script = ["-v", "ON_ERROR_STOP=1", "-v", f"rows={rows}", "-f", str(HERE / "data.sql")]
+    with connect() as connection:
+        connection.execute("CREATE EXTENSION fuse_stream")
+        subprocess.run(["psql", "-Xq", *script], check=True)
+        for table in TABLES:
+            source = sql.Identifier("source", table)
+            path = str(csv_path(table))
+            connection.execute(sql.SQL("COPY {} TO {} (FORMAT csv)").format(source, path))
+            connection.execute(sql.SQL("TRUNCATE {}").format(source))
+
+
+def create_table(connection: Connection, table: str, method: str) -> None:
+    statement = sql.SQL("CREATE TABLE {0} (LIKE source.{0}) USING {1}")
+    connection.execute(statement.format(sql.Identifier(table), sql.Identifier(method)))
+
+
+def describe_machine() -> str:
+    with connect() as connection:
+        version = value(connection, "SHOW server_version")
+    lines = Path("/proc/cpuinfo").read_text().splitlines()
+    models = [line.split(":")[1].strip() for line in lines if line.startswith("model name")]
+    processor = models[0] if models else platform.machine()
+    return f"PostgreSQL {version}, {len(os.sched_getaffinity(0))} cores of {processor}"
+
+
+def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    """Print a Markdown table whose columns after the first are aligned right."""
+    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
+    rule = ["-" * widths[0], *("-" * (width - 1) + ":" for width in widths[1:])]
+    print()
+    for first, *rest in (header, rule, *rows):
+        cells = (cell.rjust(width) for cell, width in zip(rest, widths[1:], strict=True))
+        print("|", " | ".join([first.ljust(widths[0]), *cells]), "|")
