@@ -9,8 +9,6 @@
 #include "postgres.h"
 
 #include <math.h>
-
-#define XXH_INLINE_ALL
 #include <xxhash.h>
 
 #include "common/pg_prng.h"
@@ -38,6 +36,7 @@
 /* Values that collide more than this, on average, are not worth a dictionary's time. */
 #define MAX_PROBES_PER_VALUE 8
 
+#define SHORT_KEY 16
 #define GOLDEN_RATIO UINT64CONST(0x9E3779B97F4A7C15)
 
 /* How values are hashed and compared: by their bits, which keeps -0 and each NaN apart. */
@@ -56,20 +55,56 @@ key_size(KeyKind kind)
 	return kind == KEY_32 ? 4 : kind == KEY_64 ? 8 : kind == KEY_128 ? 16 : sizeof(FuseBytes);
 }
 
+/*
+ * Two words that, with its length, tell a byte array of up to SHORT_KEY bytes from all others.  The
+ * loads overlap, since branches on the length, like those of memcmp, are mostly mispredicted.
+ */
+static pg_attribute_always_inline void
+short_key_words(const FuseBytes *key, uint64 words[2])
+{
+	const char *data = key->data;
+	uint32 len = key->len;
+
+	if (len >= 4)
+	{
+		uint32 step = len / 8 * 4;
+
+		words[0] = parquet_load32(data) | (uint64) parquet_load32(data + step) << 32;
+		words[1] = parquet_load32(data + len - 4) | (uint64) parquet_load32(data + len - 4 - step)
+														<< 32;
+	}
+	else
+	{
+		words[0] = len == 0 ? 0 : (uint8) data[0] | (uint8) data[len / 2] << 8;
+		words[1] = len == 0 ? 0 : (uint8) data[len - 1];
+	}
+}
+
+/* Spreads a word over the high bits.  One multiplication would crowd some sequences together. */
+static inline uint64
+mix_word(uint64 word)
+{
+	word *= GOLDEN_RATIO;
+	return (word ^ (word >> 32)) * GOLDEN_RATIO;
+}
+
 /* A hash whose high bits are good. */
 static pg_attribute_always_inline uint64
 key_hash(const char *key, KeyKind kind)
 {
-	uint64 word;
+	const FuseBytes *bytes = (const FuseBytes *) key;
+	uint64 words[2];
 
-	if (kind == KEY_BYTES)
-		return XXH3_64bits(((const FuseBytes *) key)->data, ((const FuseBytes *) key)->len);
+	if (kind == KEY_32 || kind == KEY_64)
+		return mix_word(kind == KEY_32 ? parquet_load32(key) : parquet_load64(key));
+
 	if (kind == KEY_128)
-		return XXH3_64bits(key, 16);
-
-	/* One multiplication alone would crowd the multiples of some steps into a few slots. */
-	word = (kind == KEY_32 ? parquet_load32(key) : parquet_load64(key)) * GOLDEN_RATIO;
-	return (word ^ (word >> 32)) * GOLDEN_RATIO;
+		memcpy(words, key, sizeof(words));
+	else if (bytes->len <= SHORT_KEY)
+		short_key_words(bytes, words);
+	else
+		return XXH3_64bits(bytes->data, bytes->len);
+	return mix_word(mix_word(words[0]) + words[1] + (kind == KEY_BYTES ? bytes->len : 0));
 }
 
 /* Are two values the same? */
@@ -78,10 +113,19 @@ keys_equal(const char *a, const char *b, KeyKind kind)
 {
 	const FuseBytes *left = (const FuseBytes *) a;
 	const FuseBytes *right = (const FuseBytes *) b;
+	uint64 left_words[2];
+	uint64 right_words[2];
 
-	if (kind == KEY_BYTES)
-		return left->len == right->len && memcmp(left->data, right->data, left->len) == 0;
-	return memcmp(a, b, key_size(kind)) == 0;
+	if (kind != KEY_BYTES)
+		return memcmp(a, b, key_size(kind)) == 0;
+	if (left->len != right->len)
+		return false;
+	if (left->len > SHORT_KEY)
+		return memcmp(left->data, right->data, left->len) == 0;
+
+	short_key_words(left, left_words);
+	short_key_words(right, right_words);
+	return left_words[0] == right_words[0] && left_words[1] == right_words[1];
 }
 
 /*
@@ -170,17 +214,41 @@ sample_has_repeats(ParquetDictionary *dictionary, const ParquetField *field, con
 	return found;
 }
 
-/* Estimates the size of the encoded codes: packed, or as runs. */
+/* Estimates the size of the codes of a dictionary with this many entries: packed, or as runs. */
 static double
-codes_size(const ParquetDictionary *dictionary, int count)
+codes_size(int entries, int count, int runs)
 {
-	const uint32 *codes = (const uint32 *) dictionary->codes.data;
-	int width = bitpack_width(dictionary->size - 1);
+	int width = bitpack_width(entries - 1);
+
+	return Min((double) count * width / 8, (double) runs * (1 + (width + 7) / 8));
+}
+
+/* Counts the runs of equal words, of a constant size. */
+static pg_attribute_always_inline int
+count_runs(const char *words, int count, Size size)
+{
 	int runs = 1;
 
 	for (int i = 1; i < count; i++)
-		runs += codes[i] != codes[i - 1];
-	return Min((double) count * width / 8, (double) runs * (1 + (width + 7) / 8));
+		runs += memcmp(words + i * size, words + (i - 1) * size, size) != 0;
+	return runs;
+}
+
+/* The most entries that a dictionary can have within a budget, so that a lost cause ends early. */
+static int
+affordable_entries(const ParquetField *field, const void *values, int count, double budget)
+{
+	Size size = parquet_value_size(field);
+	int entries = Min(count / 2, MAX_DICTIONARY_ENTRIES);
+	int runs;
+
+	if (size != 4 && size != 8)
+		return entries;
+
+	runs = size == 4 ? count_runs(values, count, 4) : count_runs(values, count, 8);
+	while (entries > 0 && entries * size + codes_size(entries, count, runs) > budget)
+		entries -= entries / 16 + 1;
+	return entries;
 }
 
 /* Builds the dictionary, if it is better than an encoding that takes rival_size bytes. */
@@ -189,8 +257,8 @@ dictionary_wins(ParquetDictionary *dictionary, const ParquetField *field, const 
 				int count, double rival_size)
 {
 	double budget = rival_size * DICTIONARY_SHARE;
-	Size entry_size = parquet_field_rep(field) == FUSE_REP_BYTES ? 4 : parquet_value_size(field);
-	int max_entries = (int) Min(Min(count / 2, MAX_DICTIONARY_ENTRIES), budget / entry_size);
+	int max_entries = affordable_entries(field, values, count, budget);
+	int runs;
 	Size bytes;
 
 	if (max_entries == 0)
@@ -200,7 +268,10 @@ dictionary_wins(ParquetDictionary *dictionary, const ParquetField *field, const 
 		return false;
 
 	bytes = build_dictionary(dictionary, field, values, count, max_entries);
-	return bytes > 0 && bytes + codes_size(dictionary, count) <= budget;
+	if (bytes == 0)
+		return false;
+	runs = count_runs(dictionary->codes.data, count, sizeof(uint32));
+	return bytes + codes_size(dictionary->size, count, runs) <= budget;
 }
 
 /* Estimates the size of fixed-width values in an encoding, compressed if that pays. */

@@ -6,6 +6,8 @@
 
 #include <math.h>
 
+#include "port/pg_bswap.h"
+
 #include "parquet/encoding.h"
 #include "parquet/statistics.h"
 
@@ -73,8 +75,22 @@ DEFINE_WIDEN_FLOATS(float8, f8)
 static inline bool
 bytes_precede(FuseBytes a, FuseBytes b)
 {
-	int order = memcmp(a.data, b.data, Min(a.len, b.len));
+	uint32 common = Min(a.len, b.len);
+	uint32 same = 0;
+	int order;
 
+	/* Most values differ within a word or two, which is too soon to repay a call. */
+	for (; same + sizeof(uint64) <= common && same < PARQUET_MAX_BOUND_BYTES;
+		 same += sizeof(uint64))
+	{
+		uint64 left = parquet_load64(a.data + same);
+		uint64 right = parquet_load64(b.data + same);
+
+		if (left != right)
+			return pg_bswap64(left) < pg_bswap64(right);
+	}
+
+	order = memcmp(a.data + same, b.data + same, common - same);
 	return order < 0 || (order == 0 && a.len < b.len);
 }
 
