@@ -13,6 +13,7 @@ CREATE TABLE fuse.storage (
     created_at timestamptz NOT NULL,
     relid oid NOT NULL
 ) USING heap;
+CREATE INDEX storage_relid_index ON fuse.storage (relid);
 
 CREATE TABLE fuse.snapshot (
     storage bigint NOT NULL,
@@ -55,6 +56,11 @@ CREATE INDEX deletion_position_index
 --
 -- Fuse tables
 --
+
+CREATE FUNCTION fuse.handler(internal) RETURNS table_am_handler
+    LANGUAGE c AS 'MODULE_PATHNAME', 'fuse_handler';
+CREATE ACCESS METHOD fuse TYPE TABLE HANDLER fuse.handler;
+COMMENT ON ACCESS METHOD fuse IS 'immutable Parquet blocks under snapshot manifests';
 
 --
 -- Inspection

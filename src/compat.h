@@ -26,6 +26,64 @@
 
 /* ---- Storage and the table access method ---- */
 
+#include "access/tableam.h"
+#include "commands/vacuum.h"
+#include "pgstat.h"
+#include "storage/smgr.h"
+#include "utils/tuplesort.h"
+
+#if PG_VERSION_NUM < 160000
+typedef RelFileNode RelFileLocator;
+#define rd_locator rd_node
+#define RelFileLocatorEquals(a, b) RelFileNodeEquals(a, b)
+#define relation_set_new_filelocator relation_set_new_filenode
+
+typedef bool TU_UpdateIndexes;
+#define TU_None false
+#define TU_All true
+
+#define tuplesort_getdatum(state, forward, copy, ...)                                              \
+	tuplesort_getdatum(state, forward, __VA_ARGS__)
+#define pgstat_count_heap_update(rel, hot, newpage) pgstat_count_heap_update(rel, hot)
+
+static inline void
+smgrzeroextend(SMgrRelation reln, ForkNumber forknum, BlockNumber blocknum, int nblocks,
+			   bool skipFsync)
+{
+	PGAlignedBlock zeros = {0};
+
+	for (int i = 0; i < nblocks; i++)
+		smgrextend(reln, forknum, blocknum + i, zeros.data, skipFsync);
+}
+#endif
+
+/* How ANALYZE names the next page that it samples; InvalidBlockNumber when there is none. */
+#if PG_VERSION_NUM < 170000
+#define ANALYZE_BLOCK_PARAMETERS BlockNumber blockno, BufferAccessStrategy bstrategy
+#define ANALYZE_NEXT_BLOCK() (blockno)
+#else
+#include "storage/read_stream.h"
+#define ANALYZE_BLOCK_PARAMETERS ReadStream *stream
+#define ANALYZE_NEXT_BLOCK() read_stream_next_block(stream, &(BufferAccessStrategy){NULL})
+#endif
+
+/* Sets the slot callback that asks whether the current transaction wrote the row. */
+#if PG_VERSION_NUM < 170000
+#define SET_IS_CURRENT_XACT_TUPLE(ops, callback) ((void) (callback))
+#else
+#define SET_IS_CURRENT_XACT_TUPLE(ops, callback) ((ops).is_current_xact_tuple = (callback))
+#endif
+
+#if PG_VERSION_NUM < 180000
+#define TupleDescCompactAttr(desc, i) TupleDescAttr(desc, i)
+#define index_beginscan(heap, index, snapshot, instrument, nkeys, norderbys)                       \
+	index_beginscan(heap, index, snapshot, nkeys, norderbys)
+#define vac_update_relstats(rel, pages, tuples, visible, frozen, ...)                              \
+	vac_update_relstats(rel, pages, tuples, visible, __VA_ARGS__)
+#define pgstat_report_vacuum(relid, shared, live, dead, start)                                     \
+	((void) (start), pgstat_report_vacuum(relid, shared, live, dead))
+#endif
+
 /* ---- Privileges and catalogs ---- */
 
 #if PG_VERSION_NUM < 160000

@@ -8,14 +8,18 @@
 #include "miscadmin.h"
 #include "utils/guc.h"
 
+#include "am/am.h"
+#include "catalog/history.h"
 #include "command/stream_relation.h"
 #include "command/table_options.h"
 #include "command/utility.h"
+#include "exec/hooks.h"
+#include "exec/scan.h"
 #include "exec/stream_scan.h"
 #include "stream/consume.h"
 #include "syntax/parser.h"
 #include "table/block_cache.h"
-#include "exec/scan.h"
+#include "table/transaction.h"
 
 PG_MODULE_MAGIC;
 
@@ -33,9 +37,13 @@ _PG_init(void)
 				 "Add fuse_stream to shared_preload_libraries in postgresql.conf, and restart the server.")));
 
 	/* Storage */
+	fuse_history_init();
+	fuse_transaction_init();
+	fuse_am_init();
 	fuse_cache_init();
 
 	/* Queries */
+	fuse_exec_hooks_init();
 	fuse_scan_init();
 
 	/* Streams */

@@ -7,7 +7,7 @@
 
 #include "executor/tuptable.h"
 
-#include "table/segment.h"
+#include "table/locate.h"
 
 extern TupleTableSlotOps FuseSlotOps;
 
@@ -16,5 +16,12 @@ extern void fuse_slot_init(void);
 /* After ExecStoreVirtualTuple(): sets ctid, xmin and cmin for a row of the segment. */
 extern void fuse_slot_identify(TupleTableSlot *slot, const FuseSegment *segment,
 							   FusePosition position);
+
+/* The same for a row that the current transaction has just written; any kind of slot will do. */
+extern void fuse_slot_identify_written(TupleTableSlot *slot, Relation rel, FusePosition position,
+									   CommandId cid, bool locked);
+
+/* Stores a copy of a row. */
+extern void fuse_slot_store(TupleTableSlot *slot, Relation rel, const FuseLocation *location);
 
 #endif /* FUSE_SLOT_H */

@@ -65,6 +65,9 @@ extern bool fuse_origin_get(FuseStorageId storage, FuseOrigin *origin);
 /* Notes that a rewrite has given the storage to another relation. */
 extern void fuse_origin_move(FuseStorageId storage, Oid relid);
 
+/* The FuseOrigins of a relation's storages; an unlogged table has more than one after a crash. */
+extern List *fuse_origins_of(Oid relid);
+
 /* Deletes all manifest rows of a storage. */
 extern void fuse_history_drop(FuseStorageId storage);
 

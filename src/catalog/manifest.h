@@ -78,6 +78,16 @@ typedef struct FuseSight
 	const FusePoint *point;
 } FuseSight;
 
+/*
+ * Makes a FUSE_SEE_SNAPSHOT sight of an MVCC snapshot, or given NULL a FUSE_SEE_LATEST sight.  It
+ * keeps its snapshot registered until fuse_sight_end().
+ */
+extern void fuse_sight_begin(FuseSight *sight, Snapshot snapshot);
+extern void fuse_sight_end(FuseSight *sight);
+
+/* A snapshot for FUSE_SEE_LATEST, to which any will do as long as it holds back vacuum. */
+extern Snapshot fuse_any_snapshot(void);
+
 /* Passed to a visitor, so that it pays for the payload only if it asks. */
 typedef struct FuseEntryRow FuseEntryRow;
 
@@ -115,6 +125,9 @@ extern void fuse_manifest_add(FuseManifest manifest, FuseEntry *entry, const byt
 /* Retires a live entry as of the command.  The caller's table lock keeps others from doing so. */
 extern void fuse_manifest_retire(FuseManifest manifest, const FuseEntry *entry, FuseCause cause,
 								 CommandId cid);
+
+/* Whether the current transaction may have retired or removed an entry. */
+extern bool fuse_manifest_altered(void);
 
 /* Deletes an entry that nothing needs any more. */
 extern void fuse_manifest_remove(FuseManifest manifest, const FuseEntry *entry);

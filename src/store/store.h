@@ -41,6 +41,9 @@ extern void fuse_store_read(Relation rel, const FuseAddress *address, uint64 off
 extern void fuse_store_prefetch(Relation rel, const FuseAddress *address, uint64 offset,
 								size_t len);
 
+/* Copies the storage, with no gaps, into an empty relation.  Every address holds there too. */
+extern void fuse_store_copy(Relation from, Relation to);
+
 /* The block's name as users see it, palloc'd. */
 extern char *fuse_store_location(const FuseAddress *address);
 

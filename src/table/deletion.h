@@ -14,6 +14,30 @@
 #define FUSE_RANGE_START(range) ((FusePosition) (range) << FUSE_RANGE_BITS)
 #define FUSE_RANGE_OFFSET(position) ((int) ((position) & (FUSE_RANGE_SIZE - 1)))
 
+/* A bit for each position of a range. */
+typedef struct FuseRangeBitmap
+{
+	uint64 words[FUSE_RANGE_SIZE / 64];
+} FuseRangeBitmap;
+
+static inline bool
+fuse_range_test(const FuseRangeBitmap *bitmap, int offset)
+{
+	return (bitmap->words[offset / 64] >> (offset % 64)) & 1;
+}
+
+static inline void
+fuse_range_set(FuseRangeBitmap *bitmap, int offset)
+{
+	bitmap->words[offset / 64] |= UINT64CONST(1) << (offset % 64);
+}
+
+static inline void
+fuse_range_clear(FuseRangeBitmap *bitmap, int offset)
+{
+	bitmap->words[offset / 64] &= ~(UINT64CONST(1) << (offset % 64));
+}
+
 /* What a transaction holds on a position.  These numbers are stored. */
 typedef enum FuseClaimMode
 {
@@ -58,6 +82,9 @@ extern void fuse_deletion_decode(const FuseEntry *entry, const bytea *payload,
 
 /* Adds to the manifest; the caller sets the entry's storage, added_by and retirement if any. */
 extern void fuse_deletion_add(FuseEntry *entry, const FuseDeletion *deletion);
+
+/* Adds the entry that deletes every position up to "last". */
+extern void fuse_truncation_add(FuseStorageId storage, FusePosition last, CommandId cid);
 
 /* The index of the first mark at or after an offset. */
 extern int fuse_deletion_search(const FuseDeletion *deletion, int offset);

@@ -33,6 +33,9 @@ extern FuseSegment *fuse_segment_decode(const FuseEntry *entry, const bytea *pay
  */
 extern void fuse_segment_add(Relation rel, FuseSegment *segment);
 
+/* Sets the entry's positions and totals from the blocks. */
+extern void fuse_segment_summarize(FuseSegment *segment);
+
 /* The command that wrote a position of the segment. */
 extern CommandId fuse_segment_command(const FuseSegment *segment, FusePosition position);
 

@@ -33,7 +33,8 @@ fuse_tid_to_position(const ItemPointerData *tid)
 
 typedef struct FuseTableSize
 {
-	double rows;
+	double rows;		 /* live ones */
+	double deleted_rows; /* that blocks still hold */
 	double bytes_uncompressed;
 	double bytes_compressed;
 } FuseTableSize;
@@ -47,7 +48,17 @@ extern FuseStorageId fuse_table_ensure_storage(Relation rel);
 /* The lowest position that outlives the latest TRUNCATE. */
 extern FusePosition fuse_table_floor(Relation rel);
 
-/* An estimate for the planner; cached. */
+#define FUSE_HAS_INDEX 0x01
+#define FUSE_HAS_EXPRESSION_INDEX 0x02
+#define FUSE_HAS_EXCLUSION 0x04
+
+/* What kinds of index the table has; cached. */
+extern int fuse_table_index_traits(Relation rel);
+
+/* The size now, with the writes of running transactions that have reached the manifests. */
+extern FuseTableSize fuse_table_measure(Relation rel);
+
+/* The same for the planner; cached. */
 extern FuseTableSize fuse_table_estimate(Relation rel);
 
 /*
@@ -56,7 +67,13 @@ extern FuseTableSize fuse_table_estimate(Relation rel);
  */
 extern void fuse_table_truncate(Relation rel);
 
-/* Forgets the table's history and its pending writes, as it is dropped or rewritten. */
-extern void fuse_table_drop_storage(Relation rel);
+/* Retires, before it is added, an entry for rows that this transaction has since truncated. */
+extern void fuse_table_retire_late(FuseEntry *entry);
+
+/* Forgets a storage's history and pending writes, as its table is dropped or rewritten. */
+extern void fuse_storage_drop(FuseStorageId storage);
+
+/* Empties the table and its file for good, with no rollback.  The next write starts a history. */
+extern void fuse_table_erase(Relation rel);
 
 #endif /* FUSE_TABLE_H */

@@ -18,6 +18,15 @@ extern void fuse_transaction_note(Relation rel, FuseOperation operation);
  */
 extern bool fuse_transaction_flush(void);
 
+/* The same for one table, which also gives back its unused positions. */
+extern void fuse_transaction_flush_table(Relation rel);
+
+/* Notes a new table, whose history begins when the transaction commits. */
+extern void fuse_transaction_note_created(Relation rel);
+
+/* To call after a write that can come later than the pre-commit callbacks. */
+extern void fuse_transaction_catch_up(void);
+
 /* To call when a top-level statement ends: gives back shared memory if it holds much. */
 extern void fuse_transaction_end_statement(void);
 

@@ -34,6 +34,12 @@ extern FuseView *fuse_view_open(Relation rel, Snapshot snapshot);
 extern FuseView *fuse_view_open_past(Relation rel, Snapshot snapshot, const FusePoint *point,
 									 FusePosition first, FusePosition last);
 
+/*
+ * Every row version that is stored now, but for those in the buffers of other transactions.  It
+ * hides the rows whose deletion has committed or is our own.  Any MVCC snapshot will do.
+ */
+extern FuseView *fuse_view_open_latest(Relation rel, Snapshot snapshot);
+
 extern void fuse_view_close(FuseView *view);
 
 /*
@@ -42,6 +48,10 @@ extern void fuse_view_close(FuseView *view);
  */
 extern uint64 *fuse_view_hidden_rows(FuseView *view, const FuseSegment *segment,
 									 const FuseBlock *block, FuseBlockReader *reader, int32 *count);
+
+/* Of the hidden rows of the latest view, those that no running snapshot sees either. */
+extern uint64 *fuse_view_dead_rows(FuseView *view, const FuseSegment *segment,
+								   const FuseBlock *block, FuseBlockReader *reader, int32 *count);
 
 /* False if the view surely sees every row of the block.  Needs no reader. */
 extern bool fuse_view_may_hide(FuseView *view, const FuseSegment *segment, const FuseBlock *block);

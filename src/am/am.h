@@ -1,0 +1,23 @@
+/*
+ * am.h
+ *		The table access method "fuse".
+ *
+ * Each file of am/ fills in its own part of the TableAmRoutine.
+ */
+#ifndef FUSE_AM_H
+#define FUSE_AM_H
+
+#include "access/tableam.h"
+
+extern void fuse_am_init(void);
+
+extern void fuse_am_define_scans(TableAmRoutine *am);
+extern void fuse_am_define_sampling(TableAmRoutine *am);
+extern void fuse_am_define_rows(TableAmRoutine *am);
+extern void fuse_am_define_indexing(TableAmRoutine *am);
+extern void fuse_am_define_relations(TableAmRoutine *am);
+
+/* Registers the hook that drops a table's manifests with it. */
+extern void fuse_am_watch_drops(void);
+
+#endif /* FUSE_AM_H */

@@ -1,0 +1,103 @@
+/*
+ * drop.c
+ *		Dropping a table's manifests along with it, for which there is no callback.
+ */
+#include "postgres.h"
+
+#include "access/relation.h"
+#include "catalog/objectaccess.h"
+#include "catalog/pg_class.h"
+#include "miscadmin.h"
+#include "utils/syscache.h"
+
+#include "am/am.h"
+#include "catalog/history.h"
+#include "catalog/schema.h"
+#include "table/table.h"
+
+static object_access_hook_type previous_hook;
+
+/* The storage in a relation's file; 0 if it has none, or is another backend's temporary table. */
+static FuseStorageId
+storage_in_file(Oid relid, bool ensure)
+{
+	FuseStorageId storage = 0;
+	Relation rel;
+
+	if (!fuse_is_table_oid(relid))
+		return 0;
+
+	rel = relation_open(relid, AccessShareLock);
+	if (!RELATION_IS_OTHER_TEMP(rel))
+		storage = ensure ? fuse_table_ensure_storage(rel) : fuse_table_storage(rel);
+	relation_close(rel, NoLock);
+	return storage;
+}
+
+/*
+ * A rewrite ends by dropping its transient table, which has the old file by then.  After VACUUM
+ * FULL both files have the same storage, which lives on.
+ */
+static void
+end_rewrite(Oid transient, Oid original)
+{
+	FuseStorageId old = storage_in_file(transient, false);
+	FuseStorageId new = storage_in_file(original, true);
+
+	if (old != 0 && old != new)
+		fuse_storage_drop(old);
+	if (new != 0)
+		fuse_origin_move(new, original);
+}
+
+static void
+drop_table(Oid relid)
+{
+	FuseStorageId storage = storage_in_file(relid, false);
+	ListCell *cell;
+
+	if (storage != 0)
+		fuse_storage_drop(storage);
+
+	/* What a crash left of an unlogged or temporary table. */
+	foreach(cell, fuse_catalogs_exist() ? fuse_origins_of(relid) : NIL)
+		fuse_storage_drop(((FuseOrigin *) lfirst(cell))->storage);
+}
+
+static Oid
+rewritten_table(Oid relid)
+{
+	HeapTuple tuple = SearchSysCache1(RELOID, ObjectIdGetDatum(relid));
+	Oid original = InvalidOid;
+
+	if (HeapTupleIsValid(tuple))
+	{
+		original = ((Form_pg_class) GETSTRUCT(tuple))->relrewrite;
+		ReleaseSysCache(tuple);
+	}
+	return original;
+}
+
+static void
+on_object_access(ObjectAccessType access, Oid class, Oid relid, int column, void *arg)
+{
+	Oid original;
+
+	if (previous_hook)
+		previous_hook(access, class, relid, column, arg);
+	if (access != OAT_DROP || class != RelationRelationId || column != 0 || IsBinaryUpgrade)
+		return;
+
+	original = rewritten_table(relid);
+	if (OidIsValid(original))
+		end_rewrite(relid, original);
+	else if (fuse_is_table_oid(relid))
+		drop_table(relid);
+}
+
+void
+fuse_am_watch_drops(void)
+{
+	previous_hook = object_access_hook;
+	object_access_hook = on_object_access;
+}

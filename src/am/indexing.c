@@ -1,0 +1,286 @@
+/*
+ * indexing.c
+ *		The callbacks that build indexes, fetch through them and clean them.
+ */
+#include "postgres.h"
+
+#include "access/amapi.h"
+#include "access/genam.h"
+#include "catalog/index.h"
+#include "catalog/pg_am.h"
+#include "commands/defrem.h"
+#include "executor/executor.h"
+#include "miscadmin.h"
+#include "storage/lmgr.h"
+#include "utils/snapmgr.h"
+#include "utils/tuplesort.h"
+
+#include "am/am.h"
+#include "am/slot.h"
+#include "am/table_scan.h"
+#include "compat.h"
+#include "table/fetch.h"
+#include "table/table.h"
+
+/* How many entries bottom-up deletion may test without finding a dead one. */
+#define FRUITLESS_CHECKS 16
+
+static IndexFetchTableData *
+fetch_begin(Relation rel)
+{
+	IndexFetchTableData *fetch = palloc0(sizeof(IndexFetchTableData));
+
+	fetch->rel = rel;
+	return fetch;
+}
+
+static void
+fetch_reset(IndexFetchTableData *fetch)
+{
+}
+
+static void
+fetch_end(IndexFetchTableData *fetch)
+{
+	pfree(fetch);
+}
+
+/*
+ * We don't have the values of a row in another backend's buffer.  A unique check doesn't read them,
+ * and ON CONFLICT only computes the index's columns before it waits for the writer, so NULLs will
+ * do.  They might make an expression fail, though: then do that waiting here, which is safe unless
+ * the caller has a page locked.  Returns whether it waited.
+ */
+static bool
+wait_for_reserved(Relation rel, ItemPointer tid, Snapshot dirty)
+{
+	if (InterruptHoldoffCount > 0 ||
+		(fuse_table_index_traits(rel) & FUSE_HAS_EXPRESSION_INDEX) == 0)
+		return false;
+
+	if (dirty->speculativeToken != 0)
+		SpeculativeInsertionWait(dirty->xmin, dirty->speculativeToken);
+	else
+		XactLockTableWait(dirty->xmin, rel, tid, XLTW_InsertIndexUnique);
+	return true;
+}
+
+static bool
+fetch_row(IndexFetchTableData *fetch, ItemPointer tid, Snapshot snapshot, TupleTableSlot *slot,
+		  bool *call_again, bool *all_dead)
+{
+	FusePosition position = fuse_tid_to_position(tid);
+	FuseLocation location;
+	FuseFetchResult result;
+
+	do
+		result = fuse_fetch(fetch->rel, position, snapshot, &location);
+	while (result == FUSE_ROW_RESERVED && wait_for_reserved(fetch->rel, tid, snapshot));
+
+	*call_again = false;
+	if (all_dead != NULL)
+		*all_dead = result == FUSE_ROW_INVISIBLE && !RecoveryInProgress() &&
+					fuse_position_is_dead(fetch->rel, position, NULL);
+
+	if (result == FUSE_ROW_VISIBLE)
+		fuse_slot_store(slot, fetch->rel, &location);
+	else if (result == FUSE_ROW_RESERVED)
+	{
+		ExecStoreAllNullTuple(slot);
+		slot->tts_tid = *tid;
+	}
+	return result != FUSE_ROW_INVISIBLE;
+}
+
+static TransactionId
+find_deletable(Relation rel, TM_IndexDeleteOp *op)
+{
+	FuseXid latest = 0;
+	int misses = 0;
+	int kept = 0;
+
+	for (int i = 0; i < op->ndeltids; i++)
+	{
+		TM_IndexStatus *status = &op->status[op->deltids[i].id];
+
+		/* Each test is a search of the manifests, so make those that are likely to pay. */
+		if (!status->knowndeletable &&
+			(misses >= FRUITLESS_CHECKS || (op->bottomup && !status->promising)))
+			continue;
+
+		if (fuse_position_is_dead(rel, fuse_tid_to_position(&op->deltids[i].tid), &latest))
+		{
+			status->knowndeletable = true;
+			misses = 0;
+		}
+		else
+			misses++;
+		if (status->knowndeletable)
+			op->deltids[kept++] = op->deltids[i];
+	}
+	op->ndeltids = kept;
+	return (TransactionId) latest;
+}
+
+/* The rows of a table, as the columns of one index. */
+typedef struct IndexFeed
+{
+	IndexInfo *info;
+	EState *estate;
+	ExprState *predicate;
+	TupleTableSlot *slot;
+	Datum values[INDEX_MAX_KEYS];
+	bool isnull[INDEX_MAX_KEYS];
+} IndexFeed;
+
+static void
+begin_feed(IndexFeed *feed, Relation rel, IndexInfo *info)
+{
+	feed->info = info;
+	feed->estate = CreateExecutorState();
+	feed->predicate = ExecPrepareQual(info->ii_Predicate, feed->estate);
+	feed->slot = table_slot_create(rel, NULL);
+	GetPerTupleExprContext(feed->estate)->ecxt_scantuple = feed->slot;
+}
+
+/* Computes the index's columns for the row in the slot; false if a partial index omits it. */
+static bool
+compute_entry(IndexFeed *feed)
+{
+	ResetPerTupleExprContext(feed->estate);
+	if (!ExecQual(feed->predicate, GetPerTupleExprContext(feed->estate)))
+		return false;
+	FormIndexDatum(feed->info, feed->slot, feed->estate, feed->values, feed->isnull);
+	return true;
+}
+
+static void
+end_feed(IndexFeed *feed)
+{
+	ExecDropSingleTupleTableSlot(feed->slot);
+	FreeExecutorState(feed->estate);
+
+	/* These pointed into that executor state. */
+	feed->info->ii_ExpressionsState = NIL;
+	feed->info->ii_PredicateState = NULL;
+}
+
+static double
+build_scan(Relation rel, Relation index, IndexInfo *info, bool allow_sync, bool anyvisible,
+		   bool progress, BlockNumber start, BlockNumber nblocks, IndexBuildCallback callback,
+		   void *callback_state, TableScanDesc base)
+{
+	Snapshot own_snapshot = InvalidSnapshot;
+	FuseTableScan *scan;
+	double live = 0;
+	IndexFeed feed;
+
+	/* These take a TID's block for a physical page, and can only be read by bitmap scans. */
+	if (index->rd_indam->amgettuple == NULL || start != 0 || nblocks != InvalidBlockNumber)
+		ereport(ERROR,
+				(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				 errmsg("fuse tables do not support %s indexes", get_am_name(index->rd_rel->relam)),
+				 errhint("Use a btree, hash or gist index.")));
+
+	if (base == NULL)
+	{
+		if (info->ii_Concurrent)
+			own_snapshot = RegisterSnapshot(GetTransactionSnapshot());
+		base = table_beginscan(rel, info->ii_Concurrent ? own_snapshot : SnapshotAny, 0, NULL);
+	}
+	scan = (FuseTableScan *) base;
+
+	/* A deleted row that an old snapshot may see is indexed, but is no duplicate of another. */
+	begin_feed(&feed, rel, info);
+	while (table_scan_getnextslot(base, ForwardScanDirection, feed.slot))
+	{
+		bool alive = !fuse_row_is_marked(scan->hidden, scan->row);
+
+		live += alive;
+		if (compute_entry(&feed))
+			callback(index, &feed.slot->tts_tid, feed.values, feed.isnull, alive, callback_state);
+	}
+	end_feed(&feed);
+	table_endscan(base);
+	UnregisterSnapshot(own_snapshot);
+	return live;
+}
+
+/* Reads the sorted TIDs that the index has into an array of runs. */
+static FuseRun *
+read_indexed(Tuplesortstate *sorted, Size *count)
+{
+	Size capacity = 64;
+	FuseRun *runs = palloc(capacity * sizeof(FuseRun));
+	Datum encoded;
+	bool isnull;
+
+	*count = 0;
+	while (tuplesort_getdatum(sorted, true, false, &encoded, &isnull, NULL))
+	{
+		FuseRun *last = *count > 0 ? &runs[*count - 1] : NULL;
+		FusePosition position;
+		ItemPointerData tid;
+
+		itemptr_decode(&tid, DatumGetInt64(encoded));
+		position = fuse_tid_to_position(&tid);
+		if (last != NULL && position <= last->first + last->count)
+		{
+			last->count = position - last->first + 1;
+			continue;
+		}
+		if (*count == capacity)
+			runs = repalloc_huge(runs, (capacity *= 2) * sizeof(FuseRun));
+		runs[(*count)++] = (FuseRun){position, 1};
+	}
+	return runs;
+}
+
+static int
+compare_to_run(const void *key, const void *element)
+{
+	FusePosition position = *(const FusePosition *) key;
+	const FuseRun *run = element;
+
+	return position < run->first ? -1 : position >= run->first + run->count;
+}
+
+/* The last step of CREATE INDEX CONCURRENTLY: adds the rows that the index lacks. */
+static void
+validate_scan(Relation rel, Relation index, IndexInfo *info, Snapshot snapshot,
+			  ValidateIndexState *state)
+{
+	TableScanDesc scan = table_beginscan(rel, snapshot, 0, NULL);
+	Size nruns;
+	FuseRun *indexed = read_indexed(state->tuplesort, &nruns);
+	IndexFeed feed;
+
+	begin_feed(&feed, rel, info);
+	while (table_scan_getnextslot(scan, ForwardScanDirection, feed.slot))
+	{
+		FusePosition position = fuse_tid_to_position(&feed.slot->tts_tid);
+
+		state->htups += 1;
+		if (bsearch(&position, indexed, nruns, sizeof(FuseRun), compare_to_run) != NULL ||
+			!compute_entry(&feed))
+			continue;
+		index_insert(index, feed.values, feed.isnull, &feed.slot->tts_tid, rel,
+					 info->ii_Unique ? UNIQUE_CHECK_YES : UNIQUE_CHECK_NO, false, info);
+		state->tups_inserted += 1;
+	}
+	end_feed(&feed);
+	table_endscan(scan);
+	pfree(indexed);
+}
+
+void
+fuse_am_define_indexing(TableAmRoutine *am)
+{
+	am->index_fetch_begin = fetch_begin;
+	am->index_fetch_reset = fetch_reset;
+	am->index_fetch_end = fetch_end;
+	am->index_fetch_tuple = fetch_row;
+	am->index_delete_tuples = find_deletable;
+	am->index_build_range_scan = build_scan;
+	am->index_validate_scan = validate_scan;
+}

@@ -1,0 +1,172 @@
+/*
+ * relation.c
+ *		The callbacks that create, copy, empty, vacuum and measure a whole relation.
+ */
+#include "postgres.h"
+
+#include <math.h>
+
+#include "access/multixact.h"
+#include "catalog/storage.h"
+#include "catalog/storage_xlog.h"
+#include "miscadmin.h"
+#include "optimizer/plancat.h"
+#include "storage/bufmgr.h"
+#include "storage/procarray.h"
+#include "utils/inval.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+
+#include "am/am.h"
+#include "catalog/options.h"
+#include "compat.h"
+#include "store/metapage.h"
+#include "table/table.h"
+#include "table/transaction.h"
+
+/* Creates a file for the relation, empty or as a copy of its present one. */
+static void
+create_file(Relation rel, const RelFileLocator *locator, char persistence, bool copy)
+{
+	SMgrRelation file = RelationCreateStorage(*locator, persistence, true);
+
+	if (copy)
+	{
+		FlushRelationBuffers(rel);
+		RelationCopyStorage(RelationGetSmgr(rel), file, MAIN_FORKNUM, persistence);
+	}
+
+	/* An empty init fork: after a crash the table has no metapage, and so starts a new history. */
+	if (persistence == RELPERSISTENCE_UNLOGGED)
+	{
+		smgrcreate(file, INIT_FORKNUM, false);
+		log_smgrcreate(locator, INIT_FORKNUM);
+		smgrimmedsync(file, INIT_FORKNUM);
+	}
+	smgrclose(file);
+}
+
+/*
+ * For a new table, or for a TRUNCATE that did not pass the utility hook, as in logical replication.
+ * That one unlinks the old file, so we take the history along.
+ */
+static void
+set_new_file(Relation rel, const RelFileLocator *locator, char persistence,
+			 TransactionId *frozen_xid, MultiXactId *min_multi)
+{
+	bool creating = RelFileLocatorEquals(rel->rd_locator, *locator);
+	bool has_history = !creating && fuse_table_storage(rel) != 0;
+
+	*frozen_xid = RecentXmin;
+	*min_multi = GetOldestMultiXactId();
+
+	if (has_history)
+		fuse_table_truncate(rel);
+	create_file(rel, locator, persistence, has_history);
+	if (creating && !IsBinaryUpgrade && persistence != RELPERSISTENCE_TEMP)
+		fuse_transaction_note_created(rel);
+}
+
+/* For ON COMMIT DELETE ROWS, which comes after the pre-commit callbacks. */
+static void
+truncate_in_place(Relation rel)
+{
+	if (fuse_table_storage(rel) == 0)
+		return;
+
+	PushActiveSnapshot(GetTransactionSnapshot());
+	if (!fuse_table_options(rel).change_tracking)
+		fuse_table_erase(rel);
+	else if (fuse_metapage_next_position(rel) > fuse_table_floor(rel))
+	{
+		fuse_table_truncate(rel);
+		fuse_transaction_catch_up();
+	}
+	PopActiveSnapshot();
+}
+
+/* For SET TABLESPACE. */
+static void
+copy_data(Relation rel, const RelFileLocator *locator)
+{
+	create_file(rel, locator, rel->rd_rel->relpersistence, true);
+	RelationDropStorage(rel);
+}
+
+/* For VACUUM FULL and CLUSTER.  The storage moves as it is, so no manifest changes. */
+static void
+copy_for_cluster(Relation old, Relation new, Relation index, bool use_sort,
+				 TransactionId oldest_xmin, TransactionId *xid_cutoff, MultiXactId *multi_cutoff,
+				 double *rows, double *removed, double *recently_dead)
+{
+	FuseTableSize size = fuse_table_measure(old);
+
+	if (index != NULL)
+		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+						errmsg("cannot cluster fuse table \"%s\" on an index",
+							   RelationGetRelationName(old))));
+
+	if (fuse_table_storage(old) != 0)
+		fuse_store_copy(old, new);
+	*rows = size.rows;
+	*removed = 0;
+	*recently_dead = size.deleted_rows;
+}
+
+/* No 32-bit xid or multixact is stored, so the relation's limits can always advance. */
+static void
+vacuum_relation(Relation rel, VacuumParams *params, BufferAccessStrategy strategy)
+{
+	TimestampTz start = GetCurrentTimestamp();
+	TransactionId frozen_xid = GetOldestNonRemovableTransactionId(rel);
+	FuseTableSize size = fuse_table_measure(rel);
+
+	vac_update_relstats(rel, RelationGetNumberOfBlocks(rel), size.rows, 0, 0,
+						fuse_table_index_traits(rel) != 0, frozen_xid, GetOldestMultiXactId(), NULL,
+						NULL, false);
+	pgstat_report_vacuum(RelationGetRelid(rel), false, size.rows, 0, start);
+}
+
+/* Values are stored whole, in the blocks. */
+static bool
+needs_toast_table(Relation rel)
+{
+	return false;
+}
+
+static void
+estimate_size(Relation rel, int32 *widths, BlockNumber *pages, double *rows, double *all_visible)
+{
+	FuseTableSize size = fuse_table_estimate(rel);
+
+	*pages = (BlockNumber) ceil(size.bytes_compressed / BLCKSZ);
+	*rows = size.rows;
+	*all_visible = 0;
+
+	/* A table that was never analyzed may be about to grow under a cached plan; heap's guess. */
+	if (rel->rd_rel->reltuples < 0 && !rel->rd_rel->relhassubclass)
+	{
+		int32 width =
+			get_rel_data_width(rel, widths) + MAXALIGN(SizeofHeapTupleHeader) + sizeof(ItemIdData);
+		double guess = 10 * ((BLCKSZ - SizeOfPageHeaderData) / width);
+
+		if (*rows < guess)
+		{
+			*pages = Max(*pages, 10);
+			*rows = guess;
+		}
+	}
+}
+
+void
+fuse_am_define_relations(TableAmRoutine *am)
+{
+	am->relation_set_new_filelocator = set_new_file;
+	am->relation_nontransactional_truncate = truncate_in_place;
+	am->relation_copy_data = copy_data;
+	am->relation_copy_for_cluster = copy_for_cluster;
+	am->relation_vacuum = vacuum_relation;
+	am->relation_size = table_block_relation_size;
+	am->relation_needs_toast_table = needs_toast_table;
+	am->relation_estimate_size = estimate_size;
+}

@@ -1,0 +1,336 @@
+/*
+ * history.c
+ *		The rows of fuse.storage and fuse.snapshot: when a table began, and each commit to it.
+ *
+ * A transaction draws its commit time just before it commits.  Whatever it read had committed by
+ * then, so the order of these times respects every dependency between writers.  Writers hold the
+ * "clock lock", in a mode that they share, from drawing the time until their rows are inserted.  A
+ * reader of the past takes it in a conflicting mode for an instant, and then knows that each
+ * earlier commit can be found, if only by a dirty snapshot.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/xact.h"
+#include "access/xlog.h"
+#include "catalog/pg_am.h"
+#include "port/atomics.h"
+#include "storage/lmgr.h"
+#include "utils/fmgroids.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+
+#include "catalog/history.h"
+#include "catalog/manifest.h"
+#include "catalog/schema.h"
+#include "compat.h"
+#include "shmem.h"
+
+/* The columns before query_ids. */
+typedef struct FormData_fuse_snapshot
+{
+	int64 storage;
+	TimestampTz committed_at;
+	uint64 xid;
+	int32 operations;
+} FormData_fuse_snapshot;
+
+#define Natts_fuse_snapshot 5
+#define Anum_fuse_snapshot_query_ids 5
+
+typedef struct FormData_fuse_storage
+{
+	int64 storage;
+	uint64 created_by;
+	TimestampTz created_at;
+	Oid relid;
+} FormData_fuse_storage;
+
+#define Natts_fuse_storage 4
+
+/* The sub-id, within the access method's lock tag, of the clock lock. */
+#define CLOCK_LOCK 1
+
+/* The last time that was drawn. */
+static pg_atomic_uint64 *last_time;
+
+static Size
+clock_size(void)
+{
+	return sizeof(pg_atomic_uint64);
+}
+
+static void
+clock_attach(void *memory, bool fresh)
+{
+	last_time = memory;
+	if (fresh)
+		pg_atomic_init_u64(last_time, 0);
+}
+
+void
+fuse_history_init(void)
+{
+	static const FuseSharedArea area = {"fuse_stream clock", clock_size, 0, clock_attach};
+
+	fuse_shmem_request(&area);
+}
+
+/* The time now, or if need be a later one: after "after", and after all that were drawn before. */
+static TimestampTz
+draw_time(TimestampTz after)
+{
+	TimestampTz now = Max(GetCurrentTimestamp(), after + 1);
+	uint64 last = pg_atomic_read_u64(last_time);
+
+	for (;;)
+	{
+		TimestampTz time = Max(now, (TimestampTz) last + 1);
+
+		if (pg_atomic_compare_exchange_u64(last_time, &last, time))
+			return time;
+	}
+}
+
+/* Begins a scan of the rows that belong to a storage, with a condition on the index's next column.
+ */
+static FuseCatalogScan *
+scan_storage(FuseCatalog table, FuseCatalog index, FuseStorageId storage, Snapshot snapshot,
+			 ScanKey second)
+{
+	FuseCatalogScan *scan = fuse_catalog_begin(table, index, snapshot, second ? 2 : 1);
+	ScanKeyData keys[2];
+
+	ScanKeyInit(&keys[0], 1, BTEqualStrategyNumber, F_INT8EQ, Int64GetDatum(storage));
+	if (second)
+		keys[1] = *second;
+	fuse_catalog_seek(scan, keys);
+	return scan;
+}
+
+/*
+ * The storage's latest commit time, unless this backend has asked before.  The shared clock starts
+ * afresh with the server, whose system time may be behind the one that made the history.
+ */
+static TimestampTz
+inherited_time(FuseStorageId storage)
+{
+	static FuseStorageId asked[64];
+	TimestampTz time = 0;
+	FuseCatalogScan *scan;
+	HeapTuple tuple;
+
+	if (asked[storage % lengthof(asked)] == storage)
+		return 0;
+
+	scan = scan_storage(FUSE_SNAPSHOT, FUSE_SNAPSHOT_PKEY, storage, NULL, NULL);
+	scan->direction = BackwardScanDirection;
+	if ((tuple = fuse_catalog_next(scan)) != NULL)
+		time = draw_time(((FormData_fuse_snapshot *) GETSTRUCT(tuple))->committed_at);
+	fuse_catalog_end(scan);
+	asked[storage % lengthof(asked)] = storage;
+	return time;
+}
+
+static void
+insert_commit(const FuseCommit *commit)
+{
+	Size size = commit->nquery_ids * sizeof(pg_uuid_t);
+	bytea *query_ids = palloc(VARHDRSZ + size);
+	bool isnull[Natts_fuse_snapshot] = {false};
+	Datum values[Natts_fuse_snapshot] = {
+		Int64GetDatum(commit->storage), TimestampTzGetDatum(commit->time),
+		UInt64GetDatum(commit->xid), Int32GetDatum(commit->operations), PointerGetDatum(query_ids)};
+
+	SET_VARSIZE(query_ids, VARHDRSZ + size);
+	if (size > 0)
+		memcpy(VARDATA(query_ids), commit->query_ids, size);
+	fuse_catalog_insert(FUSE_SNAPSHOT, values, isnull);
+	pfree(query_ids);
+}
+
+void
+fuse_history_record(List *commits)
+{
+	FuseXid xid = U64FromFullTransactionId(GetTopFullTransactionId());
+	Oid am = fuse_am_oid();
+	TimestampTz time = 0;
+	ListCell *cell;
+
+	foreach(cell, commits)
+	{
+		TimestampTz inherited = inherited_time(((FuseCommit *) lfirst(cell))->storage);
+
+		time = Max(time, inherited);
+	}
+
+	LockDatabaseObject(AccessMethodRelationId, am, CLOCK_LOCK, RowExclusiveLock);
+	time = draw_time(time);
+	foreach(cell, commits)
+	{
+		FuseCommit *commit = lfirst(cell);
+
+		commit->time = time;
+		commit->xid = xid;
+		insert_commit(commit);
+	}
+	UnlockDatabaseObject(AccessMethodRelationId, am, CLOCK_LOCK, RowExclusiveLock);
+}
+
+TimestampTz
+fuse_history_settle(void)
+{
+	Oid am = fuse_am_oid();
+	TimestampTz time;
+
+	/* A standby has no writers to wait for; it knows what it has replayed. */
+	if (RecoveryInProgress())
+		return GetCurrentTimestamp();
+
+	LockDatabaseObject(AccessMethodRelationId, am, CLOCK_LOCK, ShareLock);
+	time = draw_time(0);
+	UnlockDatabaseObject(AccessMethodRelationId, am, CLOCK_LOCK, ShareLock);
+	return time;
+}
+
+/* Reads the rest of a scan of fuse.snapshot as FuseCommits, and ends it. */
+static List *
+read_commits(FuseCatalogScan *scan)
+{
+	List *commits = NIL;
+	HeapTuple tuple;
+
+	while ((tuple = fuse_catalog_next(scan)) != NULL)
+	{
+		const FormData_fuse_snapshot *form = (FormData_fuse_snapshot *) GETSTRUCT(tuple);
+		FuseCommit *commit = palloc0(sizeof(FuseCommit));
+		bool isnull;
+		bytea *query_ids = DatumGetByteaPCopy(heap_getattr(tuple, Anum_fuse_snapshot_query_ids,
+														   RelationGetDescr(scan->table), &isnull));
+
+		commit->storage = form->storage;
+		commit->time = form->committed_at;
+		commit->xid = form->xid;
+		commit->operations = form->operations;
+		commit->nquery_ids = VARSIZE_ANY_EXHDR(query_ids) / sizeof(pg_uuid_t);
+		commit->query_ids = (pg_uuid_t *) VARDATA(query_ids);
+		if (scan->snapshot != NULL && scan->snapshot->snapshot_type == SNAPSHOT_DIRTY)
+			commit->in_flight = scan->snapshot->xmin;
+		commits = lappend(commits, commit);
+	}
+	fuse_catalog_end(scan);
+	return commits;
+}
+
+List *
+fuse_history_since(FuseStorageId storage, Snapshot snapshot, TimestampTz after)
+{
+	ScanKeyData key;
+
+	ScanKeyInit(&key, 2, BTGreaterStrategyNumber, F_TIMESTAMPTZ_GT, TimestampTzGetDatum(after));
+	return read_commits(scan_storage(FUSE_SNAPSHOT, FUSE_SNAPSHOT_PKEY, storage, snapshot, &key));
+}
+
+FuseCommit *
+fuse_history_of(FuseStorageId storage, Snapshot snapshot, FuseXid xid)
+{
+	ScanKeyData key;
+	List *commits;
+
+	ScanKeyInit(&key, 2, BTEqualStrategyNumber, F_XID8EQ, UInt64GetDatum(xid));
+	commits =
+		read_commits(scan_storage(FUSE_SNAPSHOT, FUSE_SNAPSHOT_XID_INDEX, storage, snapshot, &key));
+	return commits != NIL ? linitial(commits) : NULL;
+}
+
+void
+fuse_origin_add(FuseStorageId storage, Oid relid)
+{
+	bool isnull[Natts_fuse_storage] = {false};
+	Datum values[Natts_fuse_storage] = {
+		Int64GetDatum(storage), UInt64GetDatum(U64FromFullTransactionId(GetTopFullTransactionId())),
+		TimestampTzGetDatum(draw_time(0)), ObjectIdGetDatum(relid)};
+
+	fuse_catalog_insert(FUSE_STORAGE, values, isnull);
+}
+
+static FuseOrigin
+origin_of(HeapTuple tuple)
+{
+	const FormData_fuse_storage *form = (FormData_fuse_storage *) GETSTRUCT(tuple);
+
+	return (FuseOrigin){form->storage, form->relid, form->created_by, form->created_at};
+}
+
+bool
+fuse_origin_get(FuseStorageId storage, FuseOrigin *origin)
+{
+	FuseCatalogScan *scan =
+		scan_storage(FUSE_STORAGE, FUSE_STORAGE_PKEY, storage, SnapshotSelf, NULL);
+	HeapTuple tuple = fuse_catalog_next(scan);
+
+	if (tuple != NULL)
+		*origin = origin_of(tuple);
+	fuse_catalog_end(scan);
+	return tuple != NULL;
+}
+
+List *
+fuse_origins_of(Oid relid)
+{
+	FuseCatalogScan *scan =
+		fuse_catalog_begin(FUSE_STORAGE, FUSE_STORAGE_RELID_INDEX, SnapshotSelf, 1);
+	List *origins = NIL;
+	ScanKeyData key;
+	HeapTuple tuple;
+
+	ScanKeyInit(&key, 1, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(relid));
+	fuse_catalog_seek(scan, &key);
+	while ((tuple = fuse_catalog_next(scan)) != NULL)
+	{
+		FuseOrigin *origin = palloc(sizeof(FuseOrigin));
+
+		*origin = origin_of(tuple);
+		origins = lappend(origins, origin);
+	}
+	fuse_catalog_end(scan);
+	return origins;
+}
+
+void
+fuse_origin_move(FuseStorageId storage, Oid relid)
+{
+	FuseCatalogScan *scan =
+		scan_storage(FUSE_STORAGE, FUSE_STORAGE_PKEY, storage, SnapshotSelf, NULL);
+	HeapTuple tuple = fuse_catalog_next(scan);
+
+	if (tuple == NULL)
+		fuse_origin_add(storage, relid);
+	else if (origin_of(tuple).relid != relid)
+	{
+		tuple = heap_copytuple(tuple);
+		((FormData_fuse_storage *) GETSTRUCT(tuple))->relid = relid;
+		fuse_catalog_update(FUSE_STORAGE, &tuple->t_self, tuple);
+	}
+	fuse_catalog_end(scan);
+}
+
+static void
+delete_rows(FuseCatalog table, FuseCatalog index, FuseStorageId storage)
+{
+	FuseCatalogScan *scan = scan_storage(table, index, storage, SnapshotSelf, NULL);
+	HeapTuple tuple;
+
+	while ((tuple = fuse_catalog_next(scan)) != NULL)
+		fuse_catalog_delete(table, &tuple->t_self);
+	fuse_catalog_end(scan);
+}
+
+void
+fuse_history_drop(FuseStorageId storage)
+{
+	delete_rows(FUSE_SEGMENT, FUSE_SEGMENT_PKEY, storage);
+	delete_rows(FUSE_DELETION, FUSE_DELETION_PKEY, storage);
+	delete_rows(FUSE_SNAPSHOT, FUSE_SNAPSHOT_PKEY, storage);
+	delete_rows(FUSE_STORAGE, FUSE_STORAGE_PKEY, storage);
+}

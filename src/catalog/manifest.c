@@ -1,0 +1,439 @@
+/*
+ * manifest.c
+ *		The rows of fuse.segment and fuse.deletion.
+ *
+ * The position index is on (storage, retired, span, first_position, last_position).  Live entries
+ * are thus apart from retired ones, and "span", a class of widths, bounds how far before a position
+ * an entry that holds it can begin.  So finding one costs a descent for each class, however many
+ * entries there are.
+ */
+#include "postgres.h"
+
+#include "access/heapam.h"
+#include "access/parallel.h"
+#include "access/table.h"
+#include "access/xact.h"
+#include "storage/bufmgr.h"
+#include "storage/procarray.h"
+#include "utils/fmgroids.h"
+#include "utils/snapmgr.h"
+#include "utils/xid8.h"
+
+#include "catalog/manifest.h"
+#include "catalog/schema.h"
+#include "compat.h"
+
+/* The columns before the payload. */
+typedef struct FormData_fuse_entry
+{
+	int64 storage;
+	uint64 added;
+	uint64 retired;
+	int64 first_position;
+	int64 last_position;
+	int64 row_count;
+	int64 bytes_uncompressed;
+	int64 bytes_compressed;
+	int64 index_size;
+	int32 seq;
+	int32 block_count;
+	CommandId added_cid;
+	CommandId retired_cid;
+	int16 span;
+	char added_by;
+	char retired_by;
+} FormData_fuse_entry;
+
+#define Natts_fuse_entry 17
+#define Anum_fuse_entry_payload 17
+
+/* The widest entry of each class.  Deletions stay within a range, so none is in the last. */
+static const int64 span_widths[] = {16, 512, 16384, PG_INT64_MAX};
+
+#define WIDEST_SPAN ((int) lengthof(span_widths) - 1)
+#define TRUNCATION_SPAN (WIDEST_SPAN + 1)
+
+static const struct
+{
+	FuseCatalog table;
+	FuseCatalog by_writer;
+	FuseCatalog by_position;
+	int widest_span;
+} manifests[] = {
+	[FUSE_MANIFEST_SEGMENTS] = {FUSE_SEGMENT, FUSE_SEGMENT_PKEY, FUSE_SEGMENT_POSITION_INDEX,
+								WIDEST_SPAN},
+	[FUSE_MANIFEST_DELETIONS] = {FUSE_DELETION, FUSE_DELETION_PKEY, FUSE_DELETION_POSITION_INDEX,
+								 WIDEST_SPAN - 1},
+};
+
+struct FuseEntryRow
+{
+	FuseCatalogScan *scan;
+	HeapTuple tuple;
+};
+
+/* The last transaction of this backend to retire or remove an entry. */
+static FuseXid altering_xid;
+
+Snapshot
+fuse_any_snapshot(void)
+{
+	return ActiveSnapshotSet() && GetActiveSnapshot()->snapshot_type == SNAPSHOT_MVCC
+			   ? GetActiveSnapshot()
+			   : GetCatalogSnapshot(InvalidOid);
+}
+
+void
+fuse_sight_begin(FuseSight *sight, Snapshot snapshot)
+{
+	sight->kind = snapshot != NULL ? FUSE_SEE_SNAPSHOT : FUSE_SEE_LATEST;
+	sight->snapshot = RegisterSnapshot(snapshot != NULL ? snapshot : fuse_any_snapshot());
+	sight->point = fuse_point_from_snapshot(sight->snapshot);
+}
+
+void
+fuse_sight_end(FuseSight *sight)
+{
+	UnregisterSnapshot(sight->snapshot);
+	pfree(unconstify(FusePoint *, sight->point));
+}
+
+/* Moves to the scan's next row and reads its entry. */
+static bool
+next_entry(FuseEntryRow *row, FuseEntry *entry)
+{
+	const FormData_fuse_entry *form;
+
+	row->tuple = fuse_catalog_next(row->scan);
+	if (row->tuple == NULL)
+		return false;
+
+	form = (const FormData_fuse_entry *) GETSTRUCT(row->tuple);
+	*entry = (FuseEntry){.storage = form->storage,
+						 .added = form->added,
+						 .seq = form->seq,
+						 .added_cid = form->added_cid,
+						 .added_by = form->added_by,
+						 .retired = form->retired,
+						 .retired_cid = form->retired_cid,
+						 .retired_by = form->retired_by,
+						 .first_position = form->first_position,
+						 .last_position = form->last_position,
+						 .row_count = form->row_count,
+						 .block_count = form->block_count,
+						 .bytes_uncompressed = form->bytes_uncompressed,
+						 .bytes_compressed = form->bytes_compressed,
+						 .index_size = form->index_size,
+						 .tid = row->tuple->t_self,
+						 .writer = HeapTupleHeaderGetRawXmin(row->tuple->t_data)};
+	return true;
+}
+
+bytea *
+fuse_entry_payload(FuseEntryRow *row)
+{
+	bool isnull;
+
+	return DatumGetByteaPCopy(heap_getattr(row->tuple, Anum_fuse_entry_payload,
+										   RelationGetDescr(row->scan->table), &isnull));
+}
+
+/* Whether an entry that the sight's snapshot doesn't see is a later write that has not aborted. */
+static bool
+is_later_write(FuseEntryRow *row, const FuseSight *sight, FuseEntry *entry)
+{
+	Buffer buffer = ((BufferHeapTupleTableSlot *) row->scan->slot)->buffer;
+	TransactionId remover = InvalidTransactionId;
+	bool committed;
+
+	if (entry->added_by == FUSE_CAUSE_COMPACTION || entry->added == sight->point->cut_xid ||
+		fuse_point_limit(sight->point, entry->added) != 0)
+		return false;
+
+	LockBuffer(buffer, BUFFER_LOCK_SHARE);
+	committed = HeapTupleHeaderXminCommitted(row->tuple->t_data);
+	if ((row->tuple->t_data->t_infomask & HEAP_XMAX_INVALID) == 0)
+		remover = HeapTupleHeaderGetRawXmax(row->tuple->t_data);
+	LockBuffer(buffer, BUFFER_LOCK_UNLOCK);
+
+	/* Its writer withdrew it (a failed speculative insertion), or we have retired it ourselves. */
+	if (remover == entry->writer ||
+		(TransactionIdIsValid(remover) && TransactionIdIsCurrentTransactionId(remover)))
+		return false;
+
+	if (committed)
+		return true;
+	if (TransactionIdIsInProgress(entry->writer))
+	{
+		entry->in_flight = entry->writer;
+		return true;
+	}
+	return TransactionIdDidCommit(entry->writer);
+}
+
+static bool
+is_in_sight(FuseEntryRow *row, const FuseSight *sight, FuseEntry *entry)
+{
+	bool visible = fuse_catalog_sees(row->scan, sight->snapshot);
+
+	if (sight->kind == FUSE_SEE_LATEST)
+		return visible || is_later_write(row, sight, entry);
+
+	return visible && fuse_point_sees(sight->point, entry->added, entry->added_cid) &&
+		   (entry->retired == 0 ||
+			!fuse_point_sees(sight->point, entry->retired, entry->retired_cid));
+}
+
+/* One search of the position index. */
+typedef struct Search
+{
+	FuseEntryRow row;
+	FuseStorageId storage;
+	const FuseSight *sight;
+	FusePosition first;
+	FusePosition last;
+	FuseEntryVisitor visit;
+	void *arg;
+} Search;
+
+#define SEARCH_KEYS 6
+#define ALL_SPANS (-1)
+
+/*
+ * Visits the entries of one span class, or all, that are live (since == 0) or were retired by a
+ * transaction from "since" on.  Returns false if the visitor has had enough.
+ */
+static bool
+search_class(Search *search, FuseXid since, int span)
+{
+	FusePosition lowest = span == ALL_SPANS ? 0 : Max(search->first - span_widths[span], 0);
+	ScanKeyData keys[SEARCH_KEYS];
+	FuseEntry entry;
+
+	ScanKeyInit(&keys[0], 1, BTEqualStrategyNumber, F_INT8EQ, Int64GetDatum(search->storage));
+	if (since == 0)
+		ScanKeyInit(&keys[1], 2, BTEqualStrategyNumber, F_XID8EQ, UInt64GetDatum(0));
+	else
+		ScanKeyInit(&keys[1], 2, BTGreaterEqualStrategyNumber, F_XID8GE, UInt64GetDatum(since));
+	if (span == ALL_SPANS)
+		ScanKeyInit(&keys[2], 3, BTLessEqualStrategyNumber, F_INT2LE, Int16GetDatum(WIDEST_SPAN));
+	else
+		ScanKeyInit(&keys[2], 3, BTEqualStrategyNumber, F_INT2EQ, Int16GetDatum(span));
+	ScanKeyInit(&keys[3], 4, BTGreaterEqualStrategyNumber, F_INT8GE, Int64GetDatum(lowest));
+	ScanKeyInit(&keys[4], 4, BTLessEqualStrategyNumber, F_INT8LE, Int64GetDatum(search->last));
+	ScanKeyInit(&keys[5], 5, BTGreaterEqualStrategyNumber, F_INT8GE, Int64GetDatum(search->first));
+
+	fuse_catalog_seek(search->row.scan, keys);
+	while (next_entry(&search->row, &entry))
+	{
+		if (is_in_sight(&search->row, search->sight, &entry) &&
+			!search->visit(&entry, &search->row, search->arg))
+			return false;
+	}
+	return true;
+}
+
+void
+fuse_manifest_search(FuseManifest manifest, FuseStorageId storage, const FuseSight *sight,
+					 FusePosition first, FusePosition last, FuseEntryVisitor visit, void *arg)
+{
+	Search search = {{NULL}, storage, sight, first, last, visit, arg};
+	bool more = true;
+
+	search.row.scan = fuse_catalog_begin(manifests[manifest].table, manifests[manifest].by_position,
+										 NULL, SEARCH_KEYS);
+
+	if (first <= 1 && last == PG_INT64_MAX)
+		more = search_class(&search, 0, ALL_SPANS);
+	else
+	{
+		for (int span = manifests[manifest].widest_span; more && span >= 0; span--)
+			more = search_class(&search, 0, span);
+	}
+
+	/* A snapshot sees its own transaction's retirements in the heap, even if they came later. */
+	if (more && sight->kind == FUSE_SEE_PAST)
+		search_class(&search, Max(fuse_point_xmin(sight->point), 1), ALL_SPANS);
+	else if (more && sight->kind == FUSE_SEE_SNAPSHOT && fuse_manifest_altered())
+		search_class(&search, fuse_current_xid(), ALL_SPANS);
+
+	fuse_catalog_end(search.row.scan);
+}
+
+/* Visits the entries added by the transactions [low, high] of which "to" sees more than "from". */
+static bool
+visit_writers(FuseEntryRow *row, FuseStorageId storage, FuseXid low, FuseXid high,
+			  const FusePoint *from, const FusePoint *to, FuseEntryVisitor visit, void *arg)
+{
+	ScanKeyData keys[3];
+	FuseEntry entry;
+
+	ScanKeyInit(&keys[0], 1, BTEqualStrategyNumber, F_INT8EQ, Int64GetDatum(storage));
+	ScanKeyInit(&keys[1], 2, BTGreaterEqualStrategyNumber, F_XID8GE, UInt64GetDatum(low));
+	ScanKeyInit(&keys[2], 2, BTLessEqualStrategyNumber, F_XID8LE, UInt64GetDatum(high));
+	fuse_catalog_seek(row->scan, keys);
+	while (next_entry(row, &entry))
+	{
+		if (to != NULL && fuse_point_limit(to, entry.added) <= fuse_point_limit(from, entry.added))
+			continue;
+		if (!visit(&entry, row, arg))
+			return false;
+	}
+	return true;
+}
+
+void
+fuse_manifest_between(FuseManifest manifest, FuseStorageId storage, Snapshot snapshot,
+					  const FusePoint *from, const FusePoint *to, FuseEntryVisitor visit, void *arg)
+{
+	FuseEntryRow row = {
+		fuse_catalog_begin(manifests[manifest].table, manifests[manifest].by_writer, snapshot, 3)};
+	bool more = true;
+
+	for (int i = 0; more && i < from->nunseen; i++)
+		more = visit_writers(&row, storage, from->unseen[i], from->unseen[i], from, to, visit, arg);
+	if (more && from->cut_xid != 0 && from->cut_xid < from->xmax)
+		more = visit_writers(&row, storage, from->cut_xid, from->cut_xid, from, to, visit, arg);
+	if (more)
+		visit_writers(&row, storage, from->xmax, Max(to->xmax, to->cut_xid), from, to, visit, arg);
+	fuse_catalog_end(row.scan);
+}
+
+void
+fuse_manifest_all(FuseManifest manifest, FuseStorageId storage, Snapshot snapshot,
+				  FuseEntryVisitor visit, void *arg)
+{
+	FuseEntryRow row = {
+		fuse_catalog_begin(manifests[manifest].table, manifests[manifest].by_writer, snapshot, 3)};
+
+	visit_writers(&row, storage, 0, PG_UINT64_MAX, NULL, NULL, visit, arg);
+	fuse_catalog_end(row.scan);
+}
+
+FusePosition
+fuse_manifest_floor(FuseStorageId storage, Snapshot snapshot, const FusePoint *point)
+{
+	FuseEntryRow row = {
+		fuse_catalog_begin(FUSE_DELETION, FUSE_DELETION_POSITION_INDEX, snapshot, 3)};
+	FusePosition floor = 1;
+	ScanKeyData keys[3];
+	FuseEntry entry;
+
+	ScanKeyInit(&keys[0], 1, BTEqualStrategyNumber, F_INT8EQ, Int64GetDatum(storage));
+	ScanKeyInit(&keys[1], 2, BTEqualStrategyNumber, F_XID8EQ, UInt64GetDatum(0));
+	ScanKeyInit(&keys[2], 3, BTEqualStrategyNumber, F_INT2EQ, Int16GetDatum(TRUNCATION_SPAN));
+	row.scan->direction = BackwardScanDirection;
+	fuse_catalog_seek(row.scan, keys);
+	while (next_entry(&row, &entry))
+	{
+		if (point == NULL || fuse_point_sees(point, entry.added, entry.added_cid))
+		{
+			floor = entry.last_position + 1;
+			break;
+		}
+	}
+	fuse_catalog_end(row.scan);
+	return floor;
+}
+
+static int
+span_of(const FuseEntry *entry)
+{
+	int span = 0;
+
+	if (entry->added_by == FUSE_CAUSE_TRUNCATE)
+		return TRUNCATION_SPAN;
+	while (entry->last_position - entry->first_position >= span_widths[span])
+		span++;
+	return span;
+}
+
+static void
+insert_entry(FuseManifest manifest, const FuseEntry *entry, const bytea *payload)
+{
+	bool isnull[Natts_fuse_entry] = {false};
+	Datum values[Natts_fuse_entry] = {
+		Int64GetDatum(entry->storage),
+		UInt64GetDatum(entry->added),
+		UInt64GetDatum(entry->retired),
+		Int64GetDatum(entry->first_position),
+		Int64GetDatum(entry->last_position),
+		Int64GetDatum(entry->row_count),
+		Int64GetDatum(entry->bytes_uncompressed),
+		Int64GetDatum(entry->bytes_compressed),
+		Int64GetDatum(entry->index_size),
+		Int32GetDatum(entry->seq),
+		Int32GetDatum(entry->block_count),
+		CommandIdGetDatum(entry->added_cid),
+		CommandIdGetDatum(entry->retired_cid),
+		Int16GetDatum(span_of(entry)),
+		CharGetDatum(entry->added_by),
+		CharGetDatum(entry->retired != 0 ? entry->retired_by : FUSE_CAUSE_NONE),
+		PointerGetDatum(payload),
+	};
+
+	Assert(entry->added_by == FUSE_CAUSE_TRUNCATE ||
+		   span_of(entry) <= manifests[manifest].widest_span);
+	fuse_catalog_insert(manifests[manifest].table, values, isnull);
+}
+
+void
+fuse_manifest_add(FuseManifest manifest, FuseEntry *entry, const bytea *payload)
+{
+	static FuseXid numbered_xid;
+	static int32 last_seq;
+
+	entry->added = U64FromFullTransactionId(GetTopFullTransactionId());
+	if (numbered_xid != entry->added)
+	{
+		numbered_xid = entry->added;
+		last_seq = 0;
+	}
+	entry->seq = ++last_seq;
+	insert_entry(manifest, entry, payload);
+}
+
+void
+fuse_manifest_retire(FuseManifest manifest, const FuseEntry *entry, FuseCause cause, CommandId cid)
+{
+	Relation rel = table_open(fuse_catalog_oid(manifests[manifest].table), RowExclusiveLock);
+	TupleTableSlot *slot = table_slot_create(rel, NULL);
+	ItemPointerData tid = entry->tid;
+	FormData_fuse_entry *form;
+	HeapTuple tuple;
+
+	if (!table_tuple_fetch_row_version(rel, &tid, SnapshotSelf, slot))
+		ereport(ERROR, (errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+						errmsg("could not serialize access due to concurrent compaction")));
+
+	altering_xid = U64FromFullTransactionId(GetTopFullTransactionId());
+	tuple = ExecCopySlotHeapTuple(slot);
+	form = (FormData_fuse_entry *) GETSTRUCT(tuple);
+	Assert(form->retired == 0 && form->added == entry->added && form->seq == entry->seq);
+	form->retired = altering_xid;
+	form->retired_cid = cid;
+	form->retired_by = cause;
+	fuse_catalog_update(manifests[manifest].table, &tid, tuple);
+
+	heap_freetuple(tuple);
+	ExecDropSingleTupleTableSlot(slot);
+	table_close(rel, NoLock);
+}
+
+void
+fuse_manifest_remove(FuseManifest manifest, const FuseEntry *entry)
+{
+	ItemPointerData tid = entry->tid;
+
+	altering_xid = U64FromFullTransactionId(GetTopFullTransactionId());
+	fuse_catalog_delete(manifests[manifest].table, &tid);
+}
+
+bool
+fuse_manifest_altered(void)
+{
+	FuseXid xid = fuse_current_xid();
+
+	/* A parallel worker can't know what its leader has done. */
+	return xid != 0 && (xid == altering_xid || IsParallelWorker());
+}

@@ -1,0 +1,239 @@
+/*
+ * schema.c
+ *		Finding the extension's own tables, and reading and writing their rows.
+ *
+ * Locks on these tables are kept until the transaction ends, which makes every open after the
+ * first a local matter.
+ */
+#include "postgres.h"
+
+#include "access/heapam.h"
+#include "access/table.h"
+#include "access/xact.h"
+#include "catalog/indexing.h"
+#include "catalog/namespace.h"
+#include "catalog/pg_am.h"
+#include "executor/tuptable.h"
+#include "miscadmin.h"
+#include "storage/bufmgr.h"
+#include "utils/inval.h"
+#include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
+#include "utils/syscache.h"
+
+#include "catalog/schema.h"
+#include "compat.h"
+
+static const char *const catalog_names[FUSE_CATALOG_COUNT] = {
+	[FUSE_STORAGE] = "storage",
+	[FUSE_STORAGE_PKEY] = "storage_pkey",
+	[FUSE_STORAGE_RELID_INDEX] = "storage_relid_index",
+	[FUSE_SNAPSHOT] = "snapshot",
+	[FUSE_SNAPSHOT_PKEY] = "snapshot_pkey",
+	[FUSE_SNAPSHOT_XID_INDEX] = "snapshot_xid_index",
+	[FUSE_SEGMENT] = "segment",
+	[FUSE_SEGMENT_PKEY] = "segment_pkey",
+	[FUSE_SEGMENT_POSITION_INDEX] = "segment_position_index",
+	[FUSE_DELETION] = "deletion",
+	[FUSE_DELETION_PKEY] = "deletion_pkey",
+	[FUSE_DELETION_POSITION_INDEX] = "deletion_position_index",
+	[FUSE_STREAM] = "stream",
+	[FUSE_STREAM_PKEY] = "stream_pkey",
+	[FUSE_STREAM_SOURCE_INDEX] = "stream_source_index",
+};
+
+static Oid catalog_oids[FUSE_CATALOG_COUNT];
+
+Oid
+fuse_am_oid(void)
+{
+	return GetSysCacheOid1(AMNAME, Anum_pg_am_oid, CStringGetDatum("fuse"));
+}
+
+bool
+fuse_is_installed(void)
+{
+	return OidIsValid(fuse_am_oid());
+}
+
+static bool
+is_fuse_class(Form_pg_class form)
+{
+	return (form->relkind == RELKIND_RELATION || form->relkind == RELKIND_MATVIEW) &&
+		   form->relam != HEAP_TABLE_AM_OID && form->relam == fuse_am_oid();
+}
+
+bool
+fuse_is_table(Relation rel)
+{
+	return is_fuse_class(rel->rd_rel);
+}
+
+bool
+fuse_is_table_oid(Oid relid)
+{
+	HeapTuple tuple = SearchSysCache1(RELOID, ObjectIdGetDatum(relid));
+	bool result;
+
+	if (!HeapTupleIsValid(tuple))
+		return false;
+	result = is_fuse_class((Form_pg_class) GETSTRUCT(tuple));
+	ReleaseSysCache(tuple);
+	return result;
+}
+
+static void
+forget_catalog(Datum arg, Oid relid)
+{
+	for (int i = 0; i < FUSE_CATALOG_COUNT; i++)
+	{
+		if (!OidIsValid(relid) || catalog_oids[i] == relid)
+			catalog_oids[i] = InvalidOid;
+	}
+}
+
+/* A table's or index's OID, or InvalidOid if it doesn't exist. */
+static Oid
+find_catalog(FuseCatalog catalog)
+{
+	static bool registered = false;
+
+	if (!registered)
+	{
+		CacheRegisterRelcacheCallback(forget_catalog, (Datum) 0);
+		registered = true;
+	}
+	if (!OidIsValid(catalog_oids[catalog]))
+		catalog_oids[catalog] =
+			get_relname_relid(catalog_names[catalog], get_namespace_oid(FUSE_SCHEMA, true));
+	return catalog_oids[catalog];
+}
+
+Oid
+fuse_catalog_oid(FuseCatalog catalog)
+{
+	Oid relid = find_catalog(catalog);
+
+	if (!OidIsValid(relid))
+		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_TABLE),
+						errmsg("relation \"%s.%s\" of extension fuse_stream does not exist",
+							   FUSE_SCHEMA, catalog_names[catalog])));
+	return relid;
+}
+
+bool
+fuse_catalogs_exist(void)
+{
+	for (int i = 0; i < FUSE_CATALOG_COUNT; i++)
+	{
+		if (!OidIsValid(find_catalog(i)))
+			return false;
+	}
+	return true;
+}
+
+/*
+ * The index scan itself runs under a snapshot that is not MVCC, and we test visibility afterwards.
+ * That keeps SERIALIZABLE from taking predicate locks here, which would make all writers conflict.
+ */
+FuseCatalogScan *
+fuse_catalog_begin(FuseCatalog table, FuseCatalog index, Snapshot snapshot, int nkeys)
+{
+	FuseCatalogScan *scan = palloc0(sizeof(FuseCatalogScan));
+
+	scan->table = table_open(fuse_catalog_oid(table), AccessShareLock);
+	scan->index = index_open(fuse_catalog_oid(index), AccessShareLock);
+	scan->slot = table_slot_create(scan->table, NULL);
+	scan->snapshot = snapshot;
+	scan->direction = ForwardScanDirection;
+	InitNonVacuumableSnapshot(scan->unremovable, GlobalVisTestFor(scan->table));
+	scan->scan = index_beginscan(scan->table, scan->index, &scan->unremovable, NULL, nkeys, 0);
+	return scan;
+}
+
+void
+fuse_catalog_seek(FuseCatalogScan *scan, ScanKey keys)
+{
+	index_rescan(scan->scan, keys, scan->scan->numberOfKeys, NULL, 0);
+}
+
+HeapTuple
+fuse_catalog_next(FuseCatalogScan *scan)
+{
+	while (index_getnext_slot(scan->scan, scan->direction, scan->slot))
+	{
+		CHECK_FOR_INTERRUPTS();
+		if (scan->snapshot == NULL || fuse_catalog_sees(scan, scan->snapshot))
+			return ExecFetchSlotHeapTuple(scan->slot, false, NULL);
+	}
+	return NULL;
+}
+
+bool
+fuse_catalog_sees(FuseCatalogScan *scan, Snapshot snapshot)
+{
+	SnapshotData whole;
+
+	if (snapshot->snapshot_type == SNAPSHOT_MVCC)
+	{
+		whole = *snapshot;
+		whole.curcid = InvalidCommandId;
+		snapshot = &whole;
+	}
+	return table_tuple_satisfies_snapshot(scan->table, scan->slot, snapshot);
+}
+
+void
+fuse_catalog_end(FuseCatalogScan *scan)
+{
+	index_endscan(scan->scan);
+	ExecDropSingleTupleTableSlot(scan->slot);
+	index_close(scan->index, NoLock);
+	table_close(scan->table, NoLock);
+	pfree(scan);
+}
+
+void
+fuse_catalog_insert(FuseCatalog table, Datum *values, bool *isnull)
+{
+	Relation rel = table_open(fuse_catalog_oid(table), RowExclusiveLock);
+	HeapTuple tuple = heap_form_tuple(RelationGetDescr(rel), values, isnull);
+
+	CatalogTupleInsert(rel, tuple);
+	heap_freetuple(tuple);
+	table_close(rel, NoLock);
+}
+
+void
+fuse_catalog_update(FuseCatalog table, ItemPointer tid, HeapTuple tuple)
+{
+	Relation rel = table_open(fuse_catalog_oid(table), RowExclusiveLock);
+
+	/* The row may be the current command's own. */
+	CommandCounterIncrement();
+	CatalogTupleUpdate(rel, tid, tuple);
+	table_close(rel, NoLock);
+}
+
+void
+fuse_catalog_delete(FuseCatalog table, ItemPointer tid)
+{
+	Relation rel = table_open(fuse_catalog_oid(table), RowExclusiveLock);
+
+	CommandCounterIncrement();
+	CatalogTupleDelete(rel, tid);
+	table_close(rel, NoLock);
+}
+
+void
+fuse_check_version(const char *structure, int stored, int supported)
+{
+	if (stored > supported)
+		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+						errmsg("%s has format version %d, but this build reads only up to %d",
+							   structure, stored, supported),
+						errhint("Install a newer fuse_stream.")));
+	if (stored < 1)
+		ereport(ERROR, (errcode(ERRCODE_DATA_CORRUPTED),
+						errmsg("%s has the invalid format version %d", structure, stored)));
+}

@@ -1,0 +1,59 @@
+/*
+ * hooks.c
+ *		The executor hooks that move a transaction's pending writes to the manifests.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "executor/executor.h"
+#include "tcop/pquery.h"
+
+#include "exec/hooks.h"
+#include "table/transaction.h"
+
+static ExecutorStart_hook_type previous_start;
+static ExecutorEnd_hook_type previous_end;
+
+/*
+ * Parallel workers can't read this backend's memory, and a function that they call can read any
+ * table.  Where rows must stay pending, the leader runs the plan alone.
+ */
+static void
+start_executor(QueryDesc *query, int flags)
+{
+	if (query->plannedstmt->parallelModeNeeded && (flags & EXEC_FLAG_EXPLAIN_ONLY) == 0 &&
+		!IsInParallelMode() && !fuse_transaction_flush())
+	{
+		query->plannedstmt =
+			memcpy(palloc(sizeof(PlannedStmt)), query->plannedstmt, sizeof(PlannedStmt));
+		query->plannedstmt->parallelModeNeeded = false;
+	}
+
+	(previous_start ? previous_start : standard_ExecutorStart)(query, flags);
+}
+
+/* A foreign key runs a statement for each row; those are not the ones to spill claims after. */
+static bool
+is_top_level(const QueryDesc *query)
+{
+	return ActivePortal != NULL && query->sourceText == ActivePortal->sourceText;
+}
+
+static void
+end_executor(QueryDesc *query)
+{
+	bool spill = is_top_level(query) && IsTransactionState() && !IsInParallelMode();
+
+	(previous_end ? previous_end : standard_ExecutorEnd)(query);
+	if (spill)
+		fuse_transaction_end_statement();
+}
+
+void
+fuse_exec_hooks_init(void)
+{
+	previous_start = ExecutorStart_hook;
+	ExecutorStart_hook = start_executor;
+	previous_end = ExecutorEnd_hook;
+	ExecutorEnd_hook = end_executor;
+}

@@ -1,0 +1,10 @@
+/*
+ * hooks.h
+ *		The executor hooks that move a transaction's pending writes to the manifests.
+ */
+#ifndef FUSE_EXEC_HOOKS_H
+#define FUSE_EXEC_HOOKS_H
+
+extern void fuse_exec_hooks_init(void);
+
+#endif /* FUSE_EXEC_HOOKS_H */

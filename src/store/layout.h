@@ -1,0 +1,102 @@
+/*
+ * layout.h
+ *		The pages of a fuse table's relation.  Private to store/.
+ *
+ * Page 0 is the metapage.  Every other page belongs to the block directory, or to one block, or is
+ * free.  All have the standard header, with pd_lower at the end of what they hold.
+ */
+#ifndef FUSE_LAYOUT_H
+#define FUSE_LAYOUT_H
+
+#include "storage/bufmgr.h"
+#include "storage/bufpage.h"
+
+#include "store/store.h"
+
+#define FUSE_METAPAGE 0
+#define FUSE_MAGIC 0x45535546 /* "FUSE" */
+#define FUSE_PAGES_VERSION 1
+
+#define FUSE_DIRECTORY_EXTENTS 24
+#define FUSE_FREE_EXTENTS (BLCKSZ / 16)
+
+typedef struct FuseExtent
+{
+	BlockNumber first;
+	BlockNumber count;
+} FuseExtent;
+
+typedef struct FuseMetapage
+{
+	uint32 magic;
+	uint32 version;
+	FuseStorageId storage;
+	int64 next_position;
+	uint64 next_block_id;
+	BlockNumber end;		/* no page from here on has been handed out */
+	uint32 slot_count;		/* directory entries, used or not */
+	uint32 first_free_slot; /* no entry before it is unused */
+	uint32 free_count;
+
+	/* Where the directory is: its i-th extent has 2^i pages. */
+	BlockNumber directory[FUSE_DIRECTORY_EXTENTS];
+
+	/* The largest gaps that the last vacuum left. */
+	FuseExtent free[FUSE_FREE_EXTENTS];
+} FuseMetapage;
+
+typedef struct FuseDirectoryEntry
+{
+	uint64 id;	   /* 0 if the slot is unused */
+	uint64 writer; /* the top-level xid8 that wrote the block */
+	FuseExtent pages;
+} FuseDirectoryEntry;
+
+/* What precedes a block's bytes on each of its pages. */
+typedef struct FuseDataHeader
+{
+	uint64 id;
+	uint32 ordinal; /* of the page within the block */
+	uint32 magic;
+} FuseDataHeader;
+
+#define FUSE_PAGE_SPACE (BLCKSZ - MAXALIGN(SizeOfPageHeaderData))
+#define FUSE_SLOTS_PER_PAGE (FUSE_PAGE_SPACE / sizeof(FuseDirectoryEntry))
+#define FUSE_BYTES_PER_PAGE (FUSE_PAGE_SPACE - sizeof(FuseDataHeader))
+
+/* Initializes a page that will hold "size" bytes, and returns where they go. */
+static inline void *
+fuse_page_init(Page page, Size size)
+{
+	PageInit(page, BLCKSZ, 0);
+	((PageHeader) page)->pd_lower = MAXALIGN(SizeOfPageHeaderData) + size;
+	return PageGetContents(page);
+}
+
+/* Returns the metapage, locked and verified.  The relation must have one. */
+extern Buffer fuse_metapage_lock(Relation rel, int mode);
+
+static inline FuseMetapage *
+fuse_metapage_of(Page page)
+{
+	return (FuseMetapage *) PageGetContents(page);
+}
+
+extern void fuse_metapage_read(Relation rel, FuseMetapage *meta);
+
+/* Writes the first metapage, unless there is one already; returns whether it did. */
+extern bool fuse_metapage_write_first(Relation rel, const FuseMetapage *meta);
+
+/* Makes the file at least this long.  The caller holds the extension lock. */
+extern void fuse_pages_extend(Relation rel, BlockNumber length);
+
+/* Finds pages for a block, and enters it in the directory.  Sets entry->pages.first. */
+extern uint32 fuse_directory_add(Relation rel, FuseDirectoryEntry *entry);
+
+/* Reads a slot's entry; false if there is no such slot. */
+extern bool fuse_directory_get(Relation rel, uint32 slot, FuseDirectoryEntry *entry);
+
+/* Appends a slot, used or not, to a directory that is being copied. */
+extern void fuse_directory_append(Relation rel, FuseDirectoryEntry *entry);
+
+#endif /* FUSE_LAYOUT_H */

@@ -1,0 +1,582 @@
+/*
+ * buffer.c
+ *		The write buffer: rows on their way into blocks, and blocks on their way into a segment.
+ *
+ * Open rows are heap tuples, whose headers carry their command ids.  Sealing turns them into
+ *blocks. That writes only to the store, which is not transactional, so any subtransaction may seal
+ *the rows of any other.  Publishing inserts a manifest row, and is for the owner alone.
+ *
+ * Open rows are always formed under the table's present columns: DDL seals them first.
+ */
+#include "postgres.h"
+
+#include "access/detoast.h"
+#include "access/table.h"
+#include "access/xact.h"
+#include "utils/guc.h"
+#include "utils/memutils.h"
+
+#include "compat.h"
+#include "store/metapage.h"
+#include "table/buffer.h"
+#include "table/table.h"
+
+/* The most that an inline block holds. */
+#define INLINE_ROWS 128
+#define INLINE_BYTES 32768
+
+#define MAX_POSITIONS_AHEAD 65536
+#define MAX_CHUNK_SIZE (1024 * 1024)
+
+typedef struct FuseRowOwner
+{
+	SubTransactionId subxact;
+	int first_row;
+} FuseRowOwner;
+
+/* fuse.write_buffer_size, in kB */
+static int write_buffer_size = 192 * 1024;
+
+/* The memory of all tables' open rows. */
+static Size buffered_bytes;
+
+void
+fuse_buffer_init(void)
+{
+	DefineCustomIntVariable(
+		"fuse.write_buffer_size", "Sets the memory in which a connection gathers rows into blocks.",
+		"It is shared by all tables that a transaction writes.", &write_buffer_size, 192 * 1024, 64,
+		MAX_KILOBYTES, PGC_USERSET, GUC_UNIT_KB, NULL, NULL, NULL);
+}
+
+/* A transaction takes as many positions as it has used, so it never wastes more than half. */
+FusePosition
+fuse_buffer_take_position(FusePending *pending, Relation rel)
+{
+	if (pending->next_position == pending->end_position)
+	{
+		int64 count = Min(Max(pending->positions_taken, 1), MAX_POSITIONS_AHEAD);
+		FusePosition first = fuse_metapage_take_positions(rel, count);
+
+		if (first + count > FUSE_MAX_POSITION)
+			ereport(ERROR, (errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+							errmsg("table \"%s\" has run out of positions for row versions",
+								   RelationGetRelationName(rel)),
+							errhint("Copy its rows into a new table.")));
+		pending->next_position = first;
+		pending->end_position = first + count;
+		pending->positions_taken += count;
+	}
+	return pending->next_position++;
+}
+
+void
+fuse_buffer_untake_position(FusePending *pending, FusePosition position)
+{
+	if (pending->next_position == position + 1)
+		pending->next_position = position;
+}
+
+void
+fuse_buffer_return_positions(FusePending *pending, Relation rel)
+{
+	FusePosition first = pending->next_position;
+	FusePosition end = pending->end_position;
+
+	pending->next_position = pending->end_position = pending->positions_taken = 0;
+	if (first < end)
+		fuse_metapage_return_positions(rel, first, end);
+}
+
+static void
+count_memory(FuseOpenRows *open, Size size)
+{
+	open->memory += size;
+	buffered_bytes += size;
+}
+
+static void
+discard_open_rows(FuseOpenRows *open)
+{
+	if (open->hold != NULL)
+		fuse_hold_release(open->hold);
+	buffered_bytes -= open->memory;
+	memset(open, 0, sizeof(*open));
+}
+
+/* Drops the rows from "count" on.  Their tuples stay allocated for as long as any other does. */
+static void
+truncate_open_rows(FuseOpenRows *open, int count)
+{
+	for (; open->count > count; open->count--)
+		open->data_bytes -=
+			open->rows[open->count - 1].len - open->rows[open->count - 1].tuple->t_hoff;
+	while (open->nowners > 0 && open->owners[open->nowners - 1].first_row >= count)
+		open->nowners--;
+	if (count == 0)
+		discard_open_rows(open);
+}
+
+/* Doubles an array of the open rows. */
+static void *
+grow_array(FuseOpenRows *open, void *array, int *capacity, Size item_size)
+{
+	int more = Max(*capacity, 4);
+
+	array = array == NULL ? MemoryContextAlloc(open->hold->context, more * item_size)
+						  : repalloc_huge(array, (*capacity + (Size) more) * item_size);
+	*capacity += more;
+	count_memory(open, more * item_size);
+	return array;
+}
+
+/* Makes room for one more row of the current subtransaction, and returns zeroed space for it. */
+static char *
+make_room(FuseOpenRows *open, Size len)
+{
+	SubTransactionId subxact = GetCurrentSubTransactionId();
+	char *space;
+
+	if (open->hold == NULL)
+	{
+		open->hold = fuse_hold_create();
+		fuse_hold_keep(open->hold);
+	}
+	if (open->count == open->capacity)
+		open->rows = grow_array(open, open->rows, &open->capacity, sizeof(FuseRow));
+	if (open->nowners == open->owners_capacity)
+		open->owners = grow_array(open, open->owners, &open->owners_capacity, sizeof(FuseRowOwner));
+
+	len = MAXALIGN(len);
+	if (len > open->space_left)
+	{
+		Size size = Max(Min(open->memory / 4, MAX_CHUNK_SIZE), len);
+
+		open->space = MemoryContextAllocHuge(open->hold->context, size);
+		open->space_left = size;
+		count_memory(open, size);
+	}
+	space = memset(open->space, 0, len);
+	open->space += len;
+	open->space_left -= len;
+
+	if (open->nowners == 0 || open->owners[open->nowners - 1].subxact != subxact)
+		open->owners[open->nowners++] = (FuseRowOwner){subxact, open->count};
+	return space;
+}
+
+/* Seals the tables with the most open rows until "size" more bytes fit the buffer. */
+static void
+relieve_pressure(Size size)
+{
+	while (buffered_bytes > 0 && buffered_bytes + size > (Size) write_buffer_size * 1024)
+	{
+		FusePending *largest = NULL;
+		dlist_iter iter;
+		Relation rel;
+
+		dlist_foreach(iter, &fuse_pendings)
+		{
+			FusePending *pending = dlist_container(FusePending, link, iter.cur);
+
+			if (pending->dropped_by == InvalidSubTransactionId && pending->open.memory > 0 &&
+				(largest == NULL || pending->open.memory > largest->open.memory))
+				largest = pending;
+		}
+		if (largest == NULL)
+			break;
+
+		rel = table_open(largest->relid, NoLock);
+		fuse_buffer_seal(largest, rel);
+		table_close(rel, NoLock);
+	}
+}
+
+/*
+ * Returns the values with none toasted, compressed or expanded: "values" itself if it has none, or
+ * else a palloc'd copy.
+ */
+static Datum *
+flatten_values(TupleDesc desc, const Datum *values, const bool *isnull, bool *has_nulls)
+{
+	Datum *flat = unconstify(Datum *, values);
+
+	*has_nulls = false;
+	for (int i = 0; i < desc->natts; i++)
+	{
+		struct varlena *value = (struct varlena *) DatumGetPointer(values[i]);
+
+		if (isnull[i])
+			*has_nulls = true;
+		else if (TupleDescCompactAttr(desc, i)->attlen == -1 &&
+				 (VARATT_IS_EXTERNAL(value) || VARATT_IS_COMPRESSED(value)))
+		{
+			if (flat == values)
+				flat = memcpy(palloc(desc->natts * sizeof(Datum)), values,
+							  desc->natts * sizeof(Datum));
+			flat[i] = PointerGetDatum(detoast_attr(value));
+		}
+	}
+	return flat;
+}
+
+static void
+free_flat_values(TupleDesc desc, Datum *flat, const Datum *values)
+{
+	if (flat == values)
+		return;
+	for (int i = 0; i < desc->natts; i++)
+	{
+		if (flat[i] != values[i])
+			pfree(DatumGetPointer(flat[i]));
+	}
+	pfree(flat);
+}
+
+void
+fuse_buffer_append(FusePending *pending, Relation rel, const Datum *values, const bool *isnull,
+				   FusePosition position, FusePosition row_id, CommandId cid)
+{
+	TupleDesc desc = RelationGetDescr(rel);
+	FuseOpenRows *open = &pending->open;
+	bool has_nulls;
+	Datum *flat = flatten_values(desc, values, isnull, &has_nulls);
+	Size data_len = heap_compute_data_size(desc, flat, unconstify(bool *, isnull));
+	Size header_len = MAXALIGN(SizeofHeapTupleHeader + (has_nulls ? BITMAPLEN(desc->natts) : 0));
+	HeapTupleHeader tuple;
+
+	if (!AllocSizeIsValid(header_len + data_len))
+		ereport(ERROR, (errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+						errmsg("row is too big: size %zu, maximum size %zu", header_len + data_len,
+							   (Size) MaxAllocSize),
+						errdetail("A row of a fuse table is limited to 1 GB, uncompressed.")));
+
+	if (open->count > 0 && (open->count >= pending->options.row_per_block ||
+							open->data_bytes + data_len > pending->options.block_size_threshold))
+	{
+		fuse_buffer_seal(pending, rel);
+		if (pending->sealed_count >= pending->options.block_per_segment)
+			fuse_buffer_publish(pending, rel);
+	}
+	if (header_len + data_len > open->space_left)
+		relieve_pressure(header_len + data_len);
+	if (open->count == 0)
+		pending->options = fuse_table_options(rel);
+
+	tuple = (HeapTupleHeader) make_room(open, header_len + data_len);
+	HeapTupleHeaderSetNatts(tuple, desc->natts);
+	HeapTupleHeaderSetCmin(tuple, cid);
+	tuple->t_hoff = header_len;
+	heap_fill_tuple(desc, flat, unconstify(bool *, isnull), (char *) tuple + header_len, data_len,
+					&tuple->t_infomask, has_nulls ? tuple->t_bits : NULL);
+
+	Assert(open->count == 0 || open->rows[open->count - 1].position < position);
+	open->rows[open->count++] = (FuseRow){position, row_id, tuple, header_len + data_len};
+	open->data_bytes += data_len;
+	free_flat_values(desc, flat, values);
+}
+
+bool
+fuse_buffer_withdraw(FusePending *pending, FusePosition position)
+{
+	FuseOpenRows *open = &pending->open;
+
+	if (open->count == 0 || open->rows[open->count - 1].position != position)
+		return false;
+	truncate_open_rows(open, open->count - 1);
+	return true;
+}
+
+/* Describes rows as an inline block, without copying them. */
+static void
+describe_inline(const FuseRow *rows, int nrows, FuseBlock *block)
+{
+	*block = (FuseBlock){.format = FUSE_BLOCK_INLINE,
+						 .row_count = nrows,
+						 .first_position = rows[0].position,
+						 .last_position = rows[nrows - 1].position,
+						 .rows = rows,
+						 .group_count = 1};
+	for (int i = 0; i < nrows; i++)
+		block->bytes_uncompressed += rows[i].len - rows[i].tuple->t_hoff;
+}
+
+/* Makes a segment of one block that has these rows, with the commands that wrote them. */
+static void
+describe_segment(FuseStorageId storage, const FuseRow *rows, FuseBlock *block, FuseSegment *segment)
+{
+	FuseCommandRun *run = NULL;
+	int capacity = 1;
+
+	*segment = (FuseSegment){.entry = {.storage = storage,
+									   .added = fuse_current_xid(),
+									   .added_cid = InvalidCommandId,
+									   .added_by = FUSE_CAUSE_WRITE,
+									   .block_count = 1},
+							 .blocks = block,
+							 .commands = palloc(sizeof(FuseCommandRun))};
+	fuse_segment_summarize(segment);
+
+	for (int i = 0; i < block->row_count; i++)
+	{
+		CommandId cid = fuse_buffer_command(&rows[i]);
+
+		if (run != NULL && run->cid == cid && run->first + run->count == rows[i].position)
+		{
+			run->count++;
+			continue;
+		}
+		if (segment->ncommands == capacity)
+			segment->commands =
+				repalloc_huge(segment->commands, (Size) (capacity *= 2) * sizeof(FuseCommandRun));
+		run = &segment->commands[segment->ncommands++];
+		*run = (FuseCommandRun){rows[i].position, 1, cid};
+		segment->entry.added_cid = Min(segment->entry.added_cid, cid);
+	}
+}
+
+static const FuseRow *
+copy_rows(const FuseRow *rows, int nrows)
+{
+	FuseRow *copy = palloc(nrows * sizeof(FuseRow));
+
+	for (int i = 0; i < nrows; i++)
+	{
+		copy[i] = rows[i];
+		copy[i].tuple = memcpy(palloc(rows[i].len), rows[i].tuple, rows[i].len);
+	}
+	return copy;
+}
+
+/* Makes a block, in a hold that nobody keeps yet. */
+static FuseSealedBlock *
+seal_rows(FusePending *pending, Relation rel, const FuseRow *rows, int nrows)
+{
+	FuseHold *hold = fuse_hold_create();
+	MemoryContext caller = MemoryContextSwitchTo(hold->context);
+	FuseSealedBlock *sealed = palloc0(sizeof(FuseSealedBlock));
+	bool small = nrows <= INLINE_ROWS && nrows < pending->options.row_per_block;
+
+	sealed->hold = hold;
+	if (small)
+		describe_inline(rows, nrows, &sealed->block);
+
+	/* A block that the table's options would call half full is no small write. */
+	if (small && sealed->block.bytes_uncompressed <=
+					 Min(INLINE_BYTES, pending->options.block_size_threshold / 2))
+		sealed->block.rows = copy_rows(rows, nrows);
+	else
+		fuse_block_write(rel, &pending->options, rows, nrows, &sealed->block);
+
+	describe_segment(pending->storage, rows, &sealed->block, &sealed->segment);
+	MemoryContextSwitchTo(caller);
+	return sealed;
+}
+
+void
+fuse_buffer_seal(FusePending *pending, Relation rel)
+{
+	FuseOpenRows *open = &pending->open;
+	dlist_head blocks = DLIST_STATIC_INIT(blocks);
+
+	for (int i = 0; i < open->nowners; i++)
+	{
+		int first = open->owners[i].first_row;
+		int end = i + 1 < open->nowners ? open->owners[i + 1].first_row : open->count;
+		FuseSealedBlock *sealed = seal_rows(pending, rel, open->rows + first, end - first);
+
+		sealed->owner = open->owners[i].subxact;
+		dlist_push_tail(&blocks, &sealed->link);
+	}
+
+	/* Nothing fails from here on: an error must leave each outer level's rows in one place. */
+	while (!dlist_is_empty(&blocks))
+	{
+		dlist_node *link = dlist_pop_head_node(&blocks);
+
+		fuse_hold_keep(dlist_container(FuseSealedBlock, link, link)->hold);
+		dlist_push_tail(&pending->sealed, link);
+		pending->sealed_count++;
+	}
+	discard_open_rows(open);
+}
+
+static void
+discard_sealed(FusePending *pending, FuseSealedBlock *sealed)
+{
+	dlist_delete(&sealed->link);
+	pending->sealed_count--;
+	fuse_hold_release(sealed->hold);
+}
+
+/* Adds one segment of these FuseSealedBlocks, and forgets them. */
+static void
+publish_segment(FusePending *pending, Relation rel, List *blocks, bool truncated)
+{
+	FuseSegment segment = {.entry = {.storage = pending->storage,
+									 .added_cid = InvalidCommandId,
+									 .added_by = FUSE_CAUSE_WRITE},
+						   .blocks = palloc(list_length(blocks) * sizeof(FuseBlock))};
+	CommandId last_cid = FirstCommandId;
+	Size ncommands = 0;
+	ListCell *cell;
+
+	foreach(cell, blocks)
+		ncommands += ((FuseSealedBlock *) lfirst(cell))->segment.ncommands;
+	segment.commands = palloc_extended(ncommands * sizeof(FuseCommandRun), MCXT_ALLOC_HUGE);
+
+	foreach(cell, blocks)
+	{
+		const FuseSealedBlock *sealed = lfirst(cell);
+
+		segment.blocks[segment.entry.block_count++] = sealed->block;
+		for (int i = 0; i < sealed->segment.ncommands; i++)
+		{
+			segment.commands[segment.ncommands++] = sealed->segment.commands[i];
+			last_cid = Max(last_cid, sealed->segment.commands[i].cid);
+		}
+		segment.entry.added_cid = Min(segment.entry.added_cid, sealed->segment.entry.added_cid);
+	}
+	if (last_cid == segment.entry.added_cid)
+		segment.ncommands = 0;
+	if (truncated)
+		fuse_table_retire_late(&segment.entry);
+	fuse_segment_add(rel, &segment);
+
+	foreach(cell, blocks)
+		discard_sealed(pending, lfirst(cell));
+}
+
+void
+fuse_buffer_publish(FusePending *pending, Relation rel)
+{
+	SubTransactionId subxact = GetCurrentSubTransactionId();
+	MemoryContext context;
+	MemoryContext caller;
+	dlist_mutable_iter iter;
+	List *blocks = NIL;
+	bool truncated = false;
+	FusePosition floor;
+	int limit;
+
+	if (dlist_is_empty(&pending->sealed) ||
+		dlist_tail_element(FuseSealedBlock, link, &pending->sealed)->owner != subxact)
+		return;
+
+	floor = fuse_table_floor(rel);
+	limit = fuse_table_options(rel).block_per_segment;
+	context = AllocSetContextCreate(CurrentMemoryContext, "fuse publish", ALLOCSET_DEFAULT_SIZES);
+	caller = MemoryContextSwitchTo(context);
+
+	dlist_foreach_modify(iter, &pending->sealed)
+	{
+		FuseSealedBlock *sealed = dlist_container(FuseSealedBlock, link, iter.cur);
+
+		if (sealed->owner != subxact)
+			continue;
+
+		/* A child that has since committed may have truncated these rows. */
+		if (blocks != NIL &&
+			(list_length(blocks) == limit || truncated != (sealed->block.last_position < floor)))
+		{
+			publish_segment(pending, rel, blocks, truncated);
+			blocks = NIL;
+		}
+		truncated = sealed->block.last_position < floor;
+		blocks = lappend(blocks, sealed);
+	}
+	publish_segment(pending, rel, blocks, truncated);
+
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(context);
+}
+
+void
+fuse_buffer_hand_up(FusePending *pending, SubTransactionId child, SubTransactionId parent)
+{
+	FuseOpenRows *open = &pending->open;
+	FuseRowOwner *last = open->nowners > 0 ? &open->owners[open->nowners - 1] : NULL;
+	dlist_node *link = pending->sealed.head.prev;
+
+	if (last != NULL && last->subxact >= child)
+	{
+		if (parent == InvalidSubTransactionId)
+			truncate_open_rows(open, last->first_row);
+		else if (open->nowners > 1 && last[-1].subxact == parent)
+			open->nowners--;
+		else
+			last->subxact = parent;
+	}
+	if (open->count == 0)
+		discard_open_rows(open);
+
+	while (link != &pending->sealed.head)
+	{
+		FuseSealedBlock *sealed = dlist_container(FuseSealedBlock, link, link);
+
+		link = link->prev;
+		if (sealed->owner < child)
+			break;
+		if (parent == InvalidSubTransactionId)
+			discard_sealed(pending, sealed);
+		else
+			sealed->owner = parent;
+	}
+}
+
+static int
+compare_positions(const void *key, const void *row)
+{
+	FusePosition a = *(const FusePosition *) key;
+	FusePosition b = ((const FuseRow *) row)->position;
+
+	return (a > b) - (a < b);
+}
+
+const FuseRow *
+fuse_buffer_find(FusePending *pending, FusePosition position)
+{
+	const FuseOpenRows *open = &pending->open;
+
+	return open->count > 0 && position >= open->rows[0].position
+			   ? bsearch(&position, open->rows, open->count, sizeof(FuseRow), compare_positions)
+			   : NULL;
+}
+
+List *
+fuse_buffer_segments(FusePending *pending, CommandId limit, List *segments)
+{
+	const FuseOpenRows *open = &pending->open;
+	dlist_iter iter;
+	FuseRow *rows;
+	int nrows = 0;
+
+	dlist_foreach(iter, &pending->sealed)
+	{
+		FuseSealedBlock *sealed = dlist_container(FuseSealedBlock, link, iter.cur);
+
+		if (sealed->segment.entry.added_cid < limit)
+		{
+			fuse_hold_pin(sealed->hold);
+			segments = lappend(segments, &sealed->segment);
+		}
+	}
+
+	rows = palloc_extended(open->count * sizeof(FuseRow), MCXT_ALLOC_HUGE);
+	for (int i = 0; i < open->count; i++)
+	{
+		if (fuse_buffer_command(&open->rows[i]) < limit)
+			rows[nrows++] = open->rows[i];
+	}
+	if (nrows > 0)
+	{
+		FuseSegment *segment = palloc(sizeof(FuseSegment));
+		FuseBlock *block = palloc(sizeof(FuseBlock));
+
+		fuse_hold_pin(open->hold);
+		describe_inline(rows, nrows, block);
+		describe_segment(pending->storage, rows, block, segment);
+		segments = lappend(segments, segment);
+	}
+	return segments;
+}

@@ -1,0 +1,267 @@
+/*
+ * segment.c
+ *		Segments: the lists of blocks that manifest entries hold.
+ *
+ * docs/storage-format.md specifies the payload.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+
+#include "table/segment.h"
+#include "table/stats.h"
+#include "table/wire.h"
+
+#define SEGMENT_VERSION 1
+
+int64
+fuse_block_size(const FuseBlock *block)
+{
+	int64 size = 0;
+
+	if (block->format == FUSE_BLOCK_PARQUET)
+		return block->address.size;
+	for (int i = 0; i < block->row_count; i++)
+		size += block->rows[i].len;
+	return size;
+}
+
+static void
+put_inline(StringInfo out, const FuseBlock *block)
+{
+	for (int i = 0; i < block->row_count; i++)
+	{
+		const FuseRow *row = &block->rows[i];
+
+		fuse_wire_put(out, row->position - block->first_position);
+		fuse_wire_put(out, row->position - row->row_id);
+		fuse_wire_put_aligned(out, (FuseBytes){(const char *) row->tuple, row->len});
+	}
+}
+
+static void
+get_inline(FuseWire *wire, FuseBlock *block)
+{
+	FuseRow *rows;
+
+	if (block->row_count > wire->end - wire->next)
+		fuse_wire_damaged(wire);
+	block->rows = rows = palloc(block->row_count * sizeof(FuseRow));
+	block->group_count = 1;
+
+	for (FuseRow *row = rows; row < rows + block->row_count; row++)
+	{
+		FuseBytes tuple;
+
+		row->position = block->first_position +
+						fuse_wire_get_up_to(wire, block->last_position - block->first_position);
+		row->row_id = row->position - fuse_wire_get_up_to(wire, row->position);
+		tuple = fuse_wire_get_aligned(wire);
+		row->tuple = (HeapTupleHeader) tuple.data;
+		row->len = tuple.len;
+		if (row->len < SizeofHeapTupleHeader || row->tuple->t_hoff > row->len)
+			fuse_wire_damaged(wire);
+	}
+}
+
+static void
+put_parquet(StringInfo out, const FuseBlock *block)
+{
+	FusePosition next = block->first_position;
+
+	fuse_wire_put(out, block->address.store);
+	fuse_wire_put(out, block->address.storage);
+	fuse_wire_put(out, block->address.id);
+	fuse_wire_put(out, block->address.slot);
+	fuse_wire_put(out, block->address.size);
+	fuse_wire_put(out, block->codec);
+	fuse_wire_put(out, block->group_count);
+	fuse_wire_put(out, block->bloom_bytes);
+	fuse_wire_put_bytes(out, block->stats);
+
+	fuse_wire_put(out, block->run_count);
+	for (int i = 0; i < block->run_count; i++)
+	{
+		fuse_wire_put(out, block->runs[i].first - next);
+		fuse_wire_put(out, block->runs[i].count);
+		next = block->runs[i].first + block->runs[i].count;
+	}
+}
+
+static void
+get_parquet(FuseWire *wire, FuseBlock *block)
+{
+	FusePosition next = block->first_position;
+	int64 covered = 0;
+	FuseRun *runs;
+
+	block->address.store = fuse_wire_get_up_to(wire, FUSE_STORE_PAGES);
+	block->address.storage = fuse_wire_get(wire);
+	block->address.id = fuse_wire_get(wire);
+	block->address.slot = fuse_wire_get_up_to(wire, PG_UINT32_MAX);
+	block->address.size = fuse_wire_get(wire);
+	block->codec = fuse_wire_get_up_to(wire, PG_INT8_MAX);
+	block->group_count = fuse_wire_get_up_to(wire, block->row_count);
+	block->bloom_bytes = fuse_wire_get_up_to(wire, block->address.size);
+	block->stats = fuse_wire_get_bytes(wire);
+
+	block->run_count = fuse_wire_get_up_to(wire, FUSE_MAX_BLOCK_RUNS);
+	block->runs = runs = palloc(block->run_count * sizeof(FuseRun));
+	for (int i = 0; i < block->run_count; i++)
+	{
+		runs[i].first = next + fuse_wire_get_up_to(wire, block->last_position + 1 - next);
+		runs[i].count = fuse_wire_get_up_to(wire, block->last_position + 1 - runs[i].first);
+		next = runs[i].first + runs[i].count;
+		covered += runs[i].count;
+	}
+	if (block->run_count > 0 && covered != block->row_count)
+		fuse_wire_damaged(wire);
+}
+
+static bytea *
+encode_segment(const FuseSegment *segment)
+{
+	const FuseEntry *entry = &segment->entry;
+	FusePosition next = entry->first_position;
+	CommandId cid = entry->added_cid;
+	StringInfoData out;
+
+	fuse_wire_begin(&out, SEGMENT_VERSION);
+	fuse_wire_put_bytes(&out, segment->stats);
+
+	for (int i = 0; i < entry->block_count; i++)
+	{
+		const FuseBlock *block = &segment->blocks[i];
+
+		fuse_wire_put(&out, block->format);
+		fuse_wire_put(&out, block->row_count);
+		fuse_wire_put(&out, block->first_position - entry->first_position);
+		fuse_wire_put(&out, block->last_position - block->first_position);
+		fuse_wire_put(&out, block->bytes_uncompressed);
+		if (block->format == FUSE_BLOCK_INLINE)
+			put_inline(&out, block);
+		else
+			put_parquet(&out, block);
+	}
+
+	fuse_wire_put(&out, segment->ncommands);
+	for (int i = 0; i < segment->ncommands; i++)
+	{
+		const FuseCommandRun *run = &segment->commands[i];
+
+		fuse_wire_put(&out, run->first - next);
+		fuse_wire_put(&out, run->count);
+		fuse_wire_put_signed(&out, (int64) run->cid - cid);
+		next = run->first + run->count;
+		cid = run->cid;
+	}
+	return fuse_wire_finish(&out);
+}
+
+FuseSegment *
+fuse_segment_decode(const FuseEntry *entry, const bytea *payload)
+{
+	FuseWire wire = fuse_wire_open(entry, payload, SEGMENT_VERSION);
+	FuseSegment *segment = palloc0(sizeof(FuseSegment));
+	FusePosition next = entry->first_position;
+	CommandId cid = entry->added_cid;
+
+	segment->entry = *entry;
+	segment->stats = fuse_wire_get_bytes(&wire);
+	if (entry->block_count < 0 || entry->block_count > wire.end - wire.next ||
+		entry->first_position < 1 || entry->last_position < entry->first_position)
+		fuse_wire_damaged(&wire);
+
+	segment->blocks = palloc0(entry->block_count * sizeof(FuseBlock));
+	for (int i = 0; i < entry->block_count; i++)
+	{
+		FuseBlock *block = &segment->blocks[i];
+
+		block->format = fuse_wire_get_up_to(&wire, FUSE_BLOCK_INLINE);
+		block->row_count = fuse_wire_get_up_to(&wire, PG_INT32_MAX);
+		block->first_position =
+			entry->first_position +
+			fuse_wire_get_up_to(&wire, entry->last_position - entry->first_position);
+		block->last_position =
+			block->first_position +
+			fuse_wire_get_up_to(&wire, entry->last_position - block->first_position);
+		block->bytes_uncompressed = fuse_wire_get(&wire);
+		if (block->format == FUSE_BLOCK_INLINE)
+			get_inline(&wire, block);
+		else
+			get_parquet(&wire, block);
+	}
+
+	segment->ncommands = fuse_wire_get_count(&wire);
+	if (segment->ncommands > 0)
+		segment->commands =
+			palloc_extended(segment->ncommands * sizeof(FuseCommandRun), MCXT_ALLOC_HUGE);
+	for (int i = 0; i < segment->ncommands; i++)
+	{
+		FuseCommandRun *run = &segment->commands[i];
+
+		run->first = next + fuse_wire_get_up_to(&wire, entry->last_position + 1 - next);
+		run->count = fuse_wire_get_up_to(&wire, entry->last_position + 1 - run->first);
+		run->cid = cid += fuse_wire_get_signed(&wire);
+		next = run->first + run->count;
+	}
+	return segment;
+}
+
+void
+fuse_segment_summarize(FuseSegment *segment)
+{
+	FuseEntry *entry = &segment->entry;
+
+	entry->first_position = PG_INT64_MAX;
+	entry->last_position = 0;
+	entry->row_count = entry->bytes_uncompressed = entry->bytes_compressed = entry->index_size = 0;
+	for (int i = 0; i < entry->block_count; i++)
+	{
+		const FuseBlock *block = &segment->blocks[i];
+
+		entry->first_position = Min(entry->first_position, block->first_position);
+		entry->last_position = Max(entry->last_position, block->last_position);
+		entry->row_count += block->row_count;
+		entry->bytes_uncompressed += block->bytes_uncompressed;
+		entry->bytes_compressed += fuse_block_size(block);
+		entry->index_size += block->bloom_bytes;
+	}
+}
+
+void
+fuse_segment_add(Relation rel, FuseSegment *segment)
+{
+	bytea *payload;
+
+	fuse_segment_summarize(segment);
+
+	/* A lone block's statistics would only be repeated. */
+	segment->stats = segment->entry.block_count > 1
+						 ? fuse_stats_merge(rel, segment->blocks, segment->entry.block_count)
+						 : (FuseBytes){NULL, 0};
+	payload = encode_segment(segment);
+	fuse_manifest_add(FUSE_MANIFEST_SEGMENTS, &segment->entry, payload);
+	pfree(payload);
+}
+
+CommandId
+fuse_segment_command(const FuseSegment *segment, FusePosition position)
+{
+	int low = 0;
+	int high = segment->ncommands - 1;
+
+	if (segment->ncommands == 0)
+		return segment->entry.added_cid;
+
+	while (low < high)
+	{
+		int middle = (low + high + 1) / 2;
+
+		if (segment->commands[middle].first <= position)
+			low = middle;
+		else
+			high = middle - 1;
+	}
+	return segment->commands[low].cid;
+}

@@ -1,0 +1,385 @@
+/*
+ * transaction.c
+ *		What the current transaction has written to fuse tables, and its way into the manifests.
+ */
+#include "postgres.h"
+
+#include "access/relation.h"
+#include "access/table.h"
+#include "access/xact.h"
+#include "storage/predicate.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+
+#include "catalog/schema.h"
+#include "table/buffer.h"
+#include "table/claim_set.h"
+#include "table/locate.h"
+#include "table/query_id.h"
+#include "table/table.h"
+#include "table/transaction.h"
+
+/* A transaction keeps this many claim slots from one statement to the next. */
+#define IDLE_SLOTS 16
+
+dlist_head fuse_pendings = DLIST_STATIC_INIT(fuse_pendings);
+
+/* These are in TopTransactionContext. */
+static HTAB *pending_by_storage;
+static FusePending *latest_pending;
+static List *created_tables;
+
+/* Whether our work at pre-commit is over. */
+static bool finished;
+
+FusePending *
+fuse_pending_find(FuseStorageId storage)
+{
+	if (latest_pending != NULL && latest_pending->storage == storage)
+		return latest_pending;
+	return pending_by_storage ? hash_search(pending_by_storage, &storage, HASH_FIND, NULL) : NULL;
+}
+
+FusePending *
+fuse_pending_get(Relation rel)
+{
+	FuseStorageId storage = fuse_table_ensure_storage(rel);
+	FusePending *pending = fuse_pending_find(storage);
+
+	/* No xid can be assigned later, in parallel mode. */
+	(void) GetCurrentTransactionId();
+
+	if (pending == NULL)
+	{
+		HASHCTL control = {.keysize = sizeof(FuseStorageId),
+						   .entrysize = sizeof(FusePending),
+						   .hcxt = TopTransactionContext};
+
+		if (pending_by_storage == NULL)
+			pending_by_storage = hash_create("fuse pending writes", 8, &control,
+											 HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+		pending = hash_search(pending_by_storage, &storage, HASH_ENTER, NULL);
+		*pending = (FusePending){.storage = storage};
+		dlist_init(&pending->sealed);
+		dlist_init(&pending->claim_sets);
+		dlist_push_tail(&fuse_pendings, &pending->link);
+	}
+
+	/* A rewrite fills a storage under one relation, and then gives it to another. */
+	pending->relid = RelationGetRelid(rel);
+	return latest_pending = pending;
+}
+
+static bool
+same_query(const FuseNote *note, const pg_uuid_t *query_id)
+{
+	return memcmp(&note->query_id, query_id, sizeof(pg_uuid_t)) == 0;
+}
+
+void
+fuse_pending_note(FusePending *pending, FuseOperation operation)
+{
+	FuseNote *note = pending->notes != NIL ? llast(pending->notes) : NULL;
+	const pg_uuid_t *query_id = fuse_query_id();
+
+	if (note == NULL || note->owner != GetCurrentSubTransactionId() || !same_query(note, query_id))
+	{
+		MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
+
+		note = palloc(sizeof(FuseNote));
+		*note = (FuseNote){GetCurrentSubTransactionId(), 0, *query_id};
+		pending->notes = lappend(pending->notes, note);
+		MemoryContextSwitchTo(caller);
+	}
+	note->operations |= operation;
+}
+
+static void
+hand_up_notes(FusePending *pending, SubTransactionId child, SubTransactionId parent)
+{
+	for (int i = list_length(pending->notes) - 1; i >= 0; i--)
+	{
+		FuseNote *note = list_nth(pending->notes, i);
+		FuseNote *previous = i > 0 ? list_nth(pending->notes, i - 1) : NULL;
+
+		if (note->owner < child)
+			break;
+		if (parent != InvalidSubTransactionId)
+		{
+			note->owner = parent;
+			if (previous == NULL || previous->owner != parent ||
+				!same_query(previous, &note->query_id))
+				continue;
+			previous->operations |= note->operations;
+		}
+		pending->notes = list_delete_nth_cell(pending->notes, i);
+		pfree(note);
+	}
+}
+
+void
+fuse_transaction_note(Relation rel, FuseOperation operation)
+{
+	fuse_pending_note(fuse_pending_get(rel), operation);
+}
+
+void
+fuse_transaction_note_created(Relation rel)
+{
+	MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
+
+	created_tables = lappend_oid(created_tables, RelationGetRelid(rel));
+	MemoryContextSwitchTo(caller);
+}
+
+void
+fuse_pending_flush(FusePending *pending, Relation rel, bool locks)
+{
+	bool wrote = pending->open.count > 0 || pending->sealed_count > 0;
+
+	fuse_buffer_seal(pending, rel);
+	fuse_buffer_publish(pending, rel);
+	wrote |= fuse_claim_sets_publish(pending, rel, locks);
+
+	/* A serializable scan that began since these writes could not see them. */
+	if (wrote)
+		CheckForSerializableConflictIn(rel, NULL, InvalidBlockNumber);
+}
+
+void
+fuse_transaction_flush_table(Relation rel)
+{
+	FusePending *pending = fuse_pending_find(fuse_table_storage(rel));
+
+	if (pending != NULL)
+	{
+		fuse_pending_flush(pending, rel, false);
+		fuse_buffer_return_positions(pending, rel);
+	}
+}
+
+typedef enum FlushScope
+{
+	FLUSH_WRITES,  /* rows and deletions */
+	FLUSH_CLAIMS,  /* locks too, but only of tables that hold slots */
+	FLUSH_COMMIT,  /* rows, deletions and unused positions */
+	FLUSH_PREPARE, /* locks too */
+} FlushScope;
+
+/* Flushes every table; returns false if an outer subtransaction still has writes. */
+static bool
+flush_tables(FlushScope scope)
+{
+	bool complete = true;
+	dlist_iter iter;
+
+	dlist_foreach(iter, &fuse_pendings)
+	{
+		FusePending *pending = dlist_container(FusePending, link, iter.cur);
+		bool has_claims = !dlist_is_empty(&pending->claim_sets);
+		bool has_rows = pending->open.count > 0 || pending->sealed_count > 0;
+		bool has_positions = pending->next_position < pending->end_position;
+		Relation rel;
+
+		if (pending->dropped_by != InvalidSubTransactionId ||
+			!(has_claims || (has_rows && scope != FLUSH_CLAIMS) ||
+			  (has_positions && scope >= FLUSH_COMMIT)))
+			continue;
+
+		rel = table_open(pending->relid, NoLock);
+		fuse_pending_flush(pending, rel, scope == FLUSH_CLAIMS || scope == FLUSH_PREPARE);
+		if (scope >= FLUSH_COMMIT)
+			fuse_buffer_return_positions(pending, rel);
+		table_close(rel, NoLock);
+
+		if (pending->sealed_count > 0 || fuse_claim_sets_have_deletions(pending))
+			complete = false;
+	}
+	return complete;
+}
+
+/* Manifest rows can be toasted, which needs a snapshot, and not every caller has one. */
+static bool
+flush_with_snapshot(FlushScope scope)
+{
+	bool pushed = !ActiveSnapshotSet();
+	bool complete;
+
+	if (dlist_is_empty(&fuse_pendings))
+		return true;
+
+	if (pushed)
+		PushActiveSnapshot(GetTransactionSnapshot());
+	complete = flush_tables(scope);
+	if (pushed)
+		PopActiveSnapshot();
+	return complete;
+}
+
+bool
+fuse_transaction_flush(void)
+{
+	return flush_with_snapshot(FLUSH_WRITES);
+}
+
+void
+fuse_pending_spill(void)
+{
+	flush_with_snapshot(FLUSH_CLAIMS);
+}
+
+void
+fuse_transaction_end_statement(void)
+{
+	if (fuse_claim_slots_held() > IDLE_SLOTS)
+		fuse_pending_spill();
+}
+
+/* Records when the tables that this transaction made began, even if they are still empty. */
+static void
+record_origins(void)
+{
+	ListCell *cell;
+
+	foreach(cell, created_tables)
+	{
+		Relation rel;
+
+		if (!fuse_is_table_oid(lfirst_oid(cell)))
+			continue;
+		rel = table_open(lfirst_oid(cell), NoLock);
+		fuse_origin_move(fuse_table_ensure_storage(rel), RelationGetRelid(rel));
+		table_close(rel, NoLock);
+	}
+	created_tables = NIL;
+}
+
+/* Turns the notes into a snapshot row for each table. */
+static void
+record_commits(void)
+{
+	List *commits = NIL;
+	dlist_iter iter;
+
+	dlist_foreach(iter, &fuse_pendings)
+	{
+		FusePending *pending = dlist_container(FusePending, link, iter.cur);
+		FuseCommit *commit;
+		ListCell *cell;
+
+		if (pending->dropped_by != InvalidSubTransactionId || pending->notes == NIL)
+			continue;
+
+		commit = palloc0(sizeof(FuseCommit));
+		commit->storage = pending->storage;
+		commit->query_ids = palloc(list_length(pending->notes) * sizeof(pg_uuid_t));
+		foreach(cell, pending->notes)
+		{
+			const FuseNote *note = lfirst(cell);
+
+			commit->operations |= note->operations;
+			if (commit->nquery_ids == 0 ||
+				!same_query(note, &commit->query_ids[commit->nquery_ids - 1]))
+				commit->query_ids[commit->nquery_ids++] = note->query_id;
+		}
+		commits = lappend(commits, commit);
+		pending->notes = NIL;
+	}
+	if (commits != NIL)
+		fuse_history_record(commits);
+}
+
+static void
+finish_transaction(FlushScope scope)
+{
+	MemoryContext caller;
+
+	finished = true;
+	if (dlist_is_empty(&fuse_pendings) && created_tables == NIL)
+		return;
+
+	caller = MemoryContextSwitchTo(TopTransactionContext);
+	PushActiveSnapshot(GetTransactionSnapshot());
+	flush_tables(scope);
+	record_origins();
+	record_commits();
+	PopActiveSnapshot();
+	MemoryContextSwitchTo(caller);
+}
+
+void
+fuse_transaction_catch_up(void)
+{
+	if (finished)
+		finish_transaction(FLUSH_COMMIT);
+}
+
+/* Passes all that a subtransaction owns to its parent, or without one drops it.  Can't fail. */
+static void
+hand_up(SubTransactionId child, SubTransactionId parent)
+{
+	dlist_iter iter;
+
+	dlist_foreach(iter, &fuse_pendings)
+	{
+		FusePending *pending = dlist_container(FusePending, link, iter.cur);
+
+		fuse_buffer_hand_up(pending, child, parent);
+		fuse_claim_sets_hand_up(pending, child, parent);
+		hand_up_notes(pending, child, parent);
+		if (pending->dropped_by >= child)
+			pending->dropped_by = parent;
+
+		/* The table may be gone, or its lock; positions taken in advance can't be given back. */
+		if (parent == InvalidSubTransactionId)
+			pending->next_position = pending->end_position = pending->positions_taken = 0;
+	}
+	if (parent == InvalidSubTransactionId)
+		fuse_locate_forget();
+}
+
+static void
+on_transaction(XactEvent event, void *arg)
+{
+	switch (event)
+	{
+		case XACT_EVENT_PRE_COMMIT:
+			finish_transaction(FLUSH_COMMIT);
+			break;
+		case XACT_EVENT_PRE_PREPARE:
+			finish_transaction(FLUSH_PREPARE);
+			break;
+		case XACT_EVENT_PARALLEL_PRE_COMMIT:
+			break;
+		case XACT_EVENT_COMMIT:
+		case XACT_EVENT_PARALLEL_COMMIT:
+		case XACT_EVENT_ABORT:
+		case XACT_EVENT_PARALLEL_ABORT:
+		case XACT_EVENT_PREPARE:
+			hand_up(TopSubTransactionId, InvalidSubTransactionId);
+			dlist_init(&fuse_pendings);
+			pending_by_storage = NULL;
+			latest_pending = NULL;
+			created_tables = NIL;
+			finished = false;
+			break;
+	}
+}
+
+static void
+on_subtransaction(SubXactEvent event, SubTransactionId child, SubTransactionId parent, void *arg)
+{
+	if (event == SUBXACT_EVENT_COMMIT_SUB)
+		hand_up(child, parent);
+	else if (event == SUBXACT_EVENT_ABORT_SUB)
+		hand_up(child, InvalidSubTransactionId);
+}
+
+void
+fuse_transaction_init(void)
+{
+	fuse_buffer_init();
+	fuse_claim_table_init();
+	RegisterXactCallback(on_transaction, NULL);
+	RegisterSubXactCallback(on_subtransaction, NULL);
+}

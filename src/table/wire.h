@@ -1,0 +1,84 @@
+/*
+ * wire.h
+ *		Writing and reading the payloads of manifest entries: variable-length integers and bytes.
+ *
+ * The reader checks every length, so a damaged payload raises an error.
+ */
+#ifndef FUSE_WIRE_H
+#define FUSE_WIRE_H
+
+#include "lib/stringinfo.h"
+
+#include "catalog/manifest.h"
+
+typedef struct FuseWire
+{
+	const FuseEntry *entry; /* to name in errors */
+	const char *start;		/* of the varlena, which is aligned */
+	const char *next;
+	const char *end;
+} FuseWire;
+
+/* Starts a payload of this version in "out"; fuse_wire_finish() makes it a bytea. */
+extern void fuse_wire_begin(StringInfo out, int version);
+extern bytea *fuse_wire_finish(StringInfo out);
+
+extern void fuse_wire_put(StringInfo out, uint64 value);
+extern void fuse_wire_put_signed(StringInfo out, int64 value);
+extern void fuse_wire_put_bytes(StringInfo out, FuseBytes bytes);
+
+/* Like fuse_wire_put_bytes(), with padding so that they can be used in place as a struct. */
+extern void fuse_wire_put_aligned(StringInfo out, FuseBytes bytes);
+
+/* Starts reading a palloc'd payload, refusing one that is newer than "version". */
+extern FuseWire fuse_wire_open(const FuseEntry *entry, const bytea *payload, int version);
+
+extern void fuse_wire_damaged(const FuseWire *wire) pg_attribute_cold;
+
+static inline uint64
+fuse_wire_get(FuseWire *wire)
+{
+	uint64 value = 0;
+
+	for (int shift = 0; shift < 64 && wire->next < wire->end; shift += 7)
+	{
+		uint8 byte = *wire->next++;
+
+		value |= (uint64) (byte & 0x7F) << shift;
+		if (byte < 0x80)
+			return value;
+	}
+	fuse_wire_damaged(wire);
+	pg_unreachable();
+}
+
+static inline int64
+fuse_wire_get_signed(FuseWire *wire)
+{
+	uint64 value = fuse_wire_get(wire);
+
+	return (int64) ((value >> 1) ^ (0 - (value & 1)));
+}
+
+/* A number that must not exceed "limit". */
+static inline uint64
+fuse_wire_get_up_to(FuseWire *wire, uint64 limit)
+{
+	uint64 value = fuse_wire_get(wire);
+
+	if (value > limit)
+		fuse_wire_damaged(wire);
+	return value;
+}
+
+/* The number of things that follow, each of which takes at least a byte. */
+static inline int
+fuse_wire_get_count(FuseWire *wire)
+{
+	return fuse_wire_get_up_to(wire, wire->end - wire->next);
+}
+
+extern FuseBytes fuse_wire_get_bytes(FuseWire *wire);
+extern FuseBytes fuse_wire_get_aligned(FuseWire *wire);
+
+#endif /* FUSE_WIRE_H */
