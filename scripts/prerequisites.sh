@@ -172,6 +172,10 @@ need_python() {
     conda_create "$directory" "${conda_packages[@]}"
   else
     need_packages python3 python3-pip ca-certificates
+    if [[ -e $unpacked/packages/ca-certificates && -z ${PIP_CERT:-} ]]; then
+      export PIP_CERT=$unpacked/ca-certificates.crt # installing the package would have made this
+      cat "$unpacked"/usr/share/ca-certificates/*/*.crt >"$PIP_CERT"
+    fi
     python3 -m venv --without-pip "$directory"
     python3 -m pip --python "$FUSE_PYTHON" install -q "${pip_packages[@]}" >&2 ||
       die "pip failed; set FUSE_PYTHON to a Python that has: ${pip_packages[*]}"
