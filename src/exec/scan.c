@@ -43,9 +43,9 @@ typedef struct FuseScanState
 
 	/* How rows are formed, for one version of the filter. */
 	uint64 row_version;
-	bool direct;	/* straight into the result slot, with no scan tuple */
-	FuseRows early; /* the columns that every selected row needs */
-	FuseRows late;	/* those that only rows which pass ExecQual need */
+	TupleTableSlot *direct; /* the slot to return, if rows can go straight into it */
+	FuseRows early;			/* the columns that every selected row needs */
+	FuseRows late;			/* those that only rows which pass ExecQual need */
 } FuseScanState;
 
 static const char *const block_counter_names[] = {
@@ -68,17 +68,19 @@ uses_column(const Bitmapset *columns, AttrNumber attnum)
 static void
 arrange_columns(FuseScanState *state)
 {
+	PlanState *ps = &state->css.ss.ps;
 	FuseFilter *filter = state->filter;
 	TupleDesc desc = RelationGetDescr(state->css.ss.ss_currentRelation);
 	ListCell *cell;
 
 	state->row_version = filter->row_version;
-	state->direct = state->plain_output && !state->identify && filter->row_conditions == NIL;
+	state->direct = NULL;
 	state->early.ncolumns = state->late.ncolumns = 0;
 
-	if (state->direct)
+	if (state->plain_output && !state->identify && filter->row_conditions == NIL)
 	{
-		foreach(cell, state->css.ss.ps.plan->targetlist)
+		state->direct = ps->ps_ProjInfo ? ps->ps_ResultTupleSlot : state->css.ss.ss_ScanTupleSlot;
+		foreach(cell, ps->plan->targetlist)
 			fuse_rows_add_column(&state->early,
 								 castNode(Var, lfirst_node(TargetEntry, cell)->expr)->varattno,
 								 foreach_current_index(cell));
@@ -200,9 +202,9 @@ exec_scan(PlanState *ps)
 
 	while (next_row(state, direction))
 	{
-		TupleTableSlot *slot = ps->ps_ResultTupleSlot;
+		TupleTableSlot *slot = state->direct;
 
-		if (state->direct)
+		if (slot != NULL)
 		{
 			/* A virtual slot needs clearing only if someone has materialized it. */
 			if (unlikely(TTS_SHOULDFREE(slot)))
@@ -217,7 +219,7 @@ exec_scan(PlanState *ps)
 			return slot;
 	}
 	ExecClearTuple(state->css.ss.ss_ScanTupleSlot);
-	return ExecClearTuple(ps->ps_ResultTupleSlot);
+	return NULL;
 }
 
 /* ---- EvalPlanQual ---- */
@@ -240,12 +242,10 @@ no_row(ScanState *node)
 	return NULL;
 }
 
-/* ExecScan()'s recheck method.  The expressions were compiled for a slot that needs no deforming.
- */
+/* ExecScan()'s recheck method.  No qual is hidden from it. */
 static bool
-prepare_recheck(ScanState *node, TupleTableSlot *slot)
+nothing_to_recheck(ScanState *node, TupleTableSlot *slot)
 {
-	slot_getallattrs(slot);
 	return true;
 }
 
@@ -254,7 +254,7 @@ static TupleTableSlot *
 exec_scan_or_recheck(CustomScanState *node)
 {
 	if (is_rechecking(&node->ss))
-		return ExecScan(&node->ss, no_row, prepare_recheck);
+		return ExecScan(&node->ss, no_row, nothing_to_recheck);
 	return exec_scan(&node->ss.ps);
 }
 
@@ -276,6 +276,23 @@ is_plain_target_list(List *tlist)
 	return true;
 }
 
+/*
+ * Core has made a virtual scan slot, which has no system columns, and compiled expressions for it.
+ * Puts a fuse slot in its place, in which unused columns stay NULL.
+ */
+static void
+replace_scan_slot(ScanState *node, EState *estate)
+{
+	TupleDesc desc = RelationGetDescr(node->ss_currentRelation);
+
+	ExecInitScanTupleSlot(estate, node, desc, &FuseSlotOps);
+	memset(node->ss_ScanTupleSlot->tts_isnull, true, desc->natts * sizeof(bool));
+	ExecAssignScanProjectionInfo(node);
+
+	/* Only a recheck runs the quals all together; otherwise the filter has them. */
+	node->ps.qual = estate->es_epq_active ? ExecInitQual(node->ps.plan->qual, &node->ps) : NULL;
+}
+
 /* BeginCustomScan */
 static void
 begin_scan(CustomScanState *node, EState *estate, int eflags)
@@ -288,13 +305,7 @@ begin_scan(CustomScanState *node, EState *estate, int eflags)
 	int first_used;
 	int width;
 
-	/*
-	 * Core made a virtual slot, which has no system columns.  Ours holds its values in the same
-	 * way, so the expressions that core compiled serve for it too.  Unused columns stay NULL.
-	 */
-	node->ss.ss_ScanTupleSlot = ExecAllocTableSlot(&estate->es_tupleTable, desc, &FuseSlotOps);
-	memset(node->ss.ss_ScanTupleSlot->tts_isnull, true, desc->natts * sizeof(bool));
-
+	replace_scan_slot(&node->ss, estate);
 	state->filter = fuse_filter_create(&node->ss.ps, plan->scan.scanrelid, plan->scan.plan.qual,
 									   list_nth(plan->custom_private, FUSE_SCAN_MOVABLE_QUALS));
 	state->plain_output = is_plain_target_list(tlist);
