@@ -17,7 +17,7 @@ fuse_snapshot_id(FuseStorageId storage, TimestampTz time)
 char *
 fuse_snapshot_location(FuseStorageId storage, TimestampTz time)
 {
-	return psprintf("%016llx/snapshot/%s", (unsigned long long) storage,
+	return psprintf("%016llx/_ss/%s", (unsigned long long) storage,
 					fuse_snapshot_id(storage, time));
 }
 

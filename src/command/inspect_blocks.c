@@ -29,7 +29,7 @@ PG_FUNCTION_INFO_V1(fuse_inspect_block_bytes);
 static char *
 segment_location(const FuseEntry *entry)
 {
-	return psprintf("%016llx/segment/" UINT64_FORMAT "-%d", (unsigned long long) entry->storage,
+	return psprintf("%016llx/_sg/" UINT64_FORMAT "-%d", (unsigned long long) entry->storage,
 					entry->added, entry->seq);
 }
 
@@ -40,7 +40,7 @@ block_location(const FuseView *view, const FuseBlock *block)
 {
 	if (block->format == FUSE_BLOCK_PARQUET)
 		return fuse_store_location(&block->address);
-	return psprintf("%016llx/inline/" INT64_FORMAT, (unsigned long long) view->storage,
+	return psprintf("%016llx/_i/" INT64_FORMAT, (unsigned long long) view->storage,
 					block->first_position);
 }
 
