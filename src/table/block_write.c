@@ -75,7 +75,7 @@ describe_positions(const FuseRow *rows, int nrows, FuseBlock *block)
 
 		block->first_position = Min(block->first_position, position);
 		block->last_position = Max(block->last_position, position);
-		block->bytes_uncompressed += rows[i].len;
+		block->bytes_uncompressed += rows[i].len - rows[i].tuple->t_hoff;
 		ascending &= position == block->last_position;
 
 		if ((i == 0 || position != rows[i - 1].position + 1) && ++nruns <= FUSE_MAX_BLOCK_RUNS)
