@@ -7,6 +7,7 @@
 #include "fmgr.h"
 
 #include "am/am.h"
+#include "am/missing.h"
 #include "am/slot.h"
 
 static TableAmRoutine routine = {.type = T_TableAmRoutine};
@@ -21,6 +22,7 @@ void
 fuse_am_init(void)
 {
 	fuse_slot_init();
+	fuse_missing_init();
 	routine.slot_callbacks = slot_callbacks;
 	fuse_am_define_scans(&routine);
 	fuse_am_define_sampling(&routine);

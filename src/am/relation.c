@@ -18,6 +18,7 @@
 #include "utils/timestamp.h"
 
 #include "am/am.h"
+#include "am/missing.h"
 #include "catalog/options.h"
 #include "compat.h"
 #include "store/metapage.h"
@@ -108,6 +109,7 @@ copy_for_cluster(Relation old, Relation new, Relation index, bool use_sort,
 
 	if (fuse_table_storage(old) != 0)
 		fuse_store_copy(old, new);
+	fuse_missing_save(old);
 	*rows = size.rows;
 	*removed = 0;
 	*recently_dead = size.deleted_rows;

@@ -8,6 +8,7 @@
 #include "miscadmin.h"
 #include "utils/guc.h"
 
+#include "am/missing.h"
 #include "catalog/schema.h"
 #include "command/statement.h"
 #include "command/table_options.h"
@@ -26,6 +27,7 @@ typedef struct UtilityRule
 } UtilityRule;
 
 static void run_copy(FuseUtility *call);
+static void run_cluster(FuseUtility *call);
 
 /*
  * Buffered rows are encoded under the table's current columns, and an index build must find them,
@@ -59,6 +61,7 @@ static const UtilityRule rules[] = {
 	{T_CreateStmt, fuse_utility_create_table, true},
 	{T_CreateTableAsStmt, fuse_utility_create_table, true},
 	{T_AlterTableStmt, fuse_utility_alter_table, true},
+	{T_ClusterStmt, run_cluster, true},
 	{T_TruncateStmt, fuse_utility_truncate, true},
 };
 
@@ -91,6 +94,14 @@ run_copy(FuseUtility *call)
 	fuse_utility_continue(call);
 	if (loads && call->context == PROCESS_UTILITY_TOPLEVEL)
 		fuse_transaction_end_statement();
+}
+
+/* Unlike VACUUM FULL, CLUSTER can be followed by more statements in its transaction. */
+static void
+run_cluster(FuseUtility *call)
+{
+	fuse_utility_continue(call);
+	fuse_missing_restore();
 }
 
 /* Runs a statement without parallel workers, which could not see the rows still buffered. */

@@ -1,0 +1,18 @@
+/*
+ * missing.h
+ *		Keeping the values of columns that were added after a block was written.
+ */
+#ifndef FUSE_MISSING_H
+#define FUSE_MISSING_H
+
+#include "utils/rel.h"
+
+extern void fuse_missing_init(void);
+
+/* Remembers the table's missing values, which core is about to clear. */
+extern void fuse_missing_save(Relation rel);
+
+/* Puts them back.  To call when the statement ends; happens by itself before a commit. */
+extern void fuse_missing_restore(void);
+
+#endif /* FUSE_MISSING_H */
