@@ -78,7 +78,7 @@ CREATE TABLE derived () INHERITS (base) USING fuse;
 INSERT INTO parted VALUES (1), (2);
 INSERT INTO base VALUES (1);
 INSERT INTO derived VALUES (2);
-TRUNCATE ONLY parted;
+TRUNCATE derived, ONLY parted;
 TRUNCATE ONLY base;
 TABLE base;
 GRANT TRUNCATE ON parted, base TO regress_truncate;

@@ -44,6 +44,7 @@ typedef struct Reach
 {
 	List *relids;
 	List *cascaded; /* those of them that only a foreign key brought in */
+	bool invalid;	/* it says ONLY of a partitioned table, which core refuses */
 } Reach;
 
 /* Refuses a relation that nobody can truncate. */
@@ -106,9 +107,7 @@ reach_named(Reach *reach, const RangeVar *name)
 				reach->relids = list_append_unique_oid(reach->relids, lfirst_oid(cell));
 	}
 	else if (get_rel_relkind(relid) == RELKIND_PARTITIONED_TABLE)
-		ereport(ERROR, (errcode(ERRCODE_WRONG_OBJECT_TYPE),
-						errmsg("cannot truncate only a partitioned table"),
-						errhint("Leave out ONLY, or name the partitions themselves.")));
+		reach->invalid = true;
 }
 
 /* Adds the tables that refer to those reached, until there are no more. */
@@ -363,7 +362,7 @@ fuse_utility_truncate(FuseUtility *call)
 	if (stmt->behavior == DROP_CASCADE)
 		reach_referencing(&reach);
 
-	if (reaches_fuse(&reach))
+	if (!reach.invalid && reaches_fuse(&reach))
 	{
 		truncate_tables(&reach, stmt);
 		CommandCounterIncrement();
