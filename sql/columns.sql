@@ -87,14 +87,12 @@ CALL on_both('ALTER TABLE %s ADD id int DEFAULT 2');
 SELECT * FROM agree('id = 2');
 DROP TABLE h, f;
 
-SELECT string_agg(format('c%s int2 DEFAULT %s', n, n), ', ')
-    FILTER (WHERE n % 7 > 0) || ', ' || string_agg(format('c%s text', n), ', ') FILTER (WHERE n % 7 = 0) AS wide
-FROM generate_series(2, 1600) n \gset
-CREATE TABLE h (id int, :wide) USING heap;
-CREATE TABLE f (LIKE h INCLUDING DEFAULTS) USING fuse;
-CALL on_both('INSERT INTO %s (id, c1596) SELECT n, n FROM generate_series(1, 200) n');
+SELECT string_agg(format('(nullif((n + %s) %% 11, 0))::%s AS c%1$s', c, (ARRAY['int2', 'text', 'int4'])[c % 3 + 1]), ', ') AS wide
+FROM generate_series(2, 1600) c \gset
+CREATE TABLE h USING heap AS SELECT n AS id, :wide FROM generate_series(1, 200) n;
+CREATE TABLE f USING fuse AS TABLE h;
 CALL on_both('UPDATE %s SET c1600 = NULL WHERE id <= 10');
-SELECT * FROM agree('true', 'c1600 IS NULL', $$c1596 = '200'$$);
+SELECT * FROM agree('true', 'c1600 IS NULL', 'c1599 = 3');
 
 SET client_min_messages = warning;
 DROP SCHEMA columns CASCADE;

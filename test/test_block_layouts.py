@@ -25,7 +25,13 @@ def library(sandbox):
         return shlex.split(subprocess.check_output(command, text=True))
 
     path = sandbox.directory / "block_probe.so"
-    command = [*pg_config("--cc"), *pg_config("--cppflags"), "-shared", "-fPIC", "-Wl,-Bsymbolic"]
+    command = [
+        os.environ.get("CC", "cc"),
+        *pg_config("--cppflags"),
+        "-shared",
+        "-fPIC",
+        "-Wl,-Bsymbolic",
+    ]
     command += ["-fwrapv", "-fno-strict-aliasing", "-o", path]
     command += ["-I", ROOT / "src", "-I", *pg_config("--includedir-server")]
     command += [source for pattern in SOURCES for source in ROOT.glob(pattern)]
