@@ -156,7 +156,8 @@ need_postgres() {
 }
 
 conda_create() { # DIRECTORY PACKAGE...
-  micromamba create -y -q -r "$cache/micromamba" -p "$1" -c conda-forge "${@:2}" >&2
+  micromamba create -y -q -r "$cache/micromamba" -p "$1" -c conda-forge "${@:2}" >&2 ||
+    die "micromamba could not install from conda-forge: ${*:2}"
 }
 
 # Exports FUSE_PYTHON. Debian 12 has neither pyarrow nor DuckDB.

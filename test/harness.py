@@ -124,7 +124,8 @@ class PrivateCluster(Cluster):
 
     def initialize(self) -> None:
         self.run("initdb", "-N", "-Upostgres", "-Atrust", "-EUTF8", "--locale=C.UTF-8", self.data)
-        self.configure({"include": Path(os.environ["SANDBOX"], "sandbox.conf")})
+        # The crashes here are the server's, not the kernel's, so they need no fsync.
+        self.configure({"include": Path(os.environ["SANDBOX"], "sandbox.conf"), "fsync": "off"})
 
     def follow(self, primary: Cluster) -> None:
         """Initialize this cluster as a streaming standby."""
