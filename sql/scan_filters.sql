@@ -126,7 +126,7 @@ INSERT INTO quals VALUES
     ('txt < ''b'' COLLATE "C"'), ('i4 = ANY (NULL::int[]) OR flag'),
     ('flag IS UNKNOWN'), ('i4 < i8'), ('i4 % 2 = 0 AND flag'), ('i4 % 2 = 0 OR flag'),
     ('i4 < ANY (''{0,7}'')'), ('i4 = ALL (''{7,7}'')'), ('i4 <> ANY (''{0,7}'')'),
-    ('txt LIKE ANY (''{a%,%b}'')'), ('''ab'' LIKE vc'));
+    ('txt LIKE ANY (''{a%,%b}'')'), ('''ab'' LIKE vc');
 SELECT qual, is_vectorized(qual), agrees(qual) FROM quals;
 
 SET fuse.enable_vectorization = off;
