@@ -5,11 +5,13 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
+#include "port/pg_bitutils.h"
+#include "port/pg_bswap.h"
 
 #include "vector/match.h"
 
-/* From this length on, memmem() earns back its set-up, and bounds the worst case. */
-#define LONG_STRING 256
+/* Bytes that are compared at once, in a vector register where the machine has them. */
+typedef char Lanes __attribute__((vector_size(16)));
 
 typedef struct BytesSet
 {
@@ -64,23 +66,53 @@ fuse_match_bytes_set(const FuseBytes *values, int count)
 	return &set->matcher;
 }
 
-/* The first occurrence of a non-empty piece in [from, end), or NULL. */
+/* One bit for each of eight lanes that is set, the lowest for the first in memory. */
+static inline uint64
+lane_bits(uint64 lanes)
+{
+	return pg_bswap64(pg_ntoh64(lanes)) & UINT64CONST(0x0101010101010101);
+}
+
+/*
+ * The first occurrence of a non-empty piece in [from, end), or NULL.  Few places have both its
+ * first and its last byte, and those two are sought in many places at once.  This is several times
+ * as fast as memmem() on pieces as short as patterns have.
+ */
 static inline const char *
 find_piece(const char *from, const char *end, FuseBytes piece)
 {
-	if (end - from >= LONG_STRING)
+	Lanes first = (Lanes){0} + piece.data[0];
+	Lanes last = (Lanes){0} + piece.data[piece.len - 1];
+
+	for (; end - from >= piece.len - 1 + sizeof(Lanes); from += sizeof(Lanes))
 	{
+		Lanes heads;
+		Lanes tails;
+		uint64 words[sizeof(Lanes) / sizeof(uint64)];
+
+		memcpy(&heads, from, sizeof(Lanes));
+		memcpy(&tails, from + piece.len - 1, sizeof(Lanes));
+		heads = (Lanes) ((heads == first) & (tails == last));
+		memcpy(words, &heads, sizeof(Lanes));
+		if (likely((words[0] | words[1]) == 0))
+			continue;
+
 		CHECK_FOR_INTERRUPTS();
-		return memmem(from, end - from, piece.data, piece.len);
+		for (int w = 0; w < lengthof(words); w++)
+		{
+			for (uint64 word = lane_bits(words[w]); word != 0; word &= word - 1)
+			{
+				const char *place = from + w * sizeof(uint64) + pg_rightmost_one_pos64(word) / 8;
+
+				if (memcmp(place, piece.data, piece.len) == 0)
+					return place;
+			}
+		}
 	}
 
 	for (; end - from >= piece.len; from++)
 	{
-		from = memchr(from, piece.data[0], end - from - piece.len + 1);
-		if (from == NULL)
-			break;
-		if (from[piece.len - 1] == piece.data[piece.len - 1] &&
-			memcmp(from, piece.data, piece.len) == 0)
+		if (*from == *piece.data && memcmp(from, piece.data, piece.len) == 0)
 			return from;
 	}
 	return NULL;
@@ -114,7 +146,7 @@ like_matches(const LikePattern *pattern, FuseBytes value)
 	return true;
 }
 
-/* The kernel of a LikePattern. */
+/* The kernel of a LikePattern that is at most a prefix and a suffix. */
 static void
 like_kernel(const FuseMatcher *matcher, const FuseVector *dense, uint8 *restrict matches)
 {
@@ -124,6 +156,40 @@ like_kernel(const FuseMatcher *matcher, const FuseVector *dense, uint8 *restrict
 	for (int i = 0; i < dense->count; i++)
 		matches[i] = pattern->count == 1 ? compare_bytes(&values[i], &pattern->pieces[0]) == 0
 										 : like_matches(pattern, values[i]);
+}
+
+/*
+ * The kernel of a LikePattern that has a piece between two "%"s.  Values from one page mostly lie
+ * end to end, so one search for that piece passes over many of them, and finds the few to test.
+ */
+static void
+substring_kernel(const FuseMatcher *matcher, const FuseVector *dense, uint8 *restrict matches)
+{
+	const LikePattern *pattern = (const LikePattern *) matcher;
+	const FuseBytes *values = dense->values;
+	FuseBytes piece = pattern->pieces[1];
+	bool decides = pattern->count == 3 && pattern->pieces[0].len + pattern->pieces[2].len == 0;
+
+	memset(matches, 0, dense->count);
+	for (int i = 0, run_end = 0; i < dense->count; i = run_end)
+	{
+		const char *end = values[i].data;
+
+		while (run_end < dense->count && values[run_end].data == end)
+			end += values[run_end++].len;
+
+		for (; i < run_end; i++)
+		{
+			const char *found = find_piece(values[i].data, end, piece);
+
+			if (found == NULL)
+				break;
+			while (found >= values[i].data + values[i].len)
+				i++;
+			matches[i] = found + piece.len <= values[i].data + values[i].len &&
+						 (decides || like_matches(pattern, values[i]));
+		}
+	}
 }
 
 /* Matches a LIKE pattern made of literals and "%". */
@@ -161,7 +227,7 @@ fuse_match_like(FuseBytes source)
 		else if (piece == pattern->pieces || piece->len > 0)
 			*++piece = (FuseBytes){literal, 0};
 	}
-	pattern->matcher.kernel = like_kernel;
 	pattern->count = piece - pattern->pieces + 1;
+	pattern->matcher.kernel = pattern->count > 2 ? substring_kernel : like_kernel;
 	return &pattern->matcher;
 }
