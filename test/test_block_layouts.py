@@ -26,7 +26,7 @@ def library(sandbox):
 
     path = sandbox.directory / "block_probe.so"
     command = [
-        os.environ.get("CC", "cc"),
+        os.environ.get("CC", "gcc"),
         *pg_config("--cppflags"),
         "-shared",
         "-fPIC",

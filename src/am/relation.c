@@ -150,7 +150,8 @@ estimate_size(Relation rel, int32 *widths, BlockNumber *pages, double *rows, dou
 	{
 		int32 width =
 			get_rel_data_width(rel, widths) + MAXALIGN(SizeofHeapTupleHeader) + sizeof(ItemIdData);
-		double guess = 10 * ((BLCKSZ - SizeOfPageHeaderData) / width);
+		int rows_per_page = (BLCKSZ - SizeOfPageHeaderData) / width;
+		double guess = 10 * rows_per_page;
 
 		if (*rows < guess)
 		{

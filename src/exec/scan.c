@@ -168,6 +168,7 @@ qualify_and_project(FuseScanState *state, bool backward)
 	ExprContext *econtext = ps->ps_ExprContext;
 	TupleTableSlot *slot = state->css.ss.ss_ScanTupleSlot;
 
+	Assert(slot != NULL);
 	ResetExprContext(econtext);
 	ExecClearTuple(slot);
 	fuse_rows_store(&state->early, state->batch, state->index, backward, slot);

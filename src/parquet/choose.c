@@ -219,8 +219,9 @@ static double
 codes_size(int entries, int count, int runs)
 {
 	int width = bitpack_width(entries - 1);
+	int run_bytes = 1 + (width + 7) / 8;
 
-	return Min((double) count * width / 8, (double) runs * (1 + (width + 7) / 8));
+	return Min((double) count * width / 8, (double) runs * run_bytes);
 }
 
 /* Counts the runs of equal words, of a constant size. */

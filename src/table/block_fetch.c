@@ -285,6 +285,7 @@ fuse_block_listed_positions(const FuseBlock *block, int32 first_row, int count,
 		}
 		first = run->first + skip;
 		taken = Min(count, run->count - skip);
+		Assert(taken > 0);
 		for (int i = 0; i < taken; i++)
 			positions[i] = first + i;
 		positions += taken;

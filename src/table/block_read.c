@@ -358,6 +358,7 @@ fuse_block_read(FuseBlockReader *reader, AttrNumber attnum, int32 first_row, int
 	}
 
 	column = fuse_block_column(reader, attnum);
+	Assert(column->attr != NULL);
 	if (column->field != NULL && column->cursor == NULL && !stored_as_promised(column))
 		column->datums =
 			AllocSetContextCreate(reader->context, "fuse retyped column", ALLOCSET_DEFAULT_SIZES);

@@ -55,6 +55,7 @@ plan_attempt(const FuseClaim *claim, Attempt *attempt)
 {
 	attempt->count = 0;
 	attempt->holds_row = false;
+	attempt->blocker = InvalidTransactionId;
 	add_request(attempt, claim->mode == FUSE_CLAIM_KEY_SHARE ? claim->row_id : claim->position,
 				claim->mode);
 	if ((modes[claim->mode].conflicts & MODE(KEY_SHARE)) != 0 && claim->row_id != claim->position)

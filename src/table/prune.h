@@ -45,7 +45,7 @@ typedef struct FusePruner FusePruner;
 extern FusePruner *fuse_pruner_create(Relation rel, const FusePruneKey *keys, int nkeys);
 
 /* Tests the statistics of a segment or a block. */
-extern FuseVerdict fuse_prune_stats(FusePruner *pruner, FuseBytes stats);
+extern FuseVerdict fuse_prune_stats(FusePruner *pruner, FuseBytes stored);
 
 /* Tests a row group of an open block. */
 extern FuseVerdict fuse_prune_group(FusePruner *pruner, FuseBlockReader *reader, int group);

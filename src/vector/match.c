@@ -92,7 +92,7 @@ memo_adopt(FuseMatchMemo *memo, const FuseVector *vector)
 	if (memo->answers != NULL && memo->dictionary_id == vector->dictionary_id)
 		return;
 
-	if (memo->capacity < vector->dictionary_size)
+	if (memo->answers == NULL || memo->capacity < vector->dictionary_size)
 	{
 		if (memo->answers != NULL)
 			pfree(memo->answers);

@@ -63,6 +63,6 @@ extern FuseMatcher *fuse_match_bytes_set(const FuseBytes *values, int count);
  * Byte strings that match a LIKE pattern, in an encoding where one character's bytes never occur
  * inside or across others.  NULL if the pattern has a "_" or ends in an escape.
  */
-extern FuseMatcher *fuse_match_like(FuseBytes pattern);
+extern FuseMatcher *fuse_match_like(FuseBytes source);
 
 #endif /* FUSE_MATCH_H */
