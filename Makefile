@@ -16,10 +16,11 @@ REGRESS_OPTS = --load-extension=fuse_stream --encoding=UTF8
 ISOLATION = $(call runnable,$(sort $(basename $(notdir $(wildcard $(here)/specs/*.spec)))))
 ISOLATION_OPTS = --load-extension=fuse_stream
 
-# Specs named *_prepared need prepared transactions, which a server has off by default.
+# Some specs need prepared transactions, which a server has off by default.
+two_phase = $(basename $(notdir $(shell grep -l 'PREPARE TRANSACTION' $(here)/specs/*.spec)))
 max_prepared = $(shell '$(bindir)/psql' -XAt -d postgres -c 'SHOW max_prepared_transactions')
-runnable = $(if $(filter 0,$(max_prepared)),$(filter-out %_prepared,$1)$(warning \
-	max_prepared_transactions is 0: leaving out $(filter %_prepared,$1)),$1)
+runnable = $(if $(filter 0,$(max_prepared)),$(filter-out $(two_phase),$1)$(warning \
+	max_prepared_transactions is 0: leaving out $(two_phase)),$1)
 
 PG_CPPFLAGS = -I$(here)/src
 PG_CFLAGS = -MMD -MP -Wextra -Wno-unused-parameter -Wno-missing-field-initializers \
