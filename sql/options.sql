@@ -24,6 +24,11 @@ SELECT options_of('t');
 INSERT INTO t SELECT i, md5(i::text) FROM generate_series(1, 10000) i;
 SELECT * FROM layout('t');
 
+-- TOAST parameters are checked, though they have no effect.
+ALTER TABLE t SET (toast.compression = zstd);
+ALTER TABLE t SET (toast.autovacuum_enabled = maybe);
+ALTER TABLE t SET (toast.autovacuum_enabled = off);
+
 -- Core's own changes and rewrites leave the options alone, and follow them.
 ALTER TABLE t SET (autovacuum_enabled = off);
 ALTER TABLE t RESET (fillfactor, autovacuum_enabled);

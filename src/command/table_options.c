@@ -232,8 +232,12 @@ change_options(List *stored, const AlterTableCmd *cmd)
 	List *own = reset ? NIL : own_options(defs);
 	Datum heap = transformRelOptions((Datum) 0, reset ? defs : heap_options(defs), NULL,
 									 (void *) namespaces, false, reset);
+	Datum toast = transformRelOptions((Datum) 0, defs, "toast", (void *) namespaces, false, reset);
 
 	(void) heap_reloptions(RELKIND_RELATION, heap, true);
+
+	/* There is no TOAST table to keep these, but a mistake in them is still one. */
+	(void) heap_reloptions(RELKIND_TOASTVALUE, toast, true);
 	return list_concat(list_concat(without_options(stored, defs), untransformRelOptions(heap)),
 					   own);
 }
