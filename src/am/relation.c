@@ -7,6 +7,7 @@
 #include <math.h>
 
 #include "access/multixact.h"
+#include "catalog/index.h"
 #include "catalog/storage.h"
 #include "catalog/storage_xlog.h"
 #include "miscadmin.h"
@@ -86,10 +87,17 @@ truncate_in_place(Relation rel)
 	PopActiveSnapshot();
 }
 
-/* For SET TABLESPACE. */
+/*
+ * For SET TABLESPACE.  A rollback returns to the old file, whose counter will hand out again the
+ * positions that were taken in the new one.  So the indexes get new files too, which a rollback
+ * discards along with their entries for those positions.
+ */
 static void
 copy_data(Relation rel, const RelFileLocator *locator)
 {
+	ReindexParams params = {0};
+
+	reindex_relation(NULL, RelationGetRelid(rel), 0, &params);
 	create_file(rel, locator, rel->rd_rel->relpersistence, true);
 	RelationDropStorage(rel);
 }

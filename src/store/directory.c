@@ -7,7 +7,7 @@
  * whatever becomes of its transaction.
  *
  * The relation extension lock serializes changes.  Buffer locks come after it, the metapage's
- *first.
+ * first.
  */
 #include "postgres.h"
 

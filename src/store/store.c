@@ -174,17 +174,23 @@ fuse_store_write(Relation rel, const FuseBytes *pieces, int npieces)
 static void
 copy_pages(Relation from, FuseExtent source, Relation to, BlockNumber first)
 {
+	BlockNumber length = RelationGetNumberOfBlocks(from);
+
 	for (BlockNumber i = 0; i < source.count; i++)
 	{
-		Buffer buffer = ReadBuffer(from, source.first + i);
 		PGAlignedBlock image;
 
-		LockBuffer(buffer, BUFFER_LOCK_SHARE);
-		memcpy(image.data, BufferGetPage(buffer), BLCKSZ);
-		UnlockReleaseBuffer(buffer);
+		if (source.first + i < length)
+		{
+			Buffer buffer = ReadBuffer(from, source.first + i);
 
-		/* An interrupted write leaves pages that were never initialized. */
-		if (PageIsNew(image.data))
+			LockBuffer(buffer, BUFFER_LOCK_SHARE);
+			memcpy(image.data, BufferGetPage(buffer), BLCKSZ);
+			UnlockReleaseBuffer(buffer);
+		}
+
+		/* An interrupted write leaves pages uninitialized, or after a failover not there at all. */
+		if (source.first + i >= length || PageIsNew(image.data))
 			fuse_page_init(image.data, 0);
 		PageSetLSN(image.data, (XLogRecPtr) InvalidXLogRecPtr);
 		write_page(to, first + i, &image);

@@ -20,7 +20,7 @@ typedef enum FuseStoreKind
 	FUSE_STORE_PAGES /* the pages of the table's own relation */
 } FuseStoreKind;
 
-/* Where a block is.  (storage, id) names the same bytes for ever, so it can key a cache. */
+/* Where a block is.  Within one file, (storage, id) names the same bytes for ever. */
 typedef struct FuseAddress
 {
 	FuseStorageId storage;

@@ -2,7 +2,9 @@
  * block_cache.h
  *		The backend's bounded cache of the decoded parts of blocks.
  *
- * Blocks never change and their addresses are never reused, so nothing here goes stale.
+ * Blocks never change and a file never reuses an address, so nothing here goes stale.  Keys name
+ *the file because a copy of it that was rolled back has used addresses that the original will use
+ *too.
  */
 #ifndef FUSE_BLOCK_CACHE_H
 #define FUSE_BLOCK_CACHE_H
@@ -23,11 +25,21 @@ typedef struct FuseCacheKey
 {
 	FuseStorageId storage;
 	uint64 block;
+	Oid tablespace;
+	Oid file;
 	FuseCachePart part;
 	int32 column;
 	int32 group;
 	int32 page;
 } FuseCacheKey;
+
+/* The key of a part that a block has only one of. */
+static inline FuseCacheKey
+fuse_cache_key(Relation rel, const FuseAddress *address, FuseCachePart part)
+{
+	return (FuseCacheKey){address->storage, address->id, rel->rd_rel->reltablespace,
+						  rel->rd_rel->relfilenode, part};
+}
 
 /* Reads a part into CurrentMemoryContext, without using the cache. */
 typedef const void *(*FuseCacheLoader)(const FuseCacheKey *key, void *arg);

@@ -42,10 +42,12 @@ static const void *
 get_part(FuseBlockReader *reader, BlockColumn *column, FuseCachePart part, int group,
 		 const ParquetPageMap *map, int page)
 {
-	const FuseAddress *address = &reader->block->address;
-	FuseCacheKey key = {address->storage, address->id, part, column->parquet.column, group, page};
+	FuseCacheKey key = fuse_cache_key(reader->rel, &reader->block->address, part);
 	ChunkRequest request = {&column->parquet, map};
 
+	key.column = column->parquet.column;
+	key.group = group;
+	key.page = page;
 	return fuse_cache_get(&key, load_part, &request);
 }
 

@@ -95,7 +95,7 @@ fuse_block_footer(FuseBlockReader *reader)
 	Assert(block->format == FUSE_BLOCK_PARQUET);
 	if (unlikely(reader->footer == NULL))
 	{
-		FuseCacheKey key = {block->address.storage, block->address.id, FUSE_CACHE_FOOTER};
+		FuseCacheKey key = fuse_cache_key(reader->rel, &block->address, FUSE_CACHE_FOOTER);
 		const ParquetFooter *footer = fuse_cache_pin(&key, load_footer, reader, reader->context);
 
 		if (footer->row_count != block->row_count || footer->group_count != block->group_count)

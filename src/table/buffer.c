@@ -3,8 +3,8 @@
  *		The write buffer: rows on their way into blocks, and blocks on their way into a segment.
  *
  * Open rows are heap tuples, whose headers carry their command ids.  Sealing turns them into
- *blocks. That writes only to the store, which is not transactional, so any subtransaction may seal
- *the rows of any other.  Publishing inserts a manifest row, and is for the owner alone.
+ * blocks.  That writes only to the store, which is not transactional, so any subtransaction may
+ * seal the rows of any other.  Publishing inserts a manifest row, and is for the owner alone.
  *
  * Open rows are always formed under the table's present columns: DDL seals them first.
  */

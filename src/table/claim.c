@@ -40,6 +40,7 @@ typedef struct Attempt
 	FuseClaimRequest requests[FUSE_SPARE_SLOTS];
 	TransactionId blocker;
 	bool holds_row; /* we have some claim on the row already */
+	bool redundant; /* we have all of this very claim */
 } Attempt;
 
 static void
@@ -96,6 +97,7 @@ judge_key(FuseStorageId storage, const FuseClaim *claim, FuseClaims *found)
 static TM_Result
 check_manifest(FuseStorageId storage, const FuseClaim *claim, Attempt *attempt, FuseClaims *found)
 {
+	attempt->redundant = true;
 	for (int i = 0; i < attempt->count; i++)
 	{
 		FuseClaimRequest *request = &attempt->requests[i];
@@ -104,6 +106,7 @@ check_manifest(FuseStorageId storage, const FuseClaim *claim, Attempt *attempt, 
 		request->stamp = fuse_claim_stamp(storage, request->position);
 		fuse_locate_claims(storage, request->position, NULL, request->conflicts, &claims);
 		attempt->holds_row |= claims.own_modes != 0;
+		attempt->redundant &= (claims.own_modes & FUSE_MODE_BIT(attempt->modes[i])) != 0;
 
 		if (i == 0 && claim->mode != FUSE_CLAIM_KEY_SHARE)
 		{
@@ -206,6 +209,10 @@ fuse_claim(FusePending *pending, Relation rel, const FuseClaim *claim, FuseClaim
 	for (;;)
 	{
 		result = check_manifest(pending->storage, claim, &attempt, found);
+
+		/* Foreign keys lock one row over and over, and each repeat could become an entry. */
+		if (result == TM_Ok && attempt.redundant)
+			break;
 		if (result == TM_Ok)
 		{
 			FuseClaimOutcome outcome = claim_in_memory(pending, rel, claim, &attempt);

@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "access/parallel.h"
 #include "access/transam.h"
 #include "access/xact.h"
 #include "storage/predicate.h"
@@ -184,9 +185,15 @@ fuse_position_is_dead(Relation rel, FusePosition position, FuseXid *deleter)
 	if (is_reserved(storage, position, &holder))
 		return false;
 
-	/* It was rolled back, or compacted away; and compaction drops only rows past the horizon. */
 	if (!fuse_locate(rel, position, NULL, &location))
+	{
+		/* The leader may have buffered it since the plan started. */
+		if (IsParallelWorker())
+			return false;
+
+		/* It was rolled back, or compacted away; compaction drops only rows past the horizon. */
 		claims.merged = true;
+	}
 	else
 	{
 		fuse_locate_claims(storage, position, NULL, 0, &claims);

@@ -1,0 +1,91 @@
+"""What rollbacks, scarce claim slots and standbys must leave intact in a table's storage."""
+
+import random
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+
+import psycopg
+import pytest
+
+from harness import PrivateCluster
+
+MakeCluster = Callable[..., PrivateCluster]
+
+
+def test_rolled_back_move_leaves_no_trace(make_cluster: MakeCluster) -> None:
+    db = make_cluster({"allow_in_place_tablespaces": "on"}).create_database()
+    db.execute("CREATE TABLESPACE elsewhere LOCATION ''")
+    db.execute("CREATE TABLE t (id int PRIMARY KEY, note text) USING fuse")
+    db.execute("BEGIN; ALTER TABLE t SET TABLESPACE elsewhere")
+    db.execute("INSERT INTO t SELECT g, 'gone' FROM generate_series(1, 500) g; ANALYZE t")
+    assert db.value("SELECT min(note) FROM t") == "gone"
+    db.execute("ROLLBACK")
+
+    db.execute("INSERT INTO t SELECT g, 'kept' FROM generate_series(1001, 1500) g")
+    assert db.rows("SELECT count(*), min(note), sum(id) FROM t") == [(500, "kept", 625250)]
+    db.execute("SET enable_seqscan = off")
+    assert db.rows("SELECT * FROM t WHERE id = 3") == []
+
+    db.execute("BEGIN; INSERT INTO t VALUES (1, 'outer'); SAVEPOINT s")
+    db.execute("ALTER TABLE t SET TABLESPACE elsewhere; INSERT INTO t VALUES (2, 'inner'); COMMIT")
+    assert db.rows("SELECT note FROM t WHERE id < 1002 ORDER BY id") == [
+        ("outer",),
+        ("inner",),
+        ("kept",),
+    ]
+
+
+def test_repeated_lock_is_stored_once(make_cluster: MakeCluster) -> None:
+    db = make_cluster({"fuse.claim_slots": 0}).create_database()
+    db.execute("CREATE TABLE parent (id int PRIMARY KEY) USING fuse; INSERT INTO parent VALUES (1)")
+    db.execute("CREATE TABLE child (id int REFERENCES parent)")
+    db.execute("BEGIN; INSERT INTO child SELECT 1 FROM generate_series(1, 200)")
+    assert db.value("SELECT count(*) FROM fuse.deletion") == 1
+    with pytest.raises(psycopg.errors.LockNotAvailable):
+        db.connect().execute("SELECT FROM parent FOR UPDATE NOWAIT")
+
+
+@pytest.mark.parametrize("slots", [0, 4096])
+def test_transfers_keep_the_total_on_a_standby(make_cluster: MakeCluster, slots: int) -> None:
+    primary = make_cluster({"fuse.claim_slots": slots})
+    db = primary.create_database()
+    db.execute("CREATE TABLE t (id int PRIMARY KEY, v int) USING fuse WITH (row_per_block = 4)")
+    db.execute("INSERT INTO t SELECT g, 0 FROM generate_series(0, 9) g")
+    standby = make_cluster({"hot_standby_feedback": "on"}, standby_of=primary)
+    done = threading.Event()
+
+    def transfer(seed: int) -> None:
+        rng = random.Random(seed)
+        connection = db.connect()
+        for _ in range(100):
+            low, high = sorted(rng.sample(range(10), 2))
+            with connection.transaction(force_rollback=rng.random() < 0.2):
+                connection.execute("UPDATE t SET v = v - 1 WHERE id = %s", [low])
+                with connection.transaction(force_rollback=True):
+                    connection.execute("DELETE FROM t WHERE id = %s", [high])
+                connection.execute(
+                    "INSERT INTO t VALUES (%s, 1) ON CONFLICT (id) DO UPDATE SET v = t.v + 1",
+                    [high],
+                )
+
+    def watch(cluster: PrivateCluster) -> None:
+        connection = cluster.database(db.name).connect(prepare_threshold=None)
+        while not done.wait(0.005):
+            for seqscan in ("on", "off"):
+                connection.execute(f"SET enable_seqscan = {seqscan}".encode())
+                total = connection.execute("SELECT count(*), sum(v) FROM t WHERE id >= 0")
+                assert total.fetchall() == [(10, 0)]
+
+    with ThreadPoolExecutor(5) as pool:
+        watchers = [pool.submit(watch, cluster) for cluster in (primary, standby)]
+        try:
+            list(pool.map(transfer, range(3)))
+        finally:
+            done.set()
+        for watcher in watchers:
+            watcher.result()
+
+    standby.catch_up(primary)
+    query = "SELECT * FROM t ORDER BY id"
+    assert standby.database(db.name).rows(query) == db.rows(query)
