@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import psycopg
 import pytest
 
-from harness import PrivateCluster
+from harness import Database, PrivateCluster
 
 MakeCluster = Callable[..., PrivateCluster]
 
@@ -34,6 +34,18 @@ def test_rolled_back_move_leaves_no_trace(make_cluster: MakeCluster) -> None:
         ("inner",),
         ("kept",),
     ]
+
+
+@pytest.mark.parametrize("seqscan", ["on", "off"])
+def test_refreshed_view_never_looks_empty(db: Database, seqscan: str) -> None:
+    db.execute("CREATE MATERIALIZED VIEW m USING fuse AS SELECT 1 AS id; CREATE INDEX ON m (id)")
+    reader = db.connect(options=f"-c enable_seqscan={seqscan}")
+    reader.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT")
+    db.execute("REFRESH MATERIALIZED VIEW m")
+    with pytest.raises(psycopg.errors.SerializationFailure):
+        reader.execute("SELECT * FROM m WHERE id = 1")
+    reader.execute("ROLLBACK")
+    assert reader.execute("SELECT * FROM m WHERE id = 1").fetchall() == [(1,)]
 
 
 def test_repeated_lock_is_stored_once(make_cluster: MakeCluster) -> None:

@@ -69,6 +69,7 @@ fetch_mvcc(Relation rel, FusePosition position, Snapshot snapshot, FuseLocation 
 
 	if (!fuse_locate(rel, position, snapshot, location))
 	{
+		fuse_table_check_snapshot(rel, snapshot);
 		if (serializable)
 			note_unseen_insertion(rel, position, snapshot);
 		return false;

@@ -88,6 +88,30 @@ fuse_table_floor(Relation rel)
 	return cache_of(rel)->floor = floor;
 }
 
+/*
+ * REFRESH freezes heap's rows, so that earlier snapshots see them.  Ours can't be frozen, and such
+ * a snapshot would find the view empty, which it never was.
+ */
+void
+fuse_table_check_snapshot(Relation rel, Snapshot snapshot)
+{
+	FuseOrigin origin;
+	FusePoint *point;
+
+	if (rel->rd_rel->relkind != RELKIND_MATVIEW ||
+		!fuse_origin_get(fuse_table_storage(rel), &origin))
+		return;
+
+	point = fuse_point_from_snapshot(snapshot);
+	if (origin.created_by != point->cut_xid && fuse_point_limit(point, origin.created_by) == 0)
+		ereport(ERROR,
+				(errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+				 errmsg("materialized view \"%s\" was refreshed after the snapshot was taken",
+						RelationGetRelationName(rel)),
+				 errhint("Retry the transaction, or refresh the view CONCURRENTLY.")));
+	pfree(point);
+}
+
 int
 fuse_table_index_traits(Relation rel)
 {

@@ -48,6 +48,9 @@ extern FuseStorageId fuse_table_ensure_storage(Relation rel);
 /* The lowest position that outlives the latest TRUNCATE. */
 extern FusePosition fuse_table_floor(Relation rel);
 
+/* Refuses an MVCC snapshot from before a materialized view was last filled. */
+extern void fuse_table_check_snapshot(Relation rel, Snapshot snapshot);
+
 #define FUSE_HAS_INDEX 0x01
 #define FUSE_HAS_EXPRESSION_INDEX 0x02
 #define FUSE_HAS_EXCLUSION 0x04

@@ -229,6 +229,7 @@ fuse_view_open(Relation rel, Snapshot snapshot)
 	MemoryContext caller = CurrentMemoryContext;
 	FuseView *view;
 
+	fuse_table_check_snapshot(rel, snapshot);
 	PredicateLockRelation(rel, snapshot);
 	view = create_view(rel, FUSE_SEE_SNAPSHOT, snapshot, NULL);
 	if (view->storage != 0)
