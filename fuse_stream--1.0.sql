@@ -11,7 +11,8 @@ CREATE TABLE fuse.storage (
     storage bigint PRIMARY KEY,
     created_by xid8 NOT NULL,
     created_at timestamptz NOT NULL,
-    relid oid NOT NULL
+    relid oid NOT NULL,
+    tracked_since bytea
 ) USING heap;
 CREATE INDEX storage_relid_index ON fuse.storage (relid);
 
@@ -133,6 +134,9 @@ CREATE TABLE fuse.stream (
     created_at timestamptz NOT NULL,
     advanced_at timestamptz NOT NULL,
     append_only boolean NOT NULL,
+    show_initial_rows boolean NOT NULL,
+    initial_pending boolean NOT NULL,
+    stale "char" NOT NULL,
     offset_point bytea NOT NULL
 ) USING heap;
 CREATE INDEX stream_source_index ON fuse.stream (source);

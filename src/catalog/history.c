@@ -46,7 +46,8 @@ typedef struct FormData_fuse_storage
 	Oid relid;
 } FormData_fuse_storage;
 
-#define Natts_fuse_storage 4
+#define Natts_fuse_storage 5
+#define Anum_fuse_storage_tracked_since 5
 
 /* The sub-id, within the access method's lock tag, of the clock lock. */
 #define CLOCK_LOCK 1
@@ -246,7 +247,7 @@ fuse_history_of(FuseStorageId storage, Snapshot snapshot, FuseXid xid)
 void
 fuse_origin_add(FuseStorageId storage, Oid relid)
 {
-	bool isnull[Natts_fuse_storage] = {false};
+	bool isnull[Natts_fuse_storage] = {[Anum_fuse_storage_tracked_since - 1] = true};
 	Datum values[Natts_fuse_storage] = {
 		Int64GetDatum(storage), UInt64GetDatum(U64FromFullTransactionId(GetTopFullTransactionId())),
 		TimestampTzGetDatum(draw_time(0)), ObjectIdGetDatum(relid)};
@@ -312,6 +313,46 @@ fuse_origin_move(FuseStorageId storage, Oid relid)
 		((FormData_fuse_storage *) GETSTRUCT(tuple))->relid = relid;
 		fuse_catalog_update(FUSE_STORAGE, &tuple->t_self, tuple);
 	}
+	fuse_catalog_end(scan);
+}
+
+FusePoint *
+fuse_origin_tracked(FuseStorageId storage)
+{
+	FuseCatalogScan *scan =
+		scan_storage(FUSE_STORAGE, FUSE_STORAGE_PKEY, storage, SnapshotSelf, NULL);
+	HeapTuple tuple = fuse_catalog_next(scan);
+	FusePoint *since = NULL;
+
+	if (tuple != NULL)
+	{
+		bool isnull;
+		Datum stored = heap_getattr(tuple, Anum_fuse_storage_tracked_since,
+									RelationGetDescr(scan->table), &isnull);
+
+		if (!isnull)
+			since = fuse_point_deserialize(DatumGetByteaP(stored));
+	}
+	fuse_catalog_end(scan);
+	return since;
+}
+
+void
+fuse_origin_set_tracked(FuseStorageId storage, Oid relid, const FusePoint *since)
+{
+	int column = Anum_fuse_storage_tracked_since;
+	Datum stored = PointerGetDatum(fuse_point_serialize(since));
+	bool isnull = false;
+	FuseCatalogScan *scan;
+	HeapTuple tuple;
+
+	/* This makes the row if a rollback took it from a storage that stayed in the file. */
+	fuse_origin_move(storage, relid);
+
+	scan = scan_storage(FUSE_STORAGE, FUSE_STORAGE_PKEY, storage, SnapshotSelf, NULL);
+	tuple = heap_modify_tuple_by_cols(fuse_catalog_next(scan), RelationGetDescr(scan->table), 1,
+									  &column, &stored, &isnull);
+	fuse_catalog_update(FUSE_STORAGE, &tuple->t_self, tuple);
 	fuse_catalog_end(scan);
 }
 

@@ -24,6 +24,9 @@ enum
 	STREAM_CREATED_AT,
 	STREAM_ADVANCED_AT,
 	STREAM_APPEND_ONLY,
+	STREAM_SHOW_INITIAL_ROWS,
+	STREAM_INITIAL_PENDING,
+	STREAM_STALE,
 	STREAM_OFFSET,
 	STREAM_COLUMNS
 };
@@ -45,6 +48,9 @@ stream_from_tuple(HeapTuple tuple, TupleDesc desc)
 	stream->created_at = DatumGetTimestampTz(values[STREAM_CREATED_AT]);
 	stream->advanced_at = DatumGetTimestampTz(values[STREAM_ADVANCED_AT]);
 	stream->append_only = DatumGetBool(values[STREAM_APPEND_ONLY]);
+	stream->show_initial_rows = DatumGetBool(values[STREAM_SHOW_INITIAL_ROWS]);
+	stream->initial_pending = DatumGetBool(values[STREAM_INITIAL_PENDING]);
+	stream->stale = DatumGetChar(values[STREAM_STALE]);
 	stream->offset = fuse_point_deserialize(DatumGetByteaP(values[STREAM_OFFSET]));
 	stream->tid = tuple->t_self;
 	return stream;
@@ -60,6 +66,9 @@ stream_to_values(const FuseStream *stream, Datum *values)
 	values[STREAM_CREATED_AT] = TimestampTzGetDatum(stream->created_at);
 	values[STREAM_ADVANCED_AT] = TimestampTzGetDatum(stream->advanced_at);
 	values[STREAM_APPEND_ONLY] = BoolGetDatum(stream->append_only);
+	values[STREAM_SHOW_INITIAL_ROWS] = BoolGetDatum(stream->show_initial_rows);
+	values[STREAM_INITIAL_PENDING] = BoolGetDatum(stream->initial_pending);
+	values[STREAM_STALE] = CharGetDatum(stream->stale);
 	values[STREAM_OFFSET] = PointerGetDatum(fuse_point_serialize(stream->offset));
 }
 

@@ -12,6 +12,15 @@
 #include "catalog/point.h"
 #include "store/store.h"
 
+/* Why a stream can no longer be read.  These letters are stored. */
+typedef enum FuseStaleness
+{
+	FUSE_STALE_NO = '-',
+	FUSE_STALE_EXPIRED = 'e',  /* vacuum dropped history that it had not read */
+	FUSE_STALE_RESTORED = 'd', /* it had unread changes when it was dumped */
+	FUSE_STALE_RESET = 'r'	   /* its table has another history */
+} FuseStaleness;
+
 typedef struct FuseStream
 {
 	Oid relid; /* the foreign table that stands for it */
@@ -20,6 +29,9 @@ typedef struct FuseStream
 	TimestampTz created_at;
 	TimestampTz advanced_at; /* when the offset was set */
 	bool append_only;
+	bool show_initial_rows; /* as it was created */
+	bool initial_pending;	/* its next window is the rows at the offset; consuming clears this */
+	FuseStaleness stale;
 	FusePoint *offset;
 
 	/* Not stored. */

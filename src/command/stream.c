@@ -128,7 +128,7 @@ ObjectAddress
 fuse_create_stream(const FuseStreamDefinition *definition)
 {
 	RangeVar *name = copyObject(definition->name);
-	FuseStream stream = {.append_only = definition->append_only};
+	FuseStream stream = {.append_only = definition->append_only, .stale = FUSE_STALE_NO};
 	ObjectAddress address;
 	ObjectAddress source_address;
 	Relation source;
