@@ -1,0 +1,54 @@
+/*
+ * moment.h
+ *		Points as users name them, and their resolution against a table's history.
+ *
+ * A moment is a value of the SQL type fuse.point, made by fuse.at() or fuse.before().  It belongs to
+ * no table; resolving it against one gives a FusePoint.
+ */
+#ifndef FUSE_MOMENT_H
+#define FUSE_MOMENT_H
+
+#include "datatype/timestamp.h"
+#include "utils/relcache.h"
+#include "utils/uuid.h"
+
+#include "catalog/point.h"
+#include "store/store.h"
+
+typedef enum FuseMomentKind
+{
+	FUSE_MOMENT_TIMESTAMP, /* an OFFSET becomes one as it is evaluated */
+	FUSE_MOMENT_STATEMENT,
+	FUSE_MOMENT_SNAPSHOT,
+	FUSE_MOMENT_STREAM
+} FuseMomentKind;
+
+/* Passed by reference; the size is the type's INTERNALLENGTH. */
+typedef struct FuseMoment
+{
+	TimestampTz time;	   /* TIMESTAMP and SNAPSHOT */
+	FuseStorageId storage; /* SNAPSHOT */
+	pg_uuid_t query_id;	   /* STATEMENT */
+	Oid stream;			   /* STREAM */
+	uint16 kind;		   /* a FuseMomentKind */
+	uint16 before;
+} FuseMoment;
+
+#define DatumGetFuseMoment(datum) ((const FuseMoment *) DatumGetPointer(datum))
+
+/*
+ * The palloc'd point of a fuse table, which the caller has locked, at a moment.  Raises an error if
+ * the table's history doesn't reach it, and waits for earlier commits that are still in flight.
+ *
+ * The point can be later than the statement's snapshot.  Read manifests at it through a snapshot
+ * that fuse_moment_snapshot() gave afterwards.
+ */
+extern FusePoint *fuse_moment_resolve(Relation rel, Datum moment);
+
+/* The same for a table that is read as a partition or child of "parent", or as itself. */
+extern FusePoint *fuse_moment_resolve_member(Relation rel, Oid parent, Datum moment);
+
+/* A snapshot of all that has committed, also in parallel mode.  The caller unregisters it. */
+extern Snapshot fuse_moment_snapshot(void);
+
+#endif /* FUSE_MOMENT_H */
