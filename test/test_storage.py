@@ -101,3 +101,19 @@ def test_transfers_keep_the_total_on_a_standby(make_cluster: MakeCluster, slots:
     standby.catch_up(primary)
     query = "SELECT * FROM t ORDER BY id"
     assert standby.database(db.name).rows(query) == db.rows(query)
+
+
+@pytest.mark.parametrize("padding", [1, 40000], ids=["inline", "parquet"])
+def test_a_new_version_may_have_a_lower_position_than_the_old(db, padding):
+    db.execute("CREATE TABLE t (id int PRIMARY KEY, v text) USING fuse")
+    early = db.connect(autocommit=False)
+    early.execute("INSERT INTO t SELECT generate_series(1, 5)")  # takes eight positions
+    db.execute("INSERT INTO t VALUES (6, 'old'); CREATE STREAM s ON TABLE t")
+    early.execute("UPDATE t SET v = repeat('n', %s) WHERE id = 6", [padding])
+    early.commit()
+
+    assert db.rows("SELECT ctid::text, v FROM t WHERE id = 6") == [("(0,6)", "n" * padding)]
+    assert db.rows("SELECT v FROM s WHERE metadata$isupdate ORDER BY metadata$action") == [
+        ("old",),
+        ("n" * padding,),
+    ]

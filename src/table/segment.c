@@ -9,6 +9,7 @@
 #include "access/htup_details.h"
 
 #include "table/segment.h"
+#include "table/table.h"
 #include "table/stats.h"
 #include "table/wire.h"
 
@@ -55,7 +56,12 @@ get_inline(FuseWire *wire, FuseBlock *block)
 
 		row->position = block->first_position +
 						fuse_wire_get_up_to(wire, block->last_position - block->first_position);
-		row->row_id = row->position - fuse_wire_get_up_to(wire, row->position);
+
+		/* Writers take positions ahead, so a row's later version can precede its first. */
+		row->row_id = (FusePosition) ((uint64) row->position - fuse_wire_get(wire));
+		if (row->row_id < 1 || row->row_id > FUSE_MAX_POSITION)
+			fuse_wire_damaged(wire);
+
 		tuple = fuse_wire_get_aligned(wire);
 		row->tuple = (HeapTupleHeader) tuple.data;
 		row->len = tuple.len;
