@@ -4,7 +4,7 @@
  *
  * Row groups are numbered without regard to pruning, so that parallel processes agree on the
  * numbers even while they know different keys.  Whoever gets a block's first group counts the
- *block.
+ * block.
  */
 #include "postgres.h"
 

@@ -4,7 +4,7 @@
  *
  * Size is weighed against the speed of a scan.  PLAIN is the cheapest to decode, so another direct
  * encoding must beat it clearly.  A dictionary lets filters and grouping work once for each
- *distinct value, so it wins even when it is somewhat larger.
+ * distinct value, so it wins even when it is somewhat larger.
  */
 #include "postgres.h"
 

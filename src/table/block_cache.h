@@ -3,8 +3,8 @@
  *		The backend's bounded cache of the decoded parts of blocks.
  *
  * Blocks never change and a file never reuses an address, so nothing here goes stale.  Keys name
- *the file because a copy of it that was rolled back has used addresses that the original will use
- *too.
+ * the file because a copy of it that was rolled back has used addresses that the original will use
+ * too.
  */
 #ifndef FUSE_BLOCK_CACHE_H
 #define FUSE_BLOCK_CACHE_H
