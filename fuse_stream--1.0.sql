@@ -157,11 +157,72 @@ CREATE FUNCTION fuse.create_stream(
     append_only boolean DEFAULT false,
     comment text DEFAULT NULL,
     or_replace boolean DEFAULT false,
-    if_not_exists boolean DEFAULT false
+    if_not_exists boolean DEFAULT false,
+    point text DEFAULT NULL,
+    show_initial_rows boolean DEFAULT false,
+    copy_grants boolean DEFAULT false
 ) RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'fuse_create_stream_function';
+
+CREATE FUNCTION fuse.clone_stream(
+    name text,
+    from_stream text,
+    or_replace boolean DEFAULT false,
+    if_not_exists boolean DEFAULT false,
+    copy_grants boolean DEFAULT false
+) RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'fuse_clone_stream_function';
 
 CREATE FUNCTION fuse.drop_stream(
     name text,
     if_exists boolean DEFAULT false,
     cascade boolean DEFAULT false
 ) RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'fuse_drop_stream_function';
+
+CREATE FUNCTION system$stream_has_data(stream regclass) RETURNS boolean
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'fuse_stream_has_data_function';
+
+CREATE FUNCTION fuse.stream_oid(name text) RETURNS oid
+    LANGUAGE c STRICT STABLE AS 'MODULE_PATHNAME', 'fuse_stream_oid_function';
+
+CREATE FUNCTION fuse.stream_state(
+    stream oid,
+    OUT has_data boolean,
+    OUT stale boolean,
+    OUT stale_after timestamptz,
+    OUT invalid_reason text
+) LANGUAGE c STRICT STABLE AS 'MODULE_PATHNAME', 'fuse_stream_state_function';
+
+CREATE VIEW fuse.streams AS
+SELECT c.relname AS name,
+       n.nspname AS schema_name,
+       pg_get_userbyid(c.relowner) AS owner,
+       obj_description(c.oid, 'pg_class') AS comment,
+       s.source::regclass::text AS table_name,
+       CASE WHEN s.append_only THEN 'APPEND_ONLY' ELSE 'DEFAULT' END AS mode,
+       s.show_initial_rows,
+       s.created_at AS created_on,
+       state.*
+FROM fuse.stream s
+JOIN pg_class c ON c.oid = s.relid
+JOIN pg_namespace n ON n.oid = c.relnamespace
+LEFT JOIN LATERAL fuse.stream_state(c.oid) state ON true
+WHERE NOT pg_is_other_temp_schema(n.oid);
+GRANT SELECT ON fuse.streams TO PUBLIC;
+
+CREATE FUNCTION fuse.show_streams(pattern text DEFAULT NULL, in_schema regnamespace DEFAULT NULL)
+    RETURNS SETOF fuse.streams LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT * FROM fuse.streams s
+    WHERE (pattern IS NULL OR s.name ILIKE pattern)
+      AND (in_schema IS NULL
+           OR s.schema_name = (SELECT nspname FROM pg_namespace WHERE oid = in_schema::oid))
+    ORDER BY s.schema_name, s.name;
+END;
+
+CREATE FUNCTION fuse.describe_stream(stream text) RETURNS SETOF fuse.streams LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT * FROM fuse.streams s
+    WHERE fuse.stream_oid(stream) IS NOT NULL
+      AND (s.schema_name, s.name) = (SELECT n.nspname, c.relname
+                                     FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+                                     WHERE c.oid = fuse.stream_oid(stream));
+END;

@@ -60,15 +60,9 @@ SELECT fuse.drop_stream('"Else where"."Odd; name"');
 ALTER TABLE renamed RENAME TO t;
 DROP SCHEMA "Else where";
 
--- A source whose columns have changed, or that has lost its history, is an error
+-- A source that has lost its history is an error
 SELECT fuse.create_stream('s', 't');
 INSERT INTO t VALUES (3);
-ALTER TABLE t ADD COLUMN more int;
-SELECT * FROM s;
-ALTER TABLE t DROP COLUMN more;
-ALTER TABLE t RENAME name TO label;
-SELECT * FROM s;
-ALTER TABLE t RENAME label TO name;
 SELECT id, name FROM s;
 CREATE TABLE sink (id int) USING heap;
 BEGIN;

@@ -16,6 +16,7 @@
 #include "exec/hooks.h"
 #include "exec/scan.h"
 #include "exec/stream_scan.h"
+#include "stream/backlog.h"
 #include "stream/consume.h"
 #include "syntax/parser.h"
 #include "table/block_cache.h"
@@ -47,6 +48,7 @@ _PG_init(void)
 	fuse_scan_init();
 
 	/* Streams */
+	fuse_backlog_init();
 	fuse_consume_init();
 	fuse_stream_scan_init();
 	fuse_stream_hooks_init();

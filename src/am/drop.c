@@ -13,6 +13,7 @@
 #include "am/am.h"
 #include "catalog/history.h"
 #include "catalog/schema.h"
+#include "stream/backlog.h"
 #include "table/table.h"
 
 static object_access_hook_type previous_hook;
@@ -45,7 +46,10 @@ end_rewrite(Oid transient, Oid original)
 	FuseStorageId new = storage_in_file(original, true);
 
 	if (old != 0 && old != new)
+	{
+		fuse_streams_follow_rewrite(original, transient, old, new);
 		fuse_storage_drop(old);
+	}
 	if (new != 0)
 		fuse_origin_move(new, original);
 }

@@ -72,9 +72,10 @@ stream_to_values(const FuseStream *stream, Datum *values)
 	values[STREAM_OFFSET] = PointerGetDatum(fuse_point_serialize(stream->offset));
 }
 
-/* The streams that have an OID in the only column of an index. */
+/* The streams that that have an OID, or with "above" a greater one, in the only column of an index.
+ */
 static List *
-find_streams(FuseCatalog index, Oid oid, Snapshot snapshot)
+find_streams(FuseCatalog index, bool above, Oid oid, Snapshot snapshot)
 {
 	List *streams = NIL;
 	FuseCatalogScan *scan;
@@ -86,7 +87,8 @@ find_streams(FuseCatalog index, Oid oid, Snapshot snapshot)
 		snapshot = GetCatalogSnapshot(fuse_catalog_oid(FUSE_STREAM));
 	snapshot = RegisterSnapshot(snapshot);
 
-	ScanKeyInit(&key, 1, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(oid));
+	ScanKeyInit(&key, 1, above ? BTGreaterStrategyNumber : BTEqualStrategyNumber,
+				above ? F_OIDGT : F_OIDEQ, ObjectIdGetDatum(oid));
 	scan = fuse_catalog_begin(FUSE_STREAM, index, snapshot, 1);
 	fuse_catalog_seek(scan, &key);
 	while ((tuple = fuse_catalog_next(scan)) != NULL)
@@ -109,7 +111,7 @@ fuse_is_stream(Oid relid)
 FuseStream *
 fuse_stream_get(Oid relid, Snapshot snapshot)
 {
-	List *streams = find_streams(FUSE_STREAM_PKEY, relid, snapshot);
+	List *streams = find_streams(FUSE_STREAM_PKEY, false, relid, snapshot);
 
 	return streams != NIL ? linitial(streams) : NULL;
 }
@@ -118,7 +120,14 @@ fuse_stream_get(Oid relid, Snapshot snapshot)
 List *
 fuse_streams_of(Oid source)
 {
-	return find_streams(FUSE_STREAM_SOURCE_INDEX, source, NULL);
+	return find_streams(FUSE_STREAM_SOURCE_INDEX, false, source, NULL);
+}
+
+/* Lists every stream. */
+List *
+fuse_streams_all(void)
+{
+	return find_streams(FUSE_STREAM_PKEY, true, InvalidOid, NULL);
 }
 
 /* Inserts a stream's row. */

@@ -46,6 +46,9 @@ extern FuseStream *fuse_stream_get(Oid relid, Snapshot snapshot);
 /* The FuseStreams that a table now has. */
 extern List *fuse_streams_of(Oid source);
 
+/* Those of the whole database. */
+extern List *fuse_streams_all(void);
+
 /* To update or remove a stream, lock its relation against consumers and then read it. */
 extern void fuse_stream_add(const FuseStream *stream);
 extern void fuse_stream_update(FuseStream *stream);

@@ -6,16 +6,18 @@
 
 #include "access/xact.h"
 #include "catalog/namespace.h"
+#include "miscadmin.h"
 #include "nodes/makefuncs.h"
 
 #include "command/command_tag.h"
+#include "command/point.h"
 #include "command/statement.h"
 
 typedef struct Statement
 {
 	const char *name; /* also its command tag */
 	bool (*is_carried_by)(const Node *stmt);
-	void (*run)(Node *carrier);
+	void (*run)(Node *carrier, FuseUtility *call);
 } Statement;
 
 /* A named argument of a statement. */
@@ -37,18 +39,35 @@ find_argument(List *arguments, const char *name)
 	return NULL;
 }
 
+List *
+fuse_name_parts(const RangeVar *name)
+{
+	List *parts = list_make1(makeString(name->relname));
+
+	if (name->schemaname != NULL)
+		parts = lcons(makeString(name->schemaname), parts);
+	if (name->catalogname != NULL)
+		parts = lcons(makeString(name->catalogname), parts);
+	return parts;
+}
+
 /* CREATE STREAM travels as CREATE FOREIGN TABLE on the server with the empty name. */
 Node *
-fuse_carry_create_stream(const FuseStreamDefinition *definition)
+fuse_carry_create_stream(const FuseStreamDefinition *definition, Node *point)
 {
 	CreateForeignTableStmt *carrier = makeNode(CreateForeignTableStmt);
 
 	carrier->servername = pstrdup("");
 	carrier->base.relation = definition->name;
 	carrier->base.if_not_exists = definition->if_not_exists;
-	carrier->options = list_make3(argument("source", definition->source),
+	carrier->options = list_make5(argument("source", definition->source), argument("point", point),
+								  argument("clone", makeBoolean(definition->clone)),
 								  argument("or_replace", makeBoolean(definition->or_replace)),
 								  argument("append_only", makeBoolean(definition->append_only)));
+	carrier->options = list_concat(
+		carrier->options,
+		list_make2(argument("copy_grants", makeBoolean(definition->copy_grants)),
+				   argument("show_initial_rows", makeBoolean(definition->show_initial_rows))));
 	if (definition->comment != NULL)
 		carrier->options = lappend(carrier->options,
 								   argument("comment", makeString(pstrdup(definition->comment))));
@@ -65,7 +84,7 @@ carries_create_stream(const Node *stmt)
 
 /* Unpacks and runs CREATE STREAM. */
 static void
-run_create_stream(Node *stmt)
+run_create_stream(Node *stmt, FuseUtility *call)
 {
 	CreateForeignTableStmt *carrier = castNode(CreateForeignTableStmt, stmt);
 	String *comment = find_argument(carrier->options, "comment");
@@ -75,10 +94,13 @@ run_create_stream(Node *stmt)
 		.or_replace = boolVal(find_argument(carrier->options, "or_replace")),
 		.if_not_exists = carrier->base.if_not_exists,
 		.append_only = boolVal(find_argument(carrier->options, "append_only")),
+		.clone = boolVal(find_argument(carrier->options, "clone")),
+		.copy_grants = boolVal(find_argument(carrier->options, "copy_grants")),
+		.show_initial_rows = boolVal(find_argument(carrier->options, "show_initial_rows")),
 		.comment = comment ? strVal(comment) : NULL,
 	};
 
-	(void) fuse_create_stream(&definition);
+	fuse_create_stream(&definition);
 }
 
 /* DROP STREAM travels as DROP FOREIGN TABLE of the empty name and then the stream's. */
@@ -86,15 +108,9 @@ Node *
 fuse_carry_drop_stream(const RangeVar *name, bool if_exists, DropBehavior behavior)
 {
 	DropStmt *carrier = makeNode(DropStmt);
-	List *parts = list_make1(makeString(name->relname));
-
-	if (name->schemaname != NULL)
-		parts = lcons(makeString(name->schemaname), parts);
-	if (name->catalogname != NULL)
-		parts = lcons(makeString(name->catalogname), parts);
 
 	carrier->removeType = OBJECT_FOREIGN_TABLE;
-	carrier->objects = list_make2(list_make1(makeString(pstrdup(""))), parts);
+	carrier->objects = list_make2(list_make1(makeString(pstrdup(""))), fuse_name_parts(name));
 	carrier->missing_ok = if_exists;
 	carrier->behavior = behavior;
 	return (Node *) carrier;
@@ -112,7 +128,7 @@ carries_drop_stream(const Node *stmt)
 
 /* Unpacks and runs DROP STREAM. */
 static void
-run_drop_stream(Node *stmt)
+run_drop_stream(Node *stmt, FuseUtility *call)
 {
 	DropStmt *carrier = castNode(DropStmt, stmt);
 
@@ -120,7 +136,78 @@ run_drop_stream(Node *stmt)
 					 carrier->behavior);
 }
 
+/* ALTER STREAM travels as a renaming to the empty name, with the stock statement that does the
+ * work. */
+Node *
+fuse_carry_alter_stream(RangeVar *name, bool if_exists, Node *alteration)
+{
+	RenameStmt *carrier = makeNode(RenameStmt);
+
+	carrier->renameType = OBJECT_FOREIGN_TABLE;
+	carrier->relation = name;
+	carrier->newname = pstrdup("");
+	carrier->missing_ok = if_exists;
+	carrier->object = alteration;
+	return (Node *) carrier;
+}
+
+/* Whether the node is such a carrier. */
+static bool
+carries_alter_stream(const Node *stmt)
+{
+	const RenameStmt *rename = (const RenameStmt *) stmt;
+
+	return IsA(stmt, RenameStmt) && rename->renameType == OBJECT_FOREIGN_TABLE &&
+		   rename->newname[0] == '\0';
+}
+
+/* Runs the stock statement, if the name is a stream's. */
+static void
+run_alter_stream(Node *stmt, FuseUtility *call)
+{
+	RenameStmt *carrier = castNode(RenameStmt, stmt);
+
+	PreventCommandIfReadOnly("ALTER STREAM");
+	if (!OidIsValid(fuse_stream_lookup(carrier->relation, NoLock, carrier->missing_ok)))
+		return;
+	call->pstmt->utilityStmt = carrier->object;
+	fuse_utility_continue(call);
+}
+
+/* GRANT and REVOKE on streams travel as those on tables, with the empty name first. */
+static bool
+carries_privileges(const Node *stmt)
+{
+	const GrantStmt *grant = (const GrantStmt *) stmt;
+
+	return IsA(stmt, GrantStmt) && IsA(linitial(grant->objects), RangeVar) &&
+		   linitial_node(RangeVar, grant->objects)->relname[0] == '\0';
+}
+
+/* Whether the node is such a carrier, of GRANT. */
+static bool
+carries_grant(const Node *stmt)
+{
+	return carries_privileges(stmt) && ((const GrantStmt *) stmt)->is_grant;
+}
+
+/* Runs the stock statement, if the other names are streams'. */
+static void
+run_privileges(Node *stmt, FuseUtility *call)
+{
+	GrantStmt *grant = castNode(GrantStmt, stmt);
+	ListCell *cell;
+
+	grant->objects = list_delete_first(grant->objects);
+	foreach(cell, grant->objects)
+		(void) fuse_stream_lookup(lfirst(cell), NoLock, false);
+	fuse_utility_continue(call);
+}
+
 static const Statement statements[] = {
+	{"ALTER STREAM", carries_alter_stream, run_alter_stream},
+	{"GRANT", carries_grant, run_privileges},
+	{"REVOKE", carries_privileges, run_privileges},
 	{"CREATE STREAM", carries_create_stream, run_create_stream},
 	{"DROP STREAM", carries_drop_stream, run_drop_stream},
 };
@@ -148,7 +235,7 @@ fuse_utility_statement(FuseUtility *call)
 {
 	const Statement *statement = find_statement(call->pstmt->utilityStmt);
 
-	statement->run(fuse_utility_writable(call));
+	statement->run(fuse_utility_writable(call), call);
 	CommandCounterIncrement();
 	if (call->context == PROCESS_UTILITY_TOPLEVEL)
 		fuse_command_tag_replace(statement->name);

@@ -12,7 +12,12 @@
 #include "command/stream.h"
 #include "command/utility.h"
 
-extern Node *fuse_carry_create_stream(const FuseStreamDefinition *definition);
+/* A name as a list of Strings. */
+extern List *fuse_name_parts(const RangeVar *name);
+
+/* "point" is a raw expression from syntax/points.h, or NULL. */
+extern Node *fuse_carry_create_stream(const FuseStreamDefinition *definition, Node *point);
+extern Node *fuse_carry_alter_stream(RangeVar *name, bool if_exists, Node *alteration);
 extern Node *fuse_carry_drop_stream(const RangeVar *name, bool if_exists, DropBehavior behavior);
 
 /* The name of the statement that a node carries, or NULL for a stock statement. */

@@ -10,35 +10,102 @@
 #include "catalog/namespace.h"
 #include "catalog/pg_namespace.h"
 #include "commands/comment.h"
+#include "commands/event_trigger.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "tcop/utility.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
-#include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 #include "utils/varlena.h"
 
 #include "catalog/schema.h"
 #include "catalog/stream.h"
 #include "command/stream.h"
+#include "command/stream_follow.h"
+#include "command/stream_grants.h"
 #include "command/stream_relation.h"
 #include "command/table_options.h"
 #include "compat.h"
+#include "stream/backlog.h"
 #include "stream/columns.h"
+#include "stream/moment.h"
+#include "stream/tracking.h"
 #include "table/table.h"
 
 PG_FUNCTION_INFO_V1(fuse_create_stream_function);
+PG_FUNCTION_INFO_V1(fuse_clone_stream_function);
 PG_FUNCTION_INFO_V1(fuse_drop_stream_function);
 
-/* Refuses a command where core would refuse any DDL. */
+/* Runs a command between the event triggers of the stock statement that it counts as. */
 static void
-check_can_run(const char *command)
+run_command(const char *command, Node *counts_as, void (*run)(Node *stmt, const void *arg),
+			const void *arg)
 {
+	bool has_triggers;
+
 	PreventCommandIfReadOnly(command);
 	PreventCommandIfParallelMode(command);
 	PreventCommandDuringRecovery(command);
+
+	has_triggers = EventTriggerBeginCompleteQuery();
+	PG_TRY();
+	{
+		EventTriggerDDLCommandStart(counts_as);
+		run(counts_as, arg);
+		EventTriggerSQLDrop(counts_as);
+		EventTriggerDDLCommandEnd(counts_as);
+	}
+	PG_FINALLY();
+	{
+		if (has_triggers)
+			EventTriggerEndCompleteQuery();
+	}
+	PG_END_TRY();
+}
+
+void
+fuse_check_is_stream(Oid relid)
+{
+	if (!fuse_is_stream(relid))
+		ereport(ERROR, (errcode(ERRCODE_WRONG_OBJECT_TYPE),
+						errmsg("\"%s\" is not a stream", get_rel_name(relid))));
+}
+
+/* Says that a stream does not exist. */
+static void
+report_missing(const RangeVar *name, bool missing_ok)
+{
+	if (missing_ok)
+		ereport(NOTICE, (errmsg("stream \"%s\" does not exist, skipping", name->relname)));
+	else
+		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_TABLE),
+						errmsg("stream \"%s\" does not exist", name->relname)));
+}
+
+Oid
+fuse_stream_lookup(const RangeVar *name, LOCKMODE lockmode, bool missing_ok)
+{
+	Oid relid = RangeVarGetRelid(name, lockmode, true);
+
+	if (OidIsValid(relid))
+		fuse_check_is_stream(relid);
+	else
+		report_missing(name, missing_ok);
+	return relid;
+}
+
+/* A relation's qualified name. */
+static RangeVar *
+name_of(Oid relid)
+{
+	char *name = get_rel_name(relid);
+
+	if (name == NULL)
+		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_TABLE),
+						errmsg("relation with OID %u does not exist", relid)));
+	return makeRangeVar(get_namespace_name_or_temp(get_rel_namespace(relid)), name, -1);
 }
 
 /* Checks, before it is locked, that the user may put a stream on a relation. */
@@ -85,59 +152,105 @@ check_droppable(const RangeVar *name, Oid relid, Oid old_relid, void *arg)
 {
 	if (get_rel_relkind(relid) == '\0')
 		return;
-	if (!fuse_is_stream(relid))
-		ereport(ERROR, (errcode(ERRCODE_WRONG_OBJECT_TYPE),
-						errmsg("\"%s\" is not a stream", name->relname)));
+	fuse_check_is_stream(relid);
 	if (!object_ownercheck(RelationRelationId, relid, GetUserId()) &&
 		!object_ownercheck(NamespaceRelationId, get_rel_namespace(relid), GetUserId()))
 		ereport(ERROR, (errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 						errmsg("must be owner of stream %s", name->relname)));
 }
 
-/* Drops the stream of that name.  Returns false if there is no such relation. */
-static bool
-drop_by_name(const RangeVar *name, DropBehavior behavior)
+/* Locks the stream of that name for dropping.  Returns InvalidOid if there is no such relation. */
+static Oid
+lock_to_drop(const RangeVar *name)
 {
-	Oid relid =
-		RangeVarGetRelidExtended(name, AccessExclusiveLock, RVR_MISSING_OK, check_droppable, NULL);
-	ObjectAddress address;
+	return RangeVarGetRelidExtended(name, AccessExclusiveLock, RVR_MISSING_OK, check_droppable,
+									NULL);
+}
 
-	if (!OidIsValid(relid))
-		return false;
-	ObjectAddressSet(address, RelationRelationId, relid);
+/* Drops a stream.  Its row of fuse.stream goes as it does in any other drop, by the access hook. */
+static void
+delete_stream(Oid relid, DropBehavior behavior)
+{
+	ObjectAddress address = {RelationRelationId, relid, 0};
+
 	performDeletion(&address, behavior, 0);
 	CommandCounterIncrement();
-	return true;
 }
 
-/*
- * The present, as the offset of a new stream: all that has committed, whatever this transaction's
- * snapshot sees, and this transaction's commands so far.
+/* Fills in a new stream on a table, and returns the table.  Its offset is NULL for the present. */
+static Relation
+start_on_table(const FuseStreamDefinition *definition, FuseStream *stream)
+{
+	Relation source = open_source(definition->source);
+
+	*stream = (FuseStream){.source = RelationGetRelid(source),
+						   .storage = fuse_table_ensure_storage(source),
+						   .advanced_at = GetCurrentTimestamp(),
+						   .append_only = definition->append_only,
+						   .show_initial_rows = definition->show_initial_rows,
+						   .initial_pending = definition->show_initial_rows,
+						   .stale = FUSE_STALE_NO};
+	if (definition->point != (Datum) 0)
+		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+						errmsg("a stream can only start at the present")));
+	return source;
+}
+
+/* Fills in a copy of another stream, and returns their table. */
+static Relation
+start_as_clone(const RangeVar *name, FuseStream *stream)
+{
+	Oid relid = fuse_stream_lookup(name, AccessShareLock, false);
+	Relation source;
+
+	if (pg_class_aclcheck(relid, GetUserId(), ACL_SELECT) != ACLCHECK_OK)
+		ereport(ERROR, (errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+						errmsg("permission denied for stream %s", name->relname)));
+	source = open_source(name_of(fuse_stream_get(relid, NULL)->source));
+
+	/* Only with the table locked is the offset safe from a rewrite and from vacuum. */
+	*stream = *fuse_stream_get(relid, NULL);
+	if (stream->source != RelationGetRelid(source))
+		ereport(ERROR,
+				(errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+				 errmsg("the table of stream \"%s\" was renamed concurrently", name->relname)));
+	fuse_stream_check_fresh(stream, source);
+	return source;
+}
+
+/* Makes a stream's relation and its row. */
+static ObjectAddress
+add_stream(RangeVar *name, Relation source, FuseStream *stream)
+{
+	ObjectAddress address =
+		fuse_stream_relation_create(name, fuse_stream_column_definitions(source));
+	ObjectAddress source_address = {RelationRelationId, stream->source, 0};
+
+	recordDependencyOn(&address, &source_address, DEPENDENCY_NORMAL);
+	fuse_stream_link_columns(address.objectId, stream->source);
+	fuse_enable_change_tracking(stream->source);
+
+	stream->relid = address.objectId;
+	stream->created_at = GetCurrentTimestamp();
+	if (stream->offset == NULL)
+		stream->offset = fuse_present_point();
+	fuse_stream_add(stream);
+	return address;
+}
+
+/* The work of CREATE STREAM.  The stream to replace goes last, since the new one may start from it.
  */
-static FusePoint *
-present_point(void)
+static void
+create_stream(Node *stmt, const void *arg)
 {
-	/* Only a transaction with an xid has a cut. */
-	(void) GetTopTransactionId();
-	CommandCounterIncrement();
-	return fuse_point_from_snapshot(GetLatestSnapshot());
-}
-
-/* Creates a stream. */
-ObjectAddress
-fuse_create_stream(const FuseStreamDefinition *definition)
-{
+	const FuseStreamDefinition *definition = arg;
 	RangeVar *name = copyObject(definition->name);
-	FuseStream stream = {.append_only = definition->append_only, .stale = FUSE_STALE_NO};
+	const char *comment = definition->comment;
+	List *grants = NIL;
 	ObjectAddress address;
-	ObjectAddress source_address;
+	FuseStream stream;
 	Relation source;
 	Oid existing;
-
-	check_can_run("CREATE STREAM");
-	if (definition->or_replace && definition->if_not_exists)
-		ereport(ERROR, (errcode(ERRCODE_SYNTAX_ERROR),
-						errmsg("OR REPLACE and IF NOT EXISTS cannot be used together")));
 
 	/* Settle the schema, so that OR REPLACE can't find a namesake further along the path. */
 	name->schemaname =
@@ -146,46 +259,68 @@ fuse_create_stream(const FuseStreamDefinition *definition)
 	{
 		ereport(NOTICE, (errcode(ERRCODE_DUPLICATE_TABLE),
 						 errmsg("relation \"%s\" already exists, skipping", name->relname)));
-		return InvalidObjectAddress;
+		return;
 	}
 
 	/* The stream is locked before its source, as its readers do. */
-	if (definition->or_replace)
-		drop_by_name(name, DROP_RESTRICT);
-	source = open_source(definition->source);
-	stream.source = RelationGetRelid(source);
+	existing = definition->or_replace ? lock_to_drop(name) : InvalidOid;
+	if (definition->clone)
+	{
+		source = start_as_clone(definition->source, &stream);
+		comment = GetComment(stream.relid, RelationRelationId, 0);
+	}
+	else
+		source = start_on_table(definition, &stream);
 
-	address = fuse_stream_relation_create(name, fuse_stream_column_definitions(source));
-	ObjectAddressSet(source_address, RelationRelationId, stream.source);
-	recordDependencyOn(&address, &source_address, DEPENDENCY_NORMAL);
-	if (definition->comment != NULL)
-		CreateComments(address.objectId, RelationRelationId, 0, definition->comment);
+	if (definition->copy_grants && (OidIsValid(existing) || definition->clone))
+		grants = fuse_grants_save(OidIsValid(existing) ? existing : stream.relid);
+	if (OidIsValid(existing))
+		delete_stream(existing, DROP_RESTRICT);
 
-	fuse_enable_change_tracking(stream.source);
-	stream.relid = address.objectId;
-	stream.storage = fuse_table_ensure_storage(source);
-	stream.offset = present_point();
-	stream.created_at = stream.advanced_at = GetCurrentTimestamp();
-	fuse_stream_add(&stream);
-
+	address = add_stream(name, source, &stream);
+	fuse_grants_restore(stream.relid, grants);
+	if (comment != NULL)
+		CreateComments(stream.relid, RelationRelationId, 0, comment);
 	table_close(source, NoLock);
 	CommandCounterIncrement();
-	return address;
+	EventTriggerCollectSimpleCommand(address, InvalidObjectAddress, stmt);
 }
 
-/* Drops a stream.  Its row of fuse.stream goes as it does in any other drop, by the access hook. */
+/* Creates a stream. */
+void
+fuse_create_stream(const FuseStreamDefinition *definition)
+{
+	CreateForeignTableStmt *stmt = makeNode(CreateForeignTableStmt);
+
+	if (definition->or_replace && definition->if_not_exists)
+		ereport(ERROR, (errcode(ERRCODE_SYNTAX_ERROR),
+						errmsg("OR REPLACE and IF NOT EXISTS cannot be used together")));
+	stmt->base.relation = definition->name;
+	run_command("CREATE STREAM", (Node *) stmt, create_stream, definition);
+}
+
+/* The work of DROP STREAM. */
+static void
+drop_stream(Node *stmt, const void *name)
+{
+	Oid relid = lock_to_drop(name);
+
+	if (OidIsValid(relid))
+		delete_stream(relid, castNode(DropStmt, stmt)->behavior);
+	else
+		report_missing(name, castNode(DropStmt, stmt)->missing_ok);
+}
+
+/* Drops a stream. */
 void
 fuse_drop_stream(const RangeVar *name, bool if_exists, DropBehavior behavior)
 {
-	check_can_run("DROP STREAM");
-	if (drop_by_name(name, behavior))
-		return;
+	DropStmt *stmt = makeNode(DropStmt);
 
-	if (if_exists)
-		ereport(NOTICE, (errmsg("stream \"%s\" does not exist, skipping", name->relname)));
-	else
-		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_TABLE),
-						errmsg("stream \"%s\" does not exist", name->relname)));
+	stmt->removeType = OBJECT_FOREIGN_TABLE;
+	stmt->missing_ok = if_exists;
+	stmt->behavior = behavior;
+	run_command("DROP STREAM", (Node *) stmt, drop_stream, name);
 }
 
 /* An argument that must not be NULL. */
@@ -198,33 +333,51 @@ required_argument(FunctionCallInfo fcinfo, int number, const char *name)
 	return PG_GETARG_DATUM(number);
 }
 
-/* The first argument: a stream's name, written as in SQL. */
-static RangeVar *
-name_argument(FunctionCallInfo fcinfo)
+/* A boolean argument that must not be NULL. */
+static bool
+flag_argument(FunctionCallInfo fcinfo, int number, const char *name)
 {
-	text *name = DatumGetTextPP(required_argument(fcinfo, 0, "name"));
+	return DatumGetBool(required_argument(fcinfo, number, name));
+}
+
+RangeVar *
+fuse_stream_name_argument(FunctionCallInfo fcinfo, int number, const char *label)
+{
+	text *name = DatumGetTextPP(required_argument(fcinfo, number, label));
 
 	return makeRangeVarFromNameList(textToQualifiedNameList(name));
 }
 
-/* fuse.create_stream(name, on_table, append_only, comment, or_replace, if_not_exists) */
+/* fuse.create_stream() */
 Datum
 fuse_create_stream_function(PG_FUNCTION_ARGS)
 {
-	Oid source = DatumGetObjectId(required_argument(fcinfo, 1, "on_table"));
-	char *source_name = get_rel_name(source);
 	FuseStreamDefinition definition = {
-		.name = name_argument(fcinfo),
-		.append_only = DatumGetBool(required_argument(fcinfo, 2, "append_only")),
+		.name = fuse_stream_name_argument(fcinfo, 0, "name"),
+		.source = name_of(DatumGetObjectId(required_argument(fcinfo, 1, "on_table"))),
+		.append_only = flag_argument(fcinfo, 2, "append_only"),
 		.comment = PG_ARGISNULL(3) ? NULL : text_to_cstring(PG_GETARG_TEXT_PP(3)),
-		.or_replace = DatumGetBool(required_argument(fcinfo, 4, "or_replace")),
-		.if_not_exists = DatumGetBool(required_argument(fcinfo, 5, "if_not_exists"))};
+		.or_replace = flag_argument(fcinfo, 4, "or_replace"),
+		.if_not_exists = flag_argument(fcinfo, 5, "if_not_exists"),
+		.point = PG_ARGISNULL(6) ? (Datum) 0 : PG_GETARG_DATUM(6),
+		.show_initial_rows = flag_argument(fcinfo, 7, "show_initial_rows"),
+		.copy_grants = flag_argument(fcinfo, 8, "copy_grants")};
 
-	if (source_name == NULL)
-		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_TABLE),
-						errmsg("relation with OID %u does not exist", source)));
-	definition.source =
-		makeRangeVar(get_namespace_name_or_temp(get_rel_namespace(source)), source_name, -1);
+	fuse_create_stream(&definition);
+	PG_RETURN_VOID();
+}
+
+/* fuse.clone_stream() */
+Datum
+fuse_clone_stream_function(PG_FUNCTION_ARGS)
+{
+	FuseStreamDefinition definition = {.name = fuse_stream_name_argument(fcinfo, 0, "name"),
+									   .source =
+										   fuse_stream_name_argument(fcinfo, 1, "from_stream"),
+									   .clone = true,
+									   .or_replace = flag_argument(fcinfo, 2, "or_replace"),
+									   .if_not_exists = flag_argument(fcinfo, 3, "if_not_exists"),
+									   .copy_grants = flag_argument(fcinfo, 4, "copy_grants")};
 
 	fuse_create_stream(&definition);
 	PG_RETURN_VOID();
@@ -234,9 +387,10 @@ fuse_create_stream_function(PG_FUNCTION_ARGS)
 Datum
 fuse_drop_stream_function(PG_FUNCTION_ARGS)
 {
-	bool if_exists = DatumGetBool(required_argument(fcinfo, 1, "if_exists"));
-	bool cascade = DatumGetBool(required_argument(fcinfo, 2, "cascade"));
+	bool if_exists = flag_argument(fcinfo, 1, "if_exists");
+	bool cascade = flag_argument(fcinfo, 2, "cascade");
 
-	fuse_drop_stream(name_argument(fcinfo), if_exists, cascade ? DROP_CASCADE : DROP_RESTRICT);
+	fuse_drop_stream(fuse_stream_name_argument(fcinfo, 0, "name"), if_exists,
+					 cascade ? DROP_CASCADE : DROP_RESTRICT);
 	PG_RETURN_VOID();
 }

@@ -15,7 +15,6 @@
 #include "commands/extension.h"
 #include "commands/tablecmds.h"
 #include "miscadmin.h"
-#include "tcop/utility.h"
 #include "utils/lsyscache.h"
 
 #include "catalog/stream.h"
@@ -28,7 +27,6 @@ PG_FUNCTION_INFO_V1(fuse_stream_handler);
 PG_FUNCTION_INFO_V1(fuse_stream_validator);
 
 static object_access_hook_type next_object_access;
-static ProcessUtility_hook_type next_process_utility;
 
 /* Set while we create a foreign table ourselves. */
 static bool creating_stream;
@@ -105,50 +103,21 @@ stream_object_access(ObjectAccessType access, Oid class_id, Oid object_id, int s
 	}
 }
 
-/* The relation whose definition a statement alters, in a way that no stream allows; or NULL. */
-static const RangeVar *
-redefined_relation(Node *stmt)
-{
-	ListCell *cell;
-
-	if (IsA(stmt, RenameStmt) && ((RenameStmt *) stmt)->renameType == OBJECT_COLUMN)
-		return ((RenameStmt *) stmt)->relation;
-	if (!IsA(stmt, AlterTableStmt))
-		return NULL;
-
-	foreach(cell, ((AlterTableStmt *) stmt)->cmds)
-	{
-		if (!IsA(lfirst(cell), AlterTableCmd) ||
-			((AlterTableCmd *) lfirst(cell))->subtype != AT_ChangeOwner)
-			return ((AlterTableStmt *) stmt)->relation;
-	}
-	return NULL;
-}
-
 /* Lets ALTER change a stream's name, schema and owner, and nothing else. */
-static void
-stream_process_utility(PlannedStmt *pstmt, const char *query_string, bool read_only_tree,
-					   ProcessUtilityContext context, ParamListInfo params,
-					   QueryEnvironment *query_env, DestReceiver *dest, QueryCompletion *completion)
+void
+fuse_stream_refuse_redefinition(const RangeVar *name)
 {
-	const RangeVar *name = redefined_relation(pstmt->utilityStmt);
-
-	if (name != NULL && fuse_is_stream(RangeVarGetRelid(name, NoLock, true)))
+	if (fuse_is_stream(RangeVarGetRelid(name, NoLock, true)))
 		ereport(ERROR,
 				(errcode(ERRCODE_WRONG_OBJECT_TYPE),
 				 errmsg("cannot alter the definition of stream \"%s\"", name->relname),
 				 errdetail("Only a stream's name, schema, owner, comment and grants can change.")));
-
-	next_process_utility(pstmt, query_string, read_only_tree, context, params, query_env, dest,
-						 completion);
 }
 
-/* Installs the hooks. */
+/* Installs the hook. */
 void
 fuse_stream_relation_init(void)
 {
 	next_object_access = object_access_hook;
 	object_access_hook = stream_object_access;
-	next_process_utility = ProcessUtility_hook ? ProcessUtility_hook : standard_ProcessUtility;
-	ProcessUtility_hook = stream_process_utility;
 }

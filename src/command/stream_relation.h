@@ -8,11 +8,13 @@
 #include "catalog/objectaddress.h"
 #include "nodes/primnodes.h"
 
-/* Installs the hooks that guard those tables, and that forget a stream when its table is dropped.
- */
+/* Installs the hook that guards those tables, and forgets a stream when its table is dropped. */
 extern void fuse_stream_relation_init(void);
 
 /* Creates one, owned by the current user, from a list of ColumnDefs. */
 extern ObjectAddress fuse_stream_relation_create(RangeVar *name, List *columns);
+
+/* Raises the error for altering the columns or options of the relation, if it is a stream. */
+extern void fuse_stream_refuse_redefinition(const RangeVar *name);
 
 #endif /* FUSE_STREAM_RELATION_H */

@@ -9,6 +9,7 @@
 #include "postgres.h"
 
 #include "access/reloptions.h"
+#include "access/table.h"
 #include "access/tableam.h"
 #include "access/xact.h"
 #include "catalog/namespace.h"
@@ -24,6 +25,7 @@
 #include "catalog/stream.h"
 #include "command/table_options.h"
 #include "compat.h"
+#include "stream/tracking.h"
 
 /* The table that the innermost CREATE statement is about to make. */
 typedef struct NewTable
@@ -254,6 +256,25 @@ tracks_changes(List *stored)
 	return false;
 }
 
+/* Replaces a table's options, and notes the point if that turns change_tracking on. */
+static void
+store_options(Oid relid, List *stored)
+{
+	bool begins = tracks_changes(stored) && !tracks_changes(fuse_options_load(relid));
+
+	fuse_options_store(relid, stored);
+	if (begins && fuse_is_table_oid(relid))
+	{
+		Relation rel = table_open(relid, NoLock);
+
+		if (RELATION_IS_OTHER_TEMP(rel))
+			ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+							errmsg("cannot alter temporary tables of other sessions")));
+		fuse_tracking_begin(rel);
+		table_close(rel, NoLock);
+	}
+}
+
 /* Stores options that a user has changed.  Streams need change_tracking, which heap never has. */
 static void
 store_changed_options(Oid relid, List *stored)
@@ -267,7 +288,7 @@ store_changed_options(Oid relid, List *stored)
 				 errdetail("Stream \"%s\" needs it to be a fuse table with change_tracking on.",
 						   get_rel_name(((FuseStream *) linitial(streams))->relid)),
 				 errhint("Drop its streams first.")));
-	fuse_options_store(relid, stored);
+	store_options(relid, stored);
 }
 
 /* Carries out the SET and RESET subcommands, and returns the others. */
@@ -345,7 +366,7 @@ fuse_enable_change_tracking(Oid relid)
 	LockRelationOid(relid, ShareUpdateExclusiveLock);
 	stored = fuse_options_load(relid);
 	if (!tracks_changes(stored))
-		fuse_options_store(relid, list_concat(without_options(stored, on), on));
+		store_options(relid, list_concat(without_options(stored, on), on));
 }
 
 void

@@ -11,6 +11,7 @@
 #include "am/missing.h"
 #include "catalog/schema.h"
 #include "command/statement.h"
+#include "command/stream_follow.h"
 #include "command/table_options.h"
 #include "command/truncate.h"
 #include "command/utility.h"
@@ -60,7 +61,8 @@ static const UtilityRule rules[] = {
 	{T_ExplainStmt, fuse_utility_create_table, false},
 	{T_CreateStmt, fuse_utility_create_table, true},
 	{T_CreateTableAsStmt, fuse_utility_create_table, true},
-	{T_AlterTableStmt, fuse_utility_alter_table, true},
+	{T_AlterTableStmt, fuse_utility_alter_with_streams, true},
+	{T_RenameStmt, fuse_utility_rename, true},
 	{T_ClusterStmt, run_cluster, true},
 	{T_TruncateStmt, fuse_utility_truncate, true},
 };

@@ -57,9 +57,33 @@ next_source_column(Relation source, AttrNumber *attnum)
 	return NULL;
 }
 
-/* Lists the source's columns without their constraints, and then the metadata columns. */
+/* A column without its constraints. */
+static ColumnDef *
+define_column(Form_pg_attribute attr)
+{
+	return makeColumnDef(NameStr(attr->attname), attr->atttypid, attr->atttypmod,
+						 attr->attcollation);
+}
+
+/* Lists a stream's columns, but for its own three. */
 List *
-fuse_stream_column_definitions(Relation source)
+fuse_stream_data_columns(Relation stream)
+{
+	List *columns = NIL;
+
+	for (int i = 0; i < RelationGetNumberOfAttributes(stream); i++)
+	{
+		Form_pg_attribute attr = TupleDescAttr(RelationGetDescr(stream), i);
+
+		if (!attr->attisdropped && metadata_number(attr) == 0)
+			columns = lappend(columns, define_column(attr));
+	}
+	return columns;
+}
+
+/* Lists the source's columns. */
+List *
+fuse_stream_source_columns(Relation source)
 {
 	List *columns = NIL;
 	AttrNumber attnum = 0;
@@ -71,9 +95,17 @@ fuse_stream_column_definitions(Relation source)
 			ereport(ERROR, (errcode(ERRCODE_DUPLICATE_COLUMN),
 							errmsg("column \"%s\" of table \"%s\" has a name that streams reserve",
 								   NameStr(attr->attname), RelationGetRelationName(source))));
-		columns = lappend(columns, makeColumnDef(NameStr(attr->attname), attr->atttypid,
-												 attr->atttypmod, attr->attcollation));
+		columns = lappend(columns, define_column(attr));
 	}
+	return columns;
+}
+
+/* Lists the source's columns, and then the metadata columns. */
+List *
+fuse_stream_column_definitions(Relation source)
+{
+	List *columns = fuse_stream_source_columns(source);
+
 	for (int i = 0; i < lengthof(metadata_columns); i++)
 		columns = lappend(columns, makeColumnDef(metadata_columns[i].name, metadata_columns[i].type,
 												 -1, metadata_columns[i].collation));

@@ -14,6 +14,10 @@
 #define FUSE_COLUMN_ISUPDATE (-2)
 #define FUSE_COLUMN_ROW_ID (-3)
 
+/* The ColumnDefs that a stream has from its source, and those that it should have. */
+extern List *fuse_stream_data_columns(Relation stream);
+extern List *fuse_stream_source_columns(Relation source);
+
 /* The ColumnDefs of a new stream on a table. */
 extern List *fuse_stream_column_definitions(Relation source);
 

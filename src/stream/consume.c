@@ -20,6 +20,7 @@
 #include "utils/timestamp.h"
 
 #include "catalog/schema.h"
+#include "stream/backlog.h"
 #include "stream/consume.h"
 #include "table/table.h"
 
@@ -81,15 +82,7 @@ open_source(const FuseStream *stream)
 	if (RELATION_IS_OTHER_TEMP(source))
 		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 						errmsg("cannot access temporary tables of other sessions")));
-	if (!fuse_is_table(source) || fuse_table_storage(source) != stream->storage)
-		ereport(
-			ERROR,
-			(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-			 errmsg("stream \"%s\" is stale", get_rel_name(stream->relid)),
-			 errdetail("Table \"%s\" was rewritten or reset, and has lost its history.",
-					   RelationGetRelationName(source)),
-			 errhint(
-				 "Restart the stream with CREATE OR REPLACE STREAM, and reload what it feeds.")));
+	fuse_stream_check_fresh(stream, source);
 	return source;
 }
 
@@ -184,6 +177,21 @@ advance_offset(const FusePoint *offset)
 	return fuse_point_make(later->xmax, unseen, nunseen, 0, 0);
 }
 
+/* Does to a copy of a stream what the commit will. */
+void
+fuse_stream_as_consumed(FuseStream *stream)
+{
+	ListCell *cell;
+
+	foreach(cell, consumptions)
+	{
+		if (((Consumption *) lfirst(cell))->relid != stream->relid)
+			continue;
+		stream->offset = advance_offset(stream->offset);
+		stream->initial_pending = false;
+	}
+}
+
 /* Writes the offsets of the consumed streams, but for those dropped since. */
 static void
 store_offsets(void)
@@ -198,7 +206,7 @@ store_offsets(void)
 		if (!fuse_is_stream(relid))
 			continue;
 		stream = fuse_stream_get(relid, NULL);
-		stream->offset = advance_offset(stream->offset);
+		fuse_stream_as_consumed(stream);
 		stream->advanced_at = GetCurrentTimestamp();
 		fuse_stream_update(stream);
 	}

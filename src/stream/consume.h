@@ -30,4 +30,7 @@ extern FuseStream *fuse_stream_open_window(Relation stream_rel, FuseWindow *wind
  */
 extern void fuse_stream_consume(Oid relid, Snapshot snapshot);
 
+/* Moves the offset in a copy of a stream, if this transaction has consumed it.  Stores nothing. */
+extern void fuse_stream_as_consumed(FuseStream *stream);
+
 #endif /* FUSE_CONSUME_H */

@@ -15,6 +15,7 @@
 #include "catalog/history.h"
 #include "catalog/options.h"
 #include "catalog/schema.h"
+#include "stream/changes.h"
 #include "stream/tracking.h"
 #include "table/deletion.h"
 #include "table/table.h"
@@ -25,6 +26,7 @@ typedef struct WriteSearch
 	const FuseWindow *window;
 	FuseManifest manifest;
 	bool found;
+	bool cuts_segment; /* one began before the window, and may go on in it */
 } WriteSearch;
 
 /* Whether a command ran in the window. */
@@ -47,10 +49,18 @@ deletes_within(const FuseWindow *window, const FuseEntry *entry, FuseEntryRow *r
 	return false;
 }
 
-/*
- * Stops at the first write.  A point that cuts through a transaction can cut through an entry.  No
- * segment is split by the points that statements set, since those flush the buffered rows first.
- */
+/* Whether the window inserted a row.  This reads blocks. */
+static bool
+inserts_within(const FuseWindow *window)
+{
+	FuseChanges *changes = fuse_changes_begin(window, true, NULL);
+	bool found = fuse_changes_next(changes) != NULL;
+
+	fuse_changes_end(changes);
+	return found;
+}
+
+/* Stops at the first write.  A point that cuts through a transaction can cut through an entry. */
 static bool
 visit_write(const FuseEntry *entry, FuseEntryRow *row, void *arg)
 {
@@ -58,10 +68,12 @@ visit_write(const FuseEntry *entry, FuseEntryRow *row, void *arg)
 
 	if (entry->added_by != FUSE_CAUSE_WRITE && entry->added_by != FUSE_CAUSE_TRUNCATE)
 		return true;
-	if (ran_within(search->window, entry->added, entry->added_cid) ||
-		(search->manifest == FUSE_MANIFEST_DELETIONS && entry->added_by == FUSE_CAUSE_WRITE &&
-		 deletes_within(search->window, entry, row)))
+	if (ran_within(search->window, entry->added, entry->added_cid))
 		search->found = true;
+	else if (entry->added_by == FUSE_CAUSE_WRITE && search->manifest == FUSE_MANIFEST_DELETIONS)
+		search->found |= deletes_within(search->window, entry, row);
+	else if (entry->added_by == FUSE_CAUSE_WRITE)
+		search->cuts_segment = true;
 	return !search->found;
 }
 
@@ -69,11 +81,11 @@ visit_write(const FuseEntry *entry, FuseEntryRow *row, void *arg)
 static bool
 manifest_has_writes(const FuseWindow *window, FuseManifest manifest)
 {
-	WriteSearch search = {window, manifest, false};
+	WriteSearch search = {window, manifest};
 
 	fuse_manifest_between(manifest, window->storage, window->snapshot, window->from, window->to,
 						  visit_write, &search);
-	return search.found;
+	return search.found || (search.cuts_segment && inserts_within(window));
 }
 
 bool

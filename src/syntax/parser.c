@@ -59,13 +59,20 @@ typedef struct StockParse
 } StockParse;
 
 static bool starts_statement(const FuseCursor *cursor, RawParseMode mode);
+static bool in_statement(const FuseCursor *cursor, RawParseMode mode);
 static bool replace_statement(RawStmt *raw, Node *node);
 
 static const Placement whole_statement = {starts_statement, "SELECT", replace_statement};
+static const Placement in_grant = {in_statement, "ON TABLE", fuse_attach_on_stream};
 
 static const Form forms[] = {
 	{"CREATE STREAM", &whole_statement, fuse_parse_create_stream},
 	{"CREATE OR REPLACE STREAM", &whole_statement, fuse_parse_create_stream},
+	{"ALTER STREAM", &whole_statement, fuse_parse_alter_stream},
+	{"SHOW STREAMS", &whole_statement, fuse_parse_show_streams},
+	{"DESC STREAM", &whole_statement, fuse_parse_describe_stream},
+	{"DESCRIBE STREAM", &whole_statement, fuse_parse_describe_stream},
+	{"ON STREAM", &in_grant, fuse_parse_on_stream},
 	{"DROP STREAM", &whole_statement, fuse_parse_drop_stream},
 };
 
@@ -77,6 +84,13 @@ static bool
 starts_statement(const FuseCursor *cursor, RawParseMode mode)
 {
 	return mode == RAW_PARSE_DEFAULT && fuse_cursor_at_statement_start(cursor);
+}
+
+/* Whether the text is of whole statements. */
+static bool
+in_statement(const FuseCursor *cursor, RawParseMode mode)
+{
+	return mode == RAW_PARSE_DEFAULT;
 }
 
 /* Swaps the stand-in for our statement, unless it lay in the body of a rule or a function. */
@@ -237,7 +251,11 @@ parse_text(const char *text, RawParseMode mode)
 	StockParse parse = {text, mode};
 	ErrorData *error = fuse_attempt(parse_stock, &parse);
 
-	return error == NULL ? parse.statements : parse_extended(text, mode, error);
+	if (error != NULL)
+		return parse_extended(text, mode, error);
+	if (mode == RAW_PARSE_DEFAULT)
+		fuse_claim_show_streams(parse.statements);
+	return parse.statements;
 }
 
 void

@@ -4,22 +4,14 @@
  */
 #include "postgres.h"
 
+#include "catalog/namespace.h"
+#include "nodes/makefuncs.h"
+#include "utils/builtins.h"
+
+#include "catalog/schema.h"
 #include "command/statement.h"
+#include "syntax/points.h"
 #include "syntax/streams.h"
-
-/* Raises an error if a clause comes next that Snowflake's CREATE STREAM has and ours lacks. */
-static void
-refuse_unsupported(const FuseCursor *cursor)
-{
-	static const char *const clauses[] = {"AT", "BEFORE", "CLONE", "COPY GRANTS",
-										  "SHOW_INITIAL_ROWS"};
-
-	for (int i = 0; i < lengthof(clauses); i++)
-		if (fuse_cursor_sees(cursor, clauses[i]))
-			ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-							errmsg("%s is not supported in CREATE STREAM", clauses[i]),
-							fuse_cursor_errposition(cursor, fuse_cursor_location(cursor))));
-}
 
 /* Passes "NAME =" if that option comes next.  It may do so only once. */
 static bool
@@ -42,25 +34,41 @@ static void
 parse_stream_options(FuseCursor *cursor, FuseStreamDefinition *definition)
 {
 	bool seen_append_only = false;
+	bool seen_initial_rows = false;
 	bool seen_comment = false;
 
 	while (!fuse_cursor_at_statement_end(cursor))
 	{
-		refuse_unsupported(cursor);
 		if (accept_option(cursor, "APPEND_ONLY", &seen_append_only))
 			definition->append_only = fuse_cursor_boolean(cursor);
+		else if (accept_option(cursor, "SHOW_INITIAL_ROWS", &seen_initial_rows))
+			definition->show_initial_rows = fuse_cursor_boolean(cursor);
 		else if (accept_option(cursor, "COMMENT", &seen_comment))
 			definition->comment = fuse_cursor_string(cursor);
 		else
-			fuse_cursor_fail(cursor, "APPEND_ONLY, COMMENT or the end of the statement");
+			fuse_cursor_fail(cursor,
+							 "APPEND_ONLY, SHOW_INITIAL_ROWS, COMMENT or the end of the statement");
 	}
 }
 
-/* CREATE [OR REPLACE] STREAM [IF NOT EXISTS] name ON TABLE name [option = value ...] */
+/* Insists that nothing more comes. */
+static void
+expect_end(const FuseCursor *cursor)
+{
+	if (!fuse_cursor_at_statement_end(cursor))
+		fuse_cursor_fail(cursor, "the end of the statement");
+}
+
+/*
+ * CREATE [OR REPLACE] STREAM [IF NOT EXISTS] name
+ *     {[COPY GRANTS] ON TABLE name [{AT | BEFORE} (point)] [option = value ...] | CLONE name [COPY
+ * GRANTS]}
+ */
 Node *
 fuse_parse_create_stream(FuseCursor *cursor)
 {
 	FuseStreamDefinition definition = {0};
+	Node *point;
 	int location;
 
 	fuse_cursor_expect(cursor, "CREATE");
@@ -77,11 +85,21 @@ fuse_parse_create_stream(FuseCursor *cursor)
 						fuse_cursor_errposition(cursor, location)));
 
 	definition.name = fuse_cursor_relation(cursor, "a stream name");
-	refuse_unsupported(cursor);
+	if (fuse_cursor_accept(cursor, "CLONE"))
+	{
+		definition.clone = true;
+		definition.source = fuse_cursor_relation(cursor, "a stream name");
+		definition.copy_grants = fuse_cursor_accept(cursor, "COPY GRANTS");
+		expect_end(cursor);
+		return fuse_carry_create_stream(&definition, NULL);
+	}
+
+	definition.copy_grants = fuse_cursor_accept(cursor, "COPY GRANTS");
 	fuse_cursor_expect(cursor, "ON TABLE");
 	definition.source = fuse_cursor_relation(cursor, "a table name");
+	point = NULL;
 	parse_stream_options(cursor, &definition);
-	return fuse_carry_create_stream(&definition);
+	return fuse_carry_create_stream(&definition, point);
 }
 
 /* DROP STREAM [IF EXISTS] name [CASCADE | RESTRICT] */
@@ -100,7 +118,216 @@ fuse_parse_drop_stream(FuseCursor *cursor)
 		behavior = DROP_CASCADE;
 	else if (!fuse_cursor_accept(cursor, "RESTRICT") && !fuse_cursor_at_statement_end(cursor))
 		fuse_cursor_fail(cursor, "CASCADE, RESTRICT or the end of the statement");
-	if (!fuse_cursor_at_statement_end(cursor))
-		fuse_cursor_fail(cursor, "the end of the statement");
+	expect_end(cursor);
 	return fuse_carry_drop_stream(name, if_exists, behavior);
+}
+
+/* A name with no dots. */
+static char *
+parse_identifier(FuseCursor *cursor, const char *what)
+{
+	FuseCursor start = *cursor;
+	RangeVar *name = fuse_cursor_relation(cursor, what);
+
+	if (name->schemaname != NULL)
+		fuse_cursor_fail(&start, psprintf("%s with no dots", what));
+	return name->relname;
+}
+
+/* The role of OWNER TO, as the ALTER FOREIGN TABLE that gives it a stream. */
+static Node *
+parse_owner(FuseCursor *cursor, RangeVar *name)
+{
+	AlterTableStmt *stmt = makeNode(AlterTableStmt);
+	AlterTableCmd *cmd = makeNode(AlterTableCmd);
+	RoleSpec *role = makeNode(RoleSpec);
+
+	role->location = fuse_cursor_location(cursor);
+	if (fuse_cursor_accept(cursor, "CURRENT_USER") || fuse_cursor_accept(cursor, "CURRENT_ROLE"))
+		role->roletype = ROLESPEC_CURRENT_USER;
+	else if (fuse_cursor_accept(cursor, "SESSION_USER"))
+		role->roletype = ROLESPEC_SESSION_USER;
+	else
+	{
+		role->roletype = ROLESPEC_CSTRING;
+		role->rolename = parse_identifier(cursor, "a role name");
+	}
+
+	cmd->subtype = AT_ChangeOwner;
+	cmd->newowner = role;
+	stmt->relation = name;
+	stmt->objtype = OBJECT_FOREIGN_TABLE;
+	stmt->cmds = list_make1(cmd);
+	return (Node *) stmt;
+}
+
+/* The COMMENT ON FOREIGN TABLE for a stream. */
+static Node *
+make_comment(const RangeVar *name, char *comment)
+{
+	CommentStmt *stmt = makeNode(CommentStmt);
+
+	stmt->objtype = OBJECT_FOREIGN_TABLE;
+	stmt->object = (Node *) fuse_name_parts(name);
+	stmt->comment = comment;
+	return (Node *) stmt;
+}
+
+/* What follows the name in ALTER STREAM, as the stock statement that does it. */
+static Node *
+parse_alteration(FuseCursor *cursor, RangeVar *name)
+{
+	RenameStmt *rename;
+
+	if (fuse_cursor_accept(cursor, "SET COMMENT"))
+	{
+		fuse_cursor_expect(cursor, "=");
+		return make_comment(name, fuse_cursor_string(cursor));
+	}
+	if (fuse_cursor_accept(cursor, "UNSET COMMENT"))
+		return make_comment(name, NULL);
+	if (fuse_cursor_accept(cursor, "OWNER TO"))
+		return parse_owner(cursor, name);
+	if (!fuse_cursor_accept(cursor, "RENAME TO"))
+		fuse_cursor_fail(cursor, "SET COMMENT, UNSET COMMENT, RENAME TO or OWNER TO");
+
+	rename = makeNode(RenameStmt);
+	rename->renameType = OBJECT_FOREIGN_TABLE;
+	rename->relation = name;
+	rename->newname = parse_identifier(cursor, "a stream name");
+	return (Node *) rename;
+}
+
+/* ALTER STREAM [IF EXISTS] name alteration */
+Node *
+fuse_parse_alter_stream(FuseCursor *cursor)
+{
+	RangeVar *name;
+	Node *alteration;
+	bool if_exists;
+
+	fuse_cursor_expect(cursor, "ALTER STREAM");
+	if_exists = fuse_cursor_accept(cursor, "IF EXISTS");
+	name = fuse_cursor_relation(cursor, "a stream name");
+	alteration = parse_alteration(cursor, name);
+	expect_end(cursor);
+	return fuse_carry_alter_stream(name, if_exists, alteration);
+}
+
+/* A string constant, or the null constant. */
+static Node *
+make_constant(char *value)
+{
+	A_Const *constant = makeNode(A_Const);
+
+	constant->isnull = value == NULL;
+	if (value != NULL)
+		constant->val.sval = *makeString(value);
+	constant->location = -1;
+	return (Node *) constant;
+}
+
+/* SELECT * FROM fuse.function(arguments).  As a query, it can be described and fetched from. */
+static Node *
+select_from(const char *function, List *arguments)
+{
+	List *name = list_make2(makeString(pstrdup(FUSE_SCHEMA)), makeString(pstrdup(function)));
+	SelectStmt *select = makeNode(SelectStmt);
+	RangeFunction *from = makeNode(RangeFunction);
+	ResTarget *target = makeNode(ResTarget);
+	ColumnRef *star = makeNode(ColumnRef);
+
+	star->fields = list_make1(makeNode(A_Star));
+	star->location = target->location = -1;
+	target->val = (Node *) star;
+	from->functions =
+		list_make1(list_make2(makeFuncCall(name, arguments, COERCE_EXPLICIT_CALL, -1), NIL));
+	select->targetList = list_make1(target);
+	select->fromClause = list_make1(from);
+	return (Node *) select;
+}
+
+/* SHOW STREAMS [LIKE 'pattern'] [IN [SCHEMA] name] */
+Node *
+fuse_parse_show_streams(FuseCursor *cursor)
+{
+	char *pattern = NULL;
+	char *schema = NULL;
+
+	fuse_cursor_expect(cursor, "SHOW STREAMS");
+	if (fuse_cursor_sees(cursor, "."))
+		return NULL;
+	if (fuse_cursor_accept(cursor, "LIKE"))
+		pattern = fuse_cursor_string(cursor);
+	if (fuse_cursor_accept(cursor, "IN"))
+	{
+		FuseCursor ahead = *cursor;
+
+		if (fuse_cursor_accept(&ahead, "SCHEMA") && !fuse_cursor_at_statement_end(&ahead))
+			*cursor = ahead;
+		schema = pstrdup(quote_identifier(parse_identifier(cursor, "a schema name")));
+	}
+	expect_end(cursor);
+	return select_from("show_streams", list_make2(make_constant(pattern), make_constant(schema)));
+}
+
+/* SHOW STREAMS alone passes the stock grammar, as if it named a setting. */
+void
+fuse_claim_show_streams(List *statements)
+{
+	ListCell *cell;
+
+	foreach(cell, statements)
+	{
+		RawStmt *raw = lfirst_node(RawStmt, cell);
+
+		if (IsA(raw->stmt, VariableShowStmt) &&
+			strcmp(((VariableShowStmt *) raw->stmt)->name, "streams") == 0)
+			raw->stmt = select_from("show_streams", NIL);
+	}
+}
+
+/* DESC[RIBE] STREAM name */
+Node *
+fuse_parse_describe_stream(FuseCursor *cursor)
+{
+	RangeVar *name;
+
+	fuse_cursor_skip(cursor);
+	fuse_cursor_expect(cursor, "STREAM");
+	name = fuse_cursor_relation(cursor, "a stream name");
+	expect_end(cursor);
+	return select_from("describe_stream",
+					   list_make1(make_constant(NameListToQuotedString(fuse_name_parts(name)))));
+}
+
+/* Whether the statement that the cursor is in is GRANT or REVOKE. */
+static bool
+within_grant(FuseCursor cursor)
+{
+	while (!fuse_cursor_at_statement_start(&cursor))
+		cursor.next--;
+	return fuse_cursor_sees(&cursor, "GRANT") || fuse_cursor_sees(&cursor, "REVOKE");
+}
+
+/* ON STREAM in GRANT and REVOKE, unless it names a table or a schema called "stream". */
+Node *
+fuse_parse_on_stream(FuseCursor *cursor)
+{
+	fuse_cursor_expect(cursor, "ON STREAM");
+	if (!within_grant(*cursor) || fuse_cursor_sees(cursor, "TO") ||
+		fuse_cursor_sees(cursor, "FROM") || fuse_cursor_sees(cursor, ",") ||
+		fuse_cursor_sees(cursor, "."))
+		return NULL;
+	return (Node *) makeRangeVar(NULL, pstrdup(""), -1);
+}
+
+/* Makes a GRANT or REVOKE the carrier of one on streams. */
+bool
+fuse_attach_on_stream(RawStmt *raw, Node *mark)
+{
+	if (!IsA(raw->stmt, GrantStmt))
+		return false;
+	((GrantStmt *) raw->stmt)->objects = lcons(mark, ((GrantStmt *) raw->stmt)->objects);
+	return true;
 }

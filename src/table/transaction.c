@@ -222,6 +222,24 @@ fuse_transaction_flush(void)
 	return flush_with_snapshot(FLUSH_WRITES);
 }
 
+bool
+fuse_transaction_holds_writes(FuseStorageId storage)
+{
+	FusePending *pending = fuse_pending_find(storage);
+	dlist_iter iter;
+
+	if (pending == NULL)
+		return false;
+	dlist_foreach(iter, &pending->claim_sets)
+	{
+		const FuseDeletion *claims = &dlist_container(FuseClaimSet, link, iter.cur)->claims;
+
+		if (claims->count > 0 && FUSE_CLAIM_DELETES(claims->mode))
+			return true;
+	}
+	return pending->open.count > 0 || pending->sealed_count > 0;
+}
+
 void
 fuse_pending_spill(void)
 {

@@ -18,7 +18,10 @@ extern void fuse_transaction_note(Relation rel, FuseOperation operation);
  */
 extern bool fuse_transaction_flush(void);
 
-/* The same for one table, which also gives back its unused positions. */
+/* Whether rows or deletions of a storage remain so. */
+extern bool fuse_transaction_holds_writes(FuseStorageId storage);
+
+/* Flushes one table, and gives back its unused positions. */
 extern void fuse_transaction_flush_table(Relation rel);
 
 /* Notes a new table, whose history begins when the transaction commits. */

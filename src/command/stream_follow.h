@@ -1,0 +1,17 @@
+/*
+ * stream_follow.h
+ *		Keeping a stream's columns in step with its source's.
+ */
+#ifndef FUSE_STREAM_FOLLOW_H
+#define FUSE_STREAM_FOLLOW_H
+
+#include "command/utility.h"
+
+/* Has each column of a stream dropped along with the source's. */
+extern void fuse_stream_link_columns(Oid relid, Oid source);
+
+/* The utility rules for ALTER TABLE and for RENAME. */
+extern void fuse_utility_alter_with_streams(FuseUtility *call);
+extern void fuse_utility_rename(FuseUtility *call);
+
+#endif /* FUSE_STREAM_FOLLOW_H */

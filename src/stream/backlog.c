@@ -1,0 +1,208 @@
+/*
+ * backlog.c
+ *		What a stream has not read, as far as the manifests tell.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "utils/guc.h"
+#include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+
+#include "catalog/history.h"
+#include "catalog/schema.h"
+#include "stream/backlog.h"
+#include "stream/consume.h"
+#include "stream/tracking.h"
+#include "table/table.h"
+#include "table/transaction.h"
+
+/* The state of a search for a window's earliest commit. */
+typedef struct CommitSearch
+{
+	Snapshot snapshot;
+	FuseXid last; /* the transaction of the entry before */
+	TimestampTz earliest;
+} CommitSearch;
+
+int fuse_max_data_extension_days = 14;
+
+/* Defines the setting.  It is not every role's to change, since it decides for others' streams. */
+void
+fuse_backlog_init(void)
+{
+	DefineCustomIntVariable("fuse.max_data_extension_time_in_days",
+							"Sets how many days history is kept for a stream that has not read it.",
+							NULL, &fuse_max_data_extension_days, 14, 0, 36500, PGC_SUSET, 0, NULL,
+							NULL, NULL);
+}
+
+/* A crash empties an unlogged table without a word to its streams, so the storage is compared. */
+const char *
+fuse_stream_stale_reason(const FuseStream *stream, Relation source)
+{
+	if (stream->stale == FUSE_STALE_EXPIRED)
+		return "Vacuum has removed changes that it had not read.";
+	if (stream->stale == FUSE_STALE_RESTORED)
+		return "It had unread changes when it was dumped.";
+	if (stream->stale != FUSE_STALE_NO || !fuse_is_table(source) ||
+		fuse_table_storage(source) != stream->storage)
+		return psprintf("Table \"%s\" was rewritten or reset, and has lost its history.",
+						RelationGetRelationName(source));
+	return NULL;
+}
+
+/* Refuses a stale stream, and an old version of one that a rewrite has moved. */
+void
+fuse_stream_check_fresh(const FuseStream *stream, Relation source)
+{
+	const char *reason = fuse_stream_stale_reason(stream, source);
+
+	if (reason == NULL)
+		return;
+	if (fuse_stream_stale_reason(fuse_stream_get(stream->relid, NULL), source) == NULL)
+		ereport(ERROR,
+				(errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+				 errmsg("could not serialize access to stream \"%s\"", get_rel_name(stream->relid)),
+				 errdetail("Its table was rewritten after this transaction began to read."),
+				 errhint("The transaction might succeed if retried.")));
+	ereport(
+		ERROR,
+		(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+		 errmsg("stream \"%s\" is stale", get_rel_name(stream->relid)),
+		 errdetail_internal("%s", reason),
+		 errhint("Restart the stream with CREATE OR REPLACE STREAM, and reload what it feeds.")));
+}
+
+/* The window from a stream's offset to all that a snapshot sees of other transactions. */
+static FuseWindow
+committed_window(const FuseStream *stream, Relation source, Snapshot snapshot)
+{
+	FusePoint *to = fuse_point_from_snapshot(snapshot);
+
+	to->cut_cid = FirstCommandId;
+	return (FuseWindow){.rel = source,
+						.storage = stream->storage,
+						.snapshot = snapshot,
+						.from = stream->offset,
+						.to = to};
+}
+
+/* Stops at the first entry. */
+static bool
+visit_any(const FuseEntry *entry, FuseEntryRow *row, void *found)
+{
+	*(bool *) found = true;
+	return false;
+}
+
+/* Whether a stream may have rows in a window that starts at its offset. */
+static bool
+has_backlog(const FuseStream *stream, const FuseWindow *window)
+{
+	FuseSight sight = {.kind = FUSE_SEE_PAST, .snapshot = window->snapshot, .point = window->from};
+	bool found = false;
+
+	if (stream->initial_pending)
+		fuse_manifest_search(FUSE_MANIFEST_SEGMENTS, window->storage, &sight,
+							 fuse_manifest_floor(window->storage, window->snapshot, window->from),
+							 FUSE_MAX_POSITION, visit_any, &found);
+	return found || fuse_window_has_writes(window, stream->append_only);
+}
+
+/* Whether the stream may have rows to show. */
+bool
+fuse_stream_has_data(const FuseStream *stream, Relation source, Snapshot snapshot)
+{
+	FuseWindow window = committed_window(stream, source, snapshot);
+
+	return has_backlog(stream, &window);
+}
+
+/* Looks up when an entry's transaction committed. */
+static bool
+visit_for_time(const FuseEntry *entry, FuseEntryRow *row, void *arg)
+{
+	CommitSearch *search = arg;
+	FuseCommit *commit;
+
+	if (entry->added == search->last ||
+		(entry->added_by != FUSE_CAUSE_WRITE && entry->added_by != FUSE_CAUSE_TRUNCATE))
+		return true;
+	search->last = entry->added;
+	commit = fuse_history_of(entry->storage, search->snapshot, entry->added);
+	if (commit != NULL)
+		search->earliest = Min(search->earliest, commit->time);
+	return true;
+}
+
+/* The extension counts from the oldest unread commit, which is yet to come if there is none. */
+TimestampTz
+fuse_stream_stale_after(const FuseStream *stream, Relation source, Snapshot snapshot)
+{
+	FuseWindow window = committed_window(stream, source, snapshot);
+	CommitSearch search = {snapshot, 0, GetCurrentTimestamp()};
+
+	if (has_backlog(stream, &window))
+	{
+		if (stream->initial_pending)
+			search.earliest = stream->created_at;
+		fuse_manifest_between(FUSE_MANIFEST_SEGMENTS, window.storage, snapshot, window.from,
+							  window.to, visit_for_time, &search);
+		if (!stream->append_only)
+			fuse_manifest_between(FUSE_MANIFEST_DELETIONS, window.storage, snapshot, window.from,
+								  window.to, visit_for_time, &search);
+	}
+	return search.earliest + fuse_max_data_extension_days * USECS_PER_DAY;
+}
+
+/* Refuses a rewrite that would take changes from a stream.  "old" has the table's old file. */
+static void
+check_drained(const FuseStream *stream, Relation old, const FusePoint *present)
+{
+	FuseStream after = *stream;
+	FuseWindow window = {.rel = old, .storage = stream->storage, .to = present};
+	bool unread;
+
+	fuse_stream_as_consumed(&after);
+	window.from = after.offset;
+	window.snapshot = RegisterSnapshot(GetLatestSnapshot());
+	unread = fuse_transaction_holds_writes(stream->storage) || has_backlog(&after, &window);
+	UnregisterSnapshot(window.snapshot);
+
+	if (unread)
+		ereport(ERROR, (errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+						errmsg("cannot rewrite table \"%s\" while stream \"%s\" has unread changes",
+							   get_rel_name(stream->source), get_rel_name(stream->relid)),
+						errdetail("A rewrite starts the table's history afresh."),
+						errhint("Commit any changes and consume the stream first, or drop it.")));
+}
+
+/* The rewrite's lock keeps out writers and consumers alike, since both lock the source. */
+void
+fuse_streams_follow_rewrite(Oid relid, Oid transient, FuseStorageId old, FuseStorageId new)
+{
+	ListCell *cell;
+
+	foreach(cell, fuse_streams_of(relid))
+	{
+		FuseStream *stream = lfirst(cell);
+		FusePoint *present;
+		Relation old_rel;
+
+		if (stream->stale != FUSE_STALE_NO || stream->storage != old)
+			continue;
+
+		present = fuse_present_point();
+		old_rel = table_open(transient, AccessShareLock);
+		check_drained(stream, old_rel, present);
+		table_close(old_rel, NoLock);
+
+		stream->storage = new;
+		stream->offset = present;
+		stream->initial_pending = false;
+		stream->advanced_at = GetCurrentTimestamp();
+		fuse_stream_update(stream);
+	}
+}

@@ -1,0 +1,35 @@
+/*
+ * backlog.h
+ *		What a stream has not read, as far as the manifests tell.
+ */
+#ifndef FUSE_BACKLOG_H
+#define FUSE_BACKLOG_H
+
+#include "catalog/stream.h"
+#include "utils/rel.h"
+
+/* fuse.max_data_extension_time_in_days */
+extern int fuse_max_data_extension_days;
+
+extern void fuse_backlog_init(void);
+
+/* Why the stream can't be read from its source, as a sentence; NULL if it can. */
+extern const char *fuse_stream_stale_reason(const FuseStream *stream, Relation source);
+
+/* Raises an error if there is such a reason. */
+extern void fuse_stream_check_fresh(const FuseStream *stream, Relation source);
+
+/* These look at what other transactions had committed by the snapshot, in a stream that is fresh.
+ */
+extern bool fuse_stream_has_data(const FuseStream *stream, Relation source, Snapshot snapshot);
+extern TimestampTz fuse_stream_stale_after(const FuseStream *stream, Relation source,
+										   Snapshot snapshot);
+
+/*
+ * Moves a rewritten table's streams to the present of its new storage, or raises an error if one
+ * has unread changes.  "transient" has the old storage, whose manifests still exist.
+ */
+extern void fuse_streams_follow_rewrite(Oid relid, Oid transient, FuseStorageId old,
+										FuseStorageId new);
+
+#endif /* FUSE_BACKLOG_H */
