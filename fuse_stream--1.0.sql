@@ -171,6 +171,16 @@ CREATE FUNCTION fuse.clone_stream(
     copy_grants boolean DEFAULT false
 ) RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'fuse_clone_stream_function';
 
+-- The plain form of WITH (consume = ..., max_batch_size = ...): a condition that is always true.
+CREATE FUNCTION fuse.read_stream_support(internal) RETURNS internal
+    LANGUAGE c AS 'MODULE_PATHNAME', 'fuse_read_stream_support';
+CREATE FUNCTION fuse.read_stream(
+    stream regclass,
+    consume boolean DEFAULT false,
+    max_batch_size bigint DEFAULT NULL
+) RETURNS boolean LANGUAGE c STABLE PARALLEL RESTRICTED SUPPORT fuse.read_stream_support
+    AS 'MODULE_PATHNAME', 'fuse_read_stream';
+
 CREATE FUNCTION fuse.drop_stream(
     name text,
     if_exists boolean DEFAULT false,

@@ -96,7 +96,6 @@ INSERT INTO sink SELECT 1 WHERE false AND 1 NOT IN (SELECT id FROM s);
 RESET ROLE;
 REVOKE SELECT ON t FROM regress_stream_user;
 GRANT SELECT ON s TO regress_stream_user;
-GRANT SELECT (id) ON t TO regress_stream_user;
 CREATE VIEW as_owner AS SELECT id FROM s;
 CREATE VIEW as_invoker WITH (security_invoker) AS SELECT id FROM s;
 GRANT SELECT ON as_owner, as_invoker TO regress_stream_user;

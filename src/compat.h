@@ -141,11 +141,15 @@ get_rel_relam(Oid relid)
 /*
  * The privileges that a range table entry needs were part of it before 16.  These give the role
  * that a plan's entry is checked as (InvalidOid for the current one), and carry the privileges of
- * an entry from a query to a plan.
+ * an entry from a query to a plan; give its selected columns; and set the role of a new query's.
  */
 #if PG_VERSION_NUM >= 160000
 #define fuse_check_as_user(plan, rte)                                                              \
 	((rte)->perminfoindex ? getRTEPermissionInfo((plan)->permInfos, rte)->checkAsUser : InvalidOid)
+#define fuse_selected_columns(plan, rte)                                                           \
+	((rte)->perminfoindex ? getRTEPermissionInfo((plan)->permInfos, rte)->selectedCols : NULL)
+#define fuse_read_as_user(query, pstate, item, user)                                               \
+	((query)->rteperminfos = (pstate)->p_rteperminfos, (item)->p_perminfo->checkAsUser = (user))
 #define fuse_copy_permissions(query, rte)                                                          \
 	((rte)->perminfoindex ? copyObjectImpl(getRTEPermissionInfo((query)->rteperminfos, rte)) : NULL)
 #define fuse_attach_permissions(plan, rte, permissions)                                            \
@@ -154,6 +158,8 @@ get_rel_relam(Oid relid)
 					   : 0)
 #else
 #define fuse_check_as_user(plan, rte) ((rte)->checkAsUser)
+#define fuse_selected_columns(plan, rte) ((rte)->selectedCols)
+#define fuse_read_as_user(query, pstate, item, user) ((item)->p_rte->checkAsUser = (user))
 #define fuse_copy_permissions(query, rte) NULL
 #define fuse_attach_permissions(plan, rte, permissions) ((void) 0)
 #endif

@@ -52,6 +52,7 @@ _PG_init(void)
 	fuse_consume_init();
 	fuse_stream_scan_init();
 	fuse_stream_hooks_init();
+	fuse_stream_utility_init();
 	fuse_stream_relation_init();
 
 	/* Statements */

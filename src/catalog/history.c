@@ -194,14 +194,14 @@ fuse_history_settle(void)
 	return time;
 }
 
-/* Reads the rest of a scan of fuse.snapshot as FuseCommits, and ends it. */
+/* Reads at most "limit" rows of a scan of fuse.snapshot as FuseCommits, and ends it. */
 static List *
-read_commits(FuseCatalogScan *scan)
+read_commits(FuseCatalogScan *scan, int limit)
 {
 	List *commits = NIL;
 	HeapTuple tuple;
 
-	while ((tuple = fuse_catalog_next(scan)) != NULL)
+	while (list_length(commits) < limit && (tuple = fuse_catalog_next(scan)) != NULL)
 	{
 		const FormData_fuse_snapshot *form = (FormData_fuse_snapshot *) GETSTRUCT(tuple);
 		FuseCommit *commit = palloc0(sizeof(FuseCommit));
@@ -226,10 +226,27 @@ read_commits(FuseCatalogScan *scan)
 List *
 fuse_history_since(FuseStorageId storage, Snapshot snapshot, TimestampTz after)
 {
+	return fuse_history_page(storage, snapshot, after, PG_INT32_MAX);
+}
+
+List *
+fuse_history_by_xid(FuseStorageId storage, Snapshot snapshot, FuseXid first, int limit)
+{
+	ScanKeyData key;
+
+	ScanKeyInit(&key, 2, BTGreaterEqualStrategyNumber, F_XID8GE, UInt64GetDatum(first));
+	return read_commits(
+		scan_storage(FUSE_SNAPSHOT, FUSE_SNAPSHOT_XID_INDEX, storage, snapshot, &key), limit);
+}
+
+List *
+fuse_history_page(FuseStorageId storage, Snapshot snapshot, TimestampTz after, int limit)
+{
 	ScanKeyData key;
 
 	ScanKeyInit(&key, 2, BTGreaterStrategyNumber, F_TIMESTAMPTZ_GT, TimestampTzGetDatum(after));
-	return read_commits(scan_storage(FUSE_SNAPSHOT, FUSE_SNAPSHOT_PKEY, storage, snapshot, &key));
+	return read_commits(scan_storage(FUSE_SNAPSHOT, FUSE_SNAPSHOT_PKEY, storage, snapshot, &key),
+						limit);
 }
 
 FuseCommit *
@@ -239,8 +256,8 @@ fuse_history_of(FuseStorageId storage, Snapshot snapshot, FuseXid xid)
 	List *commits;
 
 	ScanKeyInit(&key, 2, BTEqualStrategyNumber, F_XID8EQ, UInt64GetDatum(xid));
-	commits =
-		read_commits(scan_storage(FUSE_SNAPSHOT, FUSE_SNAPSHOT_XID_INDEX, storage, snapshot, &key));
+	commits = read_commits(
+		scan_storage(FUSE_SNAPSHOT, FUSE_SNAPSHOT_XID_INDEX, storage, snapshot, &key), 1);
 	return commits != NIL ? linitial(commits) : NULL;
 }
 

@@ -53,6 +53,14 @@ extern void fuse_history_record(List *commits);
 /* The storage's FuseCommits later than "after" that the snapshot sees, oldest first. */
 extern List *fuse_history_since(FuseStorageId storage, Snapshot snapshot, TimestampTz after);
 
+/* Like fuse_history_since(), but no more than "limit" of them. */
+extern List *fuse_history_page(FuseStorageId storage, Snapshot snapshot, TimestampTz after,
+							   int limit);
+
+/* At most "limit" FuseCommits of the transactions from "first" on, in the order of their xids. */
+extern List *fuse_history_by_xid(FuseStorageId storage, Snapshot snapshot, FuseXid first,
+								 int limit);
+
 /* The commit of one transaction, or NULL. */
 extern FuseCommit *fuse_history_of(FuseStorageId storage, Snapshot snapshot, FuseXid xid);
 

@@ -97,6 +97,28 @@ fuse_point_copy(const FusePoint *point)
 	return memcpy(palloc(point_size(point->nunseen)), point, point_size(point->nunseen));
 }
 
+FusePoint *
+fuse_point_union(const FusePoint *point, const FusePoint *whole)
+{
+	const FusePoint *later = point->xmax > whole->xmax ? point : whole;
+	const FusePoint *other = later == point ? whole : point;
+	FusePoint *both = allocate_point(later->xmax, later->nunseen, 0, 0);
+
+	Assert(whole->cut_xid == 0);
+	both->nunseen = 0;
+	for (int i = 0; i < later->nunseen; i++)
+	{
+		if (fuse_point_limit(other, later->unseen[i]) == 0)
+			both->unseen[both->nunseen++] = later->unseen[i];
+	}
+	if (point->cut_xid != 0 && fuse_point_limit(whole, point->cut_xid) == 0)
+	{
+		both->cut_xid = point->cut_xid;
+		both->cut_cid = point->cut_cid;
+	}
+	return normalize(both);
+}
+
 bytea *
 fuse_point_serialize(const FusePoint *point)
 {

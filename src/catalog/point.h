@@ -34,6 +34,9 @@ extern FusePoint *fuse_point_from_snapshot(Snapshot snapshot);
 
 extern FusePoint *fuse_point_copy(const FusePoint *point);
 
+/* The point that sees what either does.  The second cuts through no transaction. */
+extern FusePoint *fuse_point_union(const FusePoint *point, const FusePoint *whole);
+
 /* The stored form, which carries a version. */
 extern bytea *fuse_point_serialize(const FusePoint *point);
 extern FusePoint *fuse_point_deserialize(const bytea *stored);

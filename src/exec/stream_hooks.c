@@ -7,17 +7,18 @@
  */
 #include "postgres.h"
 
+#include "access/xlog.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/planner.h"
 #include "parser/parse_relation.h"
 #include "storage/lmgr.h"
-#include "utils/acl.h"
 #include "utils/lsyscache.h"
-#include "utils/rls.h"
 
 #include "compat.h"
+#include "exec/stream_access.h"
+#include "exec/stream_options.h"
 #include "exec/stream_scan.h"
 #include "stream/consume.h"
 
@@ -27,6 +28,13 @@ typedef struct StreamMention
 	RangeTblEntry *rte;
 	Node *permissions;
 } StreamMention;
+
+/* What a walk over a query finds. */
+typedef struct MentionSearch
+{
+	List *mentions;
+	bool note_options;
+} MentionSearch;
 
 static planner_hook_type next_planner;
 static ExecutorStart_hook_type next_executor_start;
@@ -62,7 +70,7 @@ is_consumer(const QueryDesc *query)
 
 /* Lists a StreamMention for each stream that a query names, in whatever subquery. */
 static bool
-find_mentions(Node *node, List **mentions)
+find_mentions(Node *node, MentionSearch *search)
 {
 	ListCell *cell;
 
@@ -71,8 +79,10 @@ find_mentions(Node *node, List **mentions)
 	if (IsA(node, CommonTableExpr) && ((CommonTableExpr *) node)->cterefcount == 0 &&
 		castNode(Query, ((CommonTableExpr *) node)->ctequery)->commandType == CMD_SELECT)
 		return false;
+	if (search->note_options)
+		fuse_options_note(node);
 	if (!IsA(node, Query))
-		return expression_tree_walker(node, find_mentions, mentions);
+		return expression_tree_walker(node, find_mentions, search);
 
 	foreach(cell, ((Query *) node)->rtable)
 	{
@@ -84,9 +94,38 @@ find_mentions(Node *node, List **mentions)
 		mention = palloc(sizeof(StreamMention));
 		mention->rte = copyObject(rte);
 		mention->permissions = fuse_copy_permissions((Query *) node, rte);
-		*mentions = lappend(*mentions, mention);
+		search->mentions = lappend(search->mentions, mention);
 	}
-	return query_tree_walker((Query *) node, find_mentions, mentions, QTW_IGNORE_JOINALIASES);
+	return query_tree_walker((Query *) node, find_mentions, search, QTW_IGNORE_JOINALIASES);
+}
+
+/* Lists the streams of queries. */
+List *
+fuse_streams_named(List *queries)
+{
+	MentionSearch search = {0};
+	List *relids = NIL;
+	ListCell *cell;
+
+	find_mentions((Node *) queries, &search);
+	foreach(cell, search.mentions)
+		relids = list_append_unique_oid(relids, ((StreamMention *) lfirst(cell))->rte->relid);
+	return relids;
+}
+
+/* The OIDs of the streams in a plan's range table. */
+static List *
+plan_streams(const PlannedStmt *plan)
+{
+	List *relids = NIL;
+	ListCell *cell;
+
+	foreach(cell, plan->rtable)
+	{
+		if (is_stream_entry(lfirst(cell)))
+			relids = list_append_unique_oid(relids, lfirst_node(RangeTblEntry, cell)->relid);
+	}
+	return relids;
 }
 
 /* Whether a relation is in a plan's range table. */
@@ -110,13 +149,13 @@ plan_has_relation(const PlannedStmt *plan, Oid relid)
 static PlannedStmt *
 plan_keeping_streams(Query *parse, const char *query_string, int options, ParamListInfo params)
 {
-	List *mentions = NIL;
+	MentionSearch search = {.note_options = true};
 	PlannedStmt *plan;
 	ListCell *cell;
 
-	find_mentions((Node *) parse, &mentions);
+	find_mentions((Node *) parse, &search);
 	plan = next_planner(parse, query_string, options, params);
-	foreach(cell, mentions)
+	foreach(cell, search.mentions)
 	{
 		StreamMention *mention = lfirst(cell);
 
@@ -129,6 +168,41 @@ plan_keeping_streams(Query *parse, const char *query_string, int options, ParamL
 	return plan;
 }
 
+/* Plans a query, and adds the options that it reads streams with to the range table. */
+static PlannedStmt *
+plan_with_options(Query *parse, const char *query_string, int options, ParamListInfo params)
+{
+	List **outer = fuse_noted_options;
+	List *entries = NIL;
+	PlannedStmt *plan;
+	ListCell *cell;
+
+	fuse_noted_options = &entries;
+	PG_TRY();
+	{
+		plan = plan_keeping_streams(parse, query_string, options, params);
+	}
+	PG_FINALLY();
+	{
+		fuse_noted_options = outer;
+	}
+	PG_END_TRY();
+
+	foreach(cell, entries)
+	{
+		Oid relid = fuse_options_stream(lfirst(cell));
+
+		/* Only the stream's own entry has its reader's privileges checked. */
+		if (!plan_has_relation(plan, relid))
+			ereport(ERROR,
+					(errcode(ERRCODE_UNDEFINED_TABLE),
+					 errmsg("options are given for stream \"%s\", which the query does not read",
+							get_rel_name(relid))));
+		plan->rtable = lappend(plan->rtable, lfirst(cell));
+	}
+	return plan;
+}
+
 /*
  * Has a plan that will consume take the consumer's lock, now and whenever it is reused.  The wait
  * for another consumer then comes before the statement takes the snapshot that it runs with.
@@ -136,11 +210,15 @@ plan_keeping_streams(Query *parse, const char *query_string, int options, ParamL
 static PlannedStmt *
 stream_planner(Query *parse, const char *query_string, int options, ParamListInfo params)
 {
-	PlannedStmt *plan = plan_keeping_streams(parse, query_string, options, params);
+	PlannedStmt *plan = plan_with_options(parse, query_string, options, params);
+	List *streams = plan_streams(plan);
 	ListCell *cell;
 
-	if (!modifies_tables(plan))
+	if (streams == NIL)
 		return plan;
+
+	foreach(cell, streams)
+		fuse_stream_depend_on_source(plan, lfirst_oid(cell));
 
 	foreach(cell, plan->rtable)
 	{
@@ -152,63 +230,61 @@ stream_planner(Query *parse, const char *query_string, int options, ParamListInf
 			ereport(ERROR, (errcode(ERRCODE_WRONG_OBJECT_TYPE),
 							errmsg("cannot change stream \"%s\"", get_rel_name(rte->relid)),
 							errhint("Change the table that it is on.")));
+
+		/* A standby grants no such lock, and refuses to consume with a clearer error. */
+		if (RecoveryInProgress() ||
+			!(modifies_tables(plan) || fuse_options_may_consume(plan, rte->relid)))
+			continue;
 		LockRelationOid(rte->relid, FUSE_CONSUMER_LOCK);
 		rte->rellockmode = FUSE_CONSUMER_LOCK;
 	}
 	return plan;
 }
 
-/* Checks a reader against a stream's source, which core knows nothing of. */
-static void
-check_source_access(Oid relid, Oid check_as_user)
+/* A parallel worker gets its leader's whole range table, but no Stream Scan. */
+static List *
+statement_streams(const QueryDesc *query)
 {
-	Oid source = fuse_stream_get(relid, NULL)->source;
-	Oid user = OidIsValid(check_as_user) ? check_as_user : GetUserId();
-
-	LockRelationOid(source, AccessShareLock);
-	if (pg_class_aclcheck(source, user, ACL_SELECT) != ACLCHECK_OK)
-		ereport(ERROR, (errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-						errmsg("permission denied for table %s", get_rel_name(source)),
-						errdetail("Reading stream \"%s\" needs SELECT on the whole table.",
-								  get_rel_name(relid))));
-	if (check_enable_rls(source, check_as_user, true) == RLS_ENABLED)
-		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-						errmsg("stream \"%s\" cannot apply the row-level security of table \"%s\"",
-							   get_rel_name(relid), get_rel_name(source)),
-						errhint("Read it as a role that bypasses row-level security.")));
+	return query->dest->mydest == DestTupleQueue ? NIL : plan_streams(query->plannedstmt);
 }
 
-/* Checks each stream's reader, and fixes the end point at the transaction's first read. */
+/* Checks each stream's reader, and fixes its window at the transaction's first read. */
 static void
 stream_executor_start(QueryDesc *query, int eflags)
 {
+	List *streams = statement_streams(query);
 	ListCell *cell;
 
 	foreach(cell, query->plannedstmt->rtable)
 	{
-		RangeTblEntry *rte = lfirst_node(RangeTblEntry, cell);
-
-		if (!is_stream_entry(rte))
-			continue;
-		check_source_access(rte->relid, fuse_check_as_user(query->plannedstmt, rte));
-		if (!(eflags & EXEC_FLAG_EXPLAIN_ONLY))
-			fuse_end_point_fix(query->snapshot);
+		if (list_member_oid(streams, lfirst_node(RangeTblEntry, cell)->relid))
+			fuse_stream_check_access(query->plannedstmt, lfirst(cell));
+	}
+	if (streams != NIL && !(eflags & EXEC_FLAG_EXPLAIN_ONLY))
+	{
+		fuse_end_point_fix(query->snapshot);
+		foreach(cell, streams)
+			fuse_stream_fix_window(lfirst_oid(cell),
+								   fuse_options_evaluate(query, lfirst_oid(cell)).max_batch_size);
 	}
 	next_executor_start(query, eflags);
 }
 
-/* Consumes every stream in a statement's range table. */
+/* Consumes all of a statement's streams, or else those that it reads WITH CONSUME. */
 static void
-consume_streams(const QueryDesc *query)
+consume_streams(const QueryDesc *query, bool all)
 {
 	ListCell *cell;
 
 	foreach(cell, query->plannedstmt->rtable)
 	{
 		RangeTblEntry *rte = lfirst_node(RangeTblEntry, cell);
+		Oid relid = fuse_options_stream(rte);
 
-		if (is_stream_entry(rte))
+		if (all && is_stream_entry(rte))
 			fuse_stream_consume(rte->relid, query->snapshot);
+		else if (!all && OidIsValid(relid) && fuse_options_evaluate(query, relid).consume)
+			fuse_stream_consume(relid, query->snapshot);
 	}
 }
 
@@ -220,14 +296,16 @@ static void
 stream_executor_run(FUSE_EXECUTOR_RUN_PARAMETERS)
 {
 	bool outer = within_consumer;
+	bool runs = !ScanDirectionIsNoMovement(direction) && query->dest->mydest != DestTupleQueue;
 
-	if (ScanDirectionIsNoMovement(direction) || !is_consumer(query))
+	if (runs)
+		consume_streams(query, is_consumer(query));
+	if (!runs || !is_consumer(query))
 	{
 		next_executor_run(FUSE_EXECUTOR_RUN_ARGUMENTS);
 		return;
 	}
 
-	consume_streams(query);
 	within_consumer = true;
 	PG_TRY();
 	{
@@ -266,6 +344,7 @@ stream_executor_finish(QueryDesc *query)
 void
 fuse_stream_hooks_init(void)
 {
+	fuse_stream_access_init();
 	next_planner = planner_hook ? planner_hook : standard_planner;
 	planner_hook = stream_planner;
 	next_executor_start = ExecutorStart_hook ? ExecutorStart_hook : standard_ExecutorStart;

@@ -3,7 +3,8 @@
  *		The Stream Scan node: returns a stream's changes as rows.
  *
  * A stream is a foreign table, whose wrapper offers the planner this node as its only path.  The
- * plan's custom_private lists the stream's attributes that the query uses.  Whether the statement
+ * plan's custom_private lists the stream's attributes that the query uses, and then says how many
+ * of the leading quals are the source's row security.  Whether the statement
  * may read the stream, and whether it consumes it, is settled in stream_hooks.c.
  */
 #include "postgres.h"
@@ -22,11 +23,12 @@
 #include "utils/snapmgr.h"
 
 #include "compat.h"
+#include "exec/stream_access.h"
+#include "exec/stream_filter.h"
 #include "exec/stream_scan.h"
 #include "stream/changes.h"
 #include "stream/columns.h"
 #include "stream/consume.h"
-#include "table/view.h"
 
 #define NODE_NAME "Stream Scan"
 
@@ -41,7 +43,8 @@ typedef struct StreamScanState
 	CustomScanState css;
 	FuseWindow window; /* its relation is NULL under plain EXPLAIN */
 	bool append_only;
-	FuseChanges *changes; /* NULL before the first row */
+	FuseStreamFilter *filter; /* NULL if no qual can run early */
+	FuseChanges *changes;	  /* NULL before the first row */
 
 	int ncolumns;		 /* that the query uses */
 	int *slot_indexes;	 /* where each of them goes */
@@ -61,13 +64,14 @@ format_id(uint64 id, char *digits)
 		digits[i] = "0123456789abcdef"[id & 15];
 }
 
-/* Finds what each of the used columns shows. */
+/* Finds what each of the used columns shows, and which quals can run on the source's. */
 static void
-map_columns(StreamScanState *state, List *attnums)
+map_columns(StreamScanState *state, List *attnums, int npolicies)
 {
 	AttrNumber *map = fuse_stream_map_columns(state->css.ss.ss_currentRelation, state->window.rel);
 	ListCell *cell;
 
+	state->filter = fuse_stream_filter_create(&state->css.ss, npolicies, state->window.rel, map);
 	state->slot_indexes = palloc(list_length(attnums) * sizeof(int));
 	state->sources = palloc(list_length(attnums) * sizeof(AttrNumber));
 	foreach(cell, attnums)
@@ -89,6 +93,7 @@ begin_scan(CustomScanState *node, EState *estate, int eflags)
 {
 	StreamScanState *state = (StreamScanState *) node;
 	TupleTableSlot *slot = node->ss.ss_ScanTupleSlot;
+	List *private = ((CustomScan *) node->ss.ps.plan)->custom_private;
 
 	if (eflags & EXEC_FLAG_EXPLAIN_ONLY)
 		return;
@@ -96,11 +101,11 @@ begin_scan(CustomScanState *node, EState *estate, int eflags)
 	fuse_end_point_fix(estate->es_snapshot);
 	state->append_only =
 		fuse_stream_open_window(node->ss.ss_currentRelation, &state->window)->append_only;
-	map_columns(state, ((CustomScan *) node->ss.ps.plan)->custom_private);
+	map_columns(state, linitial(private), intVal(lsecond(private)));
 
-	/* To SERIALIZABLE this is a read of the source, and opening a view records one. */
+	/* To SERIALIZABLE this is a read of the source. */
 	if (IsolationIsSerializable())
-		fuse_view_close(fuse_view_open(state->window.rel, estate->es_snapshot));
+		fuse_window_note_read(&state->window, estate->es_snapshot);
 
 	memset(slot->tts_isnull, true, slot->tts_tupleDescriptor->natts * sizeof(bool));
 	slot->tts_tableOid = RelationGetRelid(node->ss.ss_currentRelation);
@@ -138,6 +143,8 @@ next_row(ScanState *node)
 		MemoryContext caller = MemoryContextSwitchTo(node->ps.state->es_query_cxt);
 
 		state->changes = fuse_changes_begin(&state->window, state->append_only, state->wanted);
+		if (state->filter != NULL)
+			fuse_stream_filter_attach(state->filter, state->changes);
 		MemoryContextSwitchTo(caller);
 	}
 	change = fuse_changes_next(state->changes);
@@ -228,12 +235,14 @@ create_plan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *tlist, L
 			List *children)
 {
 	CustomScan *plan = makeNode(CustomScan);
+	List *policies = lsecond(path->custom_private);
 
 	plan->scan.plan.targetlist = tlist;
-	plan->scan.plan.qual = extract_actual_clauses(clauses, false);
+	plan->scan.plan.qual = list_concat_copy(policies, extract_actual_clauses(clauses, false));
 	plan->scan.scanrelid = rel->relid;
 	plan->flags = path->flags;
-	plan->custom_private = path->custom_private;
+	plan->custom_private =
+		list_make2(linitial(path->custom_private), makeInteger(list_length(policies)));
 	plan->methods = &plan_methods;
 	return &plan->scan.plan;
 }
@@ -261,7 +270,8 @@ estimate_size(PlannerInfo *root, RelOptInfo *rel, Oid relid)
 		FuseWindow window = {.storage = stream->storage,
 							 .snapshot = GetActiveSnapshot(),
 							 .from = stream->offset,
-							 .to = fuse_point_from_snapshot(GetActiveSnapshot())};
+							 .to = fuse_point_from_snapshot(GetActiveSnapshot()),
+							 .initial = stream->initial_pending};
 
 		fuse_window_estimate(&window, &added, &deleted);
 	}
@@ -269,14 +279,15 @@ estimate_size(PlannerInfo *root, RelOptInfo *rel, Oid relid)
 	set_baserel_size_estimates(root, rel);
 }
 
-/* The attribute numbers of the stream that the query uses. */
+/* The attribute numbers of the stream that the query or the policies use. */
 static List *
-used_attributes(RelOptInfo *rel)
+used_attributes(RelOptInfo *rel, List *policies)
 {
 	Bitmapset *used = NULL;
 	List *attnums = NIL;
 	ListCell *cell;
 
+	pull_varattnos((Node *) policies, rel->relid, &used);
 	pull_varattnos((Node *) rel->reltarget->exprs, rel->relid, &used);
 	foreach(cell, rel->baserestrictinfo)
 		pull_varattnos((Node *) lfirst_node(RestrictInfo, cell)->clause, rel->relid, &used);
@@ -296,6 +307,7 @@ add_paths(PlannerInfo *root, RelOptInfo *rel, Oid relid)
 {
 	CustomPath *custom = makeNode(CustomPath);
 	Path *path = &custom->path;
+	List *policies = fuse_stream_plan_policies(root, rel, relid);
 
 	path->pathtype = T_CustomScan;
 	path->parent = rel;
@@ -309,7 +321,7 @@ add_paths(PlannerInfo *root, RelOptInfo *rel, Oid relid)
 		path->startup_cost + rel->tuples * (2 * cpu_tuple_cost + rel->baserestrictcost.per_tuple);
 
 	custom->flags = CUSTOMPATH_SUPPORT_PROJECTION;
-	custom->custom_private = used_attributes(rel);
+	custom->custom_private = list_make2(used_attributes(rel, policies), policies);
 	custom->methods = &path_methods;
 	add_path(rel, path);
 }

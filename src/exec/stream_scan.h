@@ -16,4 +16,10 @@ extern FdwRoutine *fuse_stream_fdw_routine(void);
 /* Installs the hooks that check the readers of streams, and decide which statements consume. */
 extern void fuse_stream_hooks_init(void);
 
+/* The OIDs of the streams that some rewritten queries name. */
+extern List *fuse_streams_named(List *queries);
+
+/* Installs the hook for the utility statements that read streams. */
+extern void fuse_stream_utility_init(void);
+
 #endif /* FUSE_STREAM_SCAN_H */

@@ -2,29 +2,34 @@
  * changes.c
  *		Turns the row versions that a window added and deleted into its net changes.
  *
- * There are three phases:
+ * There are four phases:
  *
- * 1. The versions that the window added and did not delete.  A row's first version is a plain
- *    INSERT and is returned at once.  A later version may be half of an update, and is set aside.
- * 2. The older versions that the window deleted.  One whose row id was set aside joins it there;
- *    any other is a plain DELETE and is returned at once.
- * 3. The versions set aside, paired by row id.
+ * 1. A survey of the versions that the window added and did not delete.  For each that is not its
+ *    row's first, it notes the row id and a fingerprint.  It returns nothing.
+ * 2. The older versions that the window deleted.  One whose row id was not noted is a plain DELETE.
+ *    One whose fingerprint was not noted is surely half of an update.  The rest are set aside.
+ * 3. The added versions again, each treated as its old version was.
+ * 4. The versions set aside, paired by row id and compared byte for byte.
  *
- * So only updated rows are sorted, and only they are read with all of their columns.  An
- * append-only stream is the first versions of phase 1, deleted or not.
+ * So only the updates that may have changed nothing are sorted.  A window that deletes nothing
+ * starts at phase 3, and an append-only stream is that phase's first versions, deleted or not.
  */
 #include "postgres.h"
 
 #include "utils/memutils.h"
 
 #include "stream/changes.h"
+#include "stream/fingerprint.h"
 #include "stream/pairing.h"
 #include "table/column.h"
+#include "vector/selection.h"
 
 typedef enum Phase
 {
-	PHASE_ADDED,
+	PHASE_START,
+	PHASE_SURVEY,
 	PHASE_DELETED,
+	PHASE_ADDED,
 	PHASE_PAIRED,
 	PHASE_DONE
 } Phase;
@@ -51,16 +56,28 @@ struct FuseChanges
 	ColumnList wanted;
 	ColumnList all;
 
+	FusePruner *pruner;
+	FuseBatchFilter filter;
+	void *filter_arg;
+
 	Phase phase;
 	FuseSweep *sweep;
 	FuseWindowDeletions deleted;
-	int64 unexplained;	  /* positions of deleted.set whose rows have not been met */
-	FusePairing *pairing; /* NULL until a row is set aside */
+	int64 unexplained;	   /* positions of deleted.set whose rows have not been met */
+	FusePositionSet *gone; /* the rows deleted before the window, if all others are read */
+
+	/* Sets of row ids; NULL if the window deletes nothing. */
+	FusePositionSet *rewritten;		/* they have a new version */
+	FusePositionSet *updated;		/* and an old one that differs */
+	FusePositionSet *doubtful;		/* or an old one that may not */
+	FuseFingerprints *fingerprints; /* of the new versions */
+	FusePairing *pairing;			/* NULL until a row is set aside */
 
 	/* The rows in hand. */
 	MemoryContext batch_context;
 	Column **columns; /* each made when it is first read */
 	FusePosition row_ids[FUSE_BATCH_ROWS];
+	bool is_update[FUSE_BATCH_ROWS];
 	int nrows;
 	int next_row;
 
@@ -81,7 +98,7 @@ list_columns(TupleDesc desc, bool all, const Bitmapset *only)
 	return list;
 }
 
-/* Reads the manifests and enters the first phase. */
+/* Begins reading. */
 FuseChanges *
 fuse_changes_begin(const FuseWindow *window, bool append_only, const Bitmapset *wanted)
 {
@@ -103,28 +120,41 @@ fuse_changes_begin(const FuseWindow *window, bool append_only, const Bitmapset *
 	changes->change.isnull = palloc(desc->natts * sizeof(bool));
 	memset(changes->change.isnull, true, desc->natts * sizeof(bool));
 
-	if (!append_only)
-	{
-		changes->deleted = fuse_window_deletions(window);
-		changes->unexplained = fuse_position_set_count(changes->deleted.set);
-	}
-	changes->phase = PHASE_ADDED;
-	changes->sweep = fuse_window_added_rows(window, append_only ? NULL : &changes->deleted);
-
 	MemoryContextSwitchTo(caller);
 	return changes;
+}
+
+/* Keeps the means of leaving out rows. */
+void
+fuse_changes_restrict(FuseChanges *changes, const FusePruneKey *keys, int nkeys,
+					  FuseBatchFilter filter, void *arg)
+{
+	MemoryContext caller = MemoryContextSwitchTo(changes->context);
+
+	Assert(changes->phase == PHASE_START);
+	if (nkeys > 0)
+		changes->pruner = fuse_pruner_create(changes->window.rel, keys, nkeys);
+	changes->filter = filter;
+	changes->filter_arg = arg;
+	MemoryContextSwitchTo(caller);
 }
 
 /* Releases memory and temporary files, at any row. */
 void
 fuse_changes_end(FuseChanges *changes)
 {
+	FusePositionSet *sets[] = {changes->deleted.set, changes->gone, changes->rewritten,
+							   changes->updated, changes->doubtful};
+
 	if (changes->sweep != NULL)
 		fuse_sweep_end(changes->sweep);
 	if (changes->pairing != NULL)
 		fuse_pairing_end(changes->pairing);
-	if (changes->deleted.set != NULL)
-		fuse_position_set_close(changes->deleted.set);
+	for (int i = 0; i < lengthof(sets); i++)
+	{
+		if (sets[i] != NULL)
+			fuse_position_set_close(sets[i]);
+	}
 	MemoryContextDelete(changes->context);
 }
 
@@ -165,6 +195,7 @@ next_in_hand(FuseChanges *changes, const ColumnList *list)
 	int row = changes->next_row++;
 
 	change->is_delete = changes->phase == PHASE_DELETED;
+	change->is_update = changes->is_update[row];
 	change->row_id = changes->row_ids[row];
 	for (int i = 0; i < list->count; i++)
 	{
@@ -187,76 +218,188 @@ read_hidden(const FuseSweepBatch *batch, AttrNumber attnum)
 	return vector.values;
 }
 
-/* Sets aside the rows of a batch that may be half of an update, and takes the others in hand. */
+/* Selects the batch's rows that are, or are not, the first version of their row. */
 static void
-divide_batch(FuseChanges *changes, const FuseSweepBatch *batch)
+select_versions(FuseSweepBatch *batch, const FusePosition *row_ids, bool first)
 {
-	bool added = changes->phase == PHASE_ADDED;
-	const FusePosition *row_ids = read_hidden(batch, FUSE_ATTR_ROW_ID);
-	const FusePosition *positions = added ? read_hidden(batch, FUSE_ATTR_POSITION) : NULL;
-	FuseSelection plain;
-	FuseSelection aside;
+	const FusePosition *positions = read_hidden(batch, FUSE_ATTR_POSITION);
+	FuseSelection *selection = &batch->selection;
+	int kept = 0;
 
-	plain.count = aside.count = 0;
+	for (int i = 0; i < selection->count; i++)
+	{
+		int row = selection->rows[i];
+
+		selection->rows[kept] = row;
+		kept += (row_ids[row] == positions[row]) == first;
+	}
+	selection->count = kept;
+}
+
+/* Selects the batch's rows whose ids are in a set. */
+static void
+select_members(FuseSelection *selection, const FuseSweepBatch *batch, const FusePosition *row_ids,
+			   FusePositionSet *set)
+{
+	selection->count = 0;
+	if (set == NULL || fuse_position_set_count(set) == 0)
+		return;
 	for (int i = 0; i < batch->selection.count; i++)
 	{
 		int row = batch->selection.rows[i];
 
-		if (added ? row_ids[row] != positions[row]
-				  : changes->pairing && fuse_pairing_may_match(changes->pairing, row_ids[row]))
-			aside.rows[aside.count++] = row;
-		else
-			plain.rows[plain.count++] = row;
+		if (fuse_position_set_contains(set, row_ids[row]))
+			selection->rows[selection->count++] = row;
 	}
-
-	if (aside.count > 0 && !changes->append_only)
-	{
-		if (changes->pairing == NULL)
-			changes->pairing = fuse_pairing_begin(RelationGetDescr(changes->window.rel));
-		take_rows(changes, batch, &aside, row_ids, &changes->all);
-		while (changes->next_row < changes->nrows)
-			fuse_pairing_add(changes->pairing, next_in_hand(changes, &changes->all));
-	}
-	take_rows(changes, batch, &plain, row_ids, &changes->wanted);
 }
 
-/* Begins the sweep of phase 2; returns NULL if the window deleted no older row. */
-static FuseSweep *
-sweep_deleted_rows(FuseChanges *changes)
+/* Phase 1: notes the versions that may be the new side of an update. */
+static void
+survey_batch(FuseChanges *changes, FuseSweepBatch *batch, const FusePosition *row_ids)
 {
-	FuseWindowDeletions *deleted = &changes->deleted;
+	select_versions(batch, row_ids, false);
+	for (int i = 0; i < batch->selection.count; i++)
+		fuse_position_set_add(changes->rewritten, row_ids[batch->selection.rows[i]]);
+	fuse_fingerprints_add(changes->fingerprints, batch, &batch->selection, row_ids);
+}
 
-	if (deleted->floor > 0)
+/* Phase 2: notes the old sides of updates as updated or as doubtful. */
+static void
+classify_old_rows(FuseChanges *changes, const FuseSweepBatch *batch, const FusePosition *row_ids)
+{
+	FuseSelection old;
+	bool matches[FUSE_BATCH_ROWS];
+
+	select_members(&old, batch, row_ids, changes->rewritten);
+	fuse_fingerprints_test(changes->fingerprints, batch, &old, row_ids, matches);
+	for (int i = 0; i < old.count; i++)
+		fuse_position_set_add(matches[i] ? changes->doubtful : changes->updated,
+							  row_ids[old.rows[i]]);
+}
+
+/* Moves the batch's doubtful rows to the sort. */
+static void
+set_aside(FuseChanges *changes, FuseSweepBatch *batch, const FusePosition *row_ids)
+{
+	FuseSelection aside;
+
+	select_members(&aside, batch, row_ids, changes->doubtful);
+	if (aside.count == 0)
+		return;
+	if (changes->pairing == NULL)
+		changes->pairing = fuse_pairing_begin(RelationGetDescr(changes->window.rel));
+	take_rows(changes, batch, &aside, row_ids, &changes->all);
+	while (changes->next_row < changes->nrows)
+		fuse_pairing_add(changes->pairing, next_in_hand(changes, &changes->all));
+	fuse_selection_subtract(&batch->selection, &aside);
+}
+
+/* Does the current phase's work on a batch, and takes in hand the rows to return now. */
+static void
+process_batch(FuseChanges *changes, FuseSweepBatch *batch)
+{
+	const FusePosition *row_ids = read_hidden(batch, FUSE_ATTR_ROW_ID);
+
+	if (changes->phase == PHASE_SURVEY)
 	{
-		fuse_position_set_close(deleted->set);
-		deleted->set = fuse_position_set_create();
-		return fuse_window_initial_rows(&changes->window, deleted->set);
+		survey_batch(changes, batch, row_ids);
+		return;
 	}
-	if (changes->unexplained > 0)
-		return fuse_window_older_rows(&changes->window, deleted->set);
-	return NULL;
+	if (changes->phase == PHASE_DELETED)
+		classify_old_rows(changes, batch, row_ids);
+	else if (changes->append_only && !changes->window.initial)
+		select_versions(batch, row_ids, true);
+
+	set_aside(changes, batch, row_ids);
+	if (changes->filter != NULL && batch->selection.count > 0)
+		changes->filter(batch, changes->filter_arg);
+	take_rows(changes, batch, &batch->selection, row_ids, &changes->wanted);
+	for (int i = 0; i < changes->nrows; i++)
+		changes->is_update[i] = changes->updated != NULL &&
+								fuse_position_set_contains(changes->updated, changes->row_ids[i]);
+}
+
+/* Begins a sweep over the whole table as the window began. */
+static FuseSweep *
+sweep_initial_rows(FuseChanges *changes)
+{
+	changes->gone = fuse_position_set_create();
+	return fuse_window_initial_rows(&changes->window, changes->gone);
+}
+
+/* Enters phase 1, unless the window deletes nothing. */
+static bool
+begin_survey(FuseChanges *changes)
+{
+	if (changes->append_only || changes->window.initial)
+		return false;
+	changes->deleted = fuse_window_deletions(&changes->window);
+	changes->unexplained = fuse_position_set_count(changes->deleted.set);
+	if (changes->unexplained == 0 && changes->deleted.floor == 0)
+		return false;
+
+	changes->rewritten = fuse_position_set_create();
+	changes->updated = fuse_position_set_create();
+	changes->doubtful = fuse_position_set_create();
+
+	/* Each later version comes with the deletion of an earlier one. */
+	changes->fingerprints =
+		fuse_fingerprints_create(RelationGetDescr(changes->window.rel), changes->unexplained);
+	changes->sweep = fuse_window_added_rows(&changes->window, &changes->deleted);
+	return true;
+}
+
+/* Enters phase 2, unless the window deleted no older row. */
+static bool
+begin_deleted(FuseChanges *changes)
+{
+	if (changes->deleted.floor > 0)
+		changes->sweep = sweep_initial_rows(changes);
+	else if (changes->unexplained > 0)
+		changes->sweep = fuse_window_older_rows(&changes->window, changes->deleted.set);
+	return changes->sweep != NULL;
+}
+
+/* Enters phase 3, the only one that can prune: the others must meet every row to pair it. */
+static void
+begin_added(FuseChanges *changes)
+{
+	/* Leaving out a DELETE whose row is gone would corrupt the consumer's copy silently. */
+	if (changes->deleted.floor == 0 && changes->unexplained != 0)
+		ereport(ERROR, (errcode(ERRCODE_DATA_CORRUPTED),
+						errmsg("the history of table \"%s\" does not hold the rows that it deletes",
+							   RelationGetRelationName(changes->window.rel))));
+
+	if (changes->window.initial)
+		changes->sweep = sweep_initial_rows(changes);
+	else
+		changes->sweep = fuse_window_added_rows(&changes->window,
+												changes->append_only ? NULL : &changes->deleted);
+	fuse_sweep_prune(changes->sweep, changes->pruner);
 }
 
 /* Ends the current sweep and enters the next phase that has work. */
 static void
 next_phase(FuseChanges *changes)
 {
-	changes->unexplained -= fuse_sweep_members_met(changes->sweep);
-	fuse_sweep_end(changes->sweep);
-	changes->sweep = NULL;
-
-	if (changes->phase == PHASE_ADDED && (changes->sweep = sweep_deleted_rows(changes)) != NULL)
+	if (changes->sweep != NULL)
 	{
-		changes->phase = PHASE_DELETED;
-		return;
+		changes->unexplained -= fuse_sweep_members_met(changes->sweep);
+		fuse_sweep_end(changes->sweep);
+		changes->sweep = NULL;
 	}
 
-	/* Leaving out a DELETE whose row is gone would corrupt the consumer's copy silently. */
-	if (changes->deleted.floor == 0 && changes->unexplained != 0)
-		ereport(ERROR, (errcode(ERRCODE_DATA_CORRUPTED),
-						errmsg("the history of table \"%s\" does not hold the rows that it deletes",
-							   RelationGetRelationName(changes->window.rel))));
-	changes->phase = changes->pairing != NULL ? PHASE_PAIRED : PHASE_DONE;
+	if (changes->phase == PHASE_START && begin_survey(changes))
+		changes->phase = PHASE_SURVEY;
+	else if (changes->phase == PHASE_SURVEY && begin_deleted(changes))
+		changes->phase = PHASE_DELETED;
+	else if (changes->phase != PHASE_ADDED)
+	{
+		begin_added(changes);
+		changes->phase = PHASE_ADDED;
+	}
+	else
+		changes->phase = changes->pairing != NULL ? PHASE_PAIRED : PHASE_DONE;
 }
 
 /* Returns the rows in hand, and moves through the phases for more. */
@@ -280,9 +423,9 @@ fuse_changes_next(FuseChanges *changes)
 		}
 
 		caller = MemoryContextSwitchTo(changes->context);
-		batch = fuse_sweep_next(changes->sweep);
+		batch = changes->sweep != NULL ? fuse_sweep_next(changes->sweep) : NULL;
 		if (batch != NULL)
-			divide_batch(changes, batch);
+			process_batch(changes, batch);
 		else
 			next_phase(changes);
 		MemoryContextSwitchTo(caller);

@@ -19,6 +19,16 @@ typedef struct FuseChanges FuseChanges;
 extern FuseChanges *fuse_changes_begin(const FuseWindow *window, bool append_only,
 									   const Bitmapset *wanted);
 
+/* Narrows the selection of a batch to the rows that the reader may want. */
+typedef void (*FuseBatchFilter)(FuseSweepBatch *batch, void *arg);
+
+/*
+ * Before the first change: offers ways to leave out rows by the table's columns, which are used
+ * where they can't disturb the pairing.  So the reader must still test the rows that it gets.
+ */
+extern void fuse_changes_restrict(FuseChanges *changes, const FusePruneKey *keys, int nkeys,
+								  FuseBatchFilter filter, void *arg);
+
 /* The next change, valid until the next call; NULL at the end. */
 extern const FuseChange *fuse_changes_next(FuseChanges *changes);
 

@@ -21,6 +21,7 @@
 
 #include "catalog/schema.h"
 #include "stream/backlog.h"
+#include "stream/batch_end.h"
 #include "stream/consume.h"
 #include "table/table.h"
 
@@ -30,9 +31,17 @@ typedef struct Consumption
 	SubTransactionId subxact; /* that first consumed it */
 } Consumption;
 
+/* Where the window of a stream that the transaction has read ends. */
+typedef struct WindowEnd
+{
+	Oid relid;
+	const FusePoint *point;
+} WindowEnd;
+
 /* All in TopTransactionContext.  The snapshot also keeps the window's history from vacuum. */
 static Snapshot end_snapshot;
 static FusePoint *end_point;
+static List *window_ends;
 static List *consumptions;
 
 /* Fixes the end point: what the snapshot sees, less all of this transaction's own writes. */
@@ -86,24 +95,78 @@ open_source(const FuseStream *stream)
 	return source;
 }
 
-/* The window runs from the offset that the end point sees, whoever has consumed since. */
-FuseStream *
-fuse_stream_open_window(Relation stream_rel, FuseWindow *window)
+/* The stream with the offset that the end point sees, whoever has consumed since. */
+static FuseStream *
+stream_at_end_point(Oid relid)
 {
 	FuseStream *stream;
 
 	Assert(end_point != NULL);
-	stream = fuse_stream_get(RelationGetRelid(stream_rel), end_snapshot);
+	stream = fuse_stream_get(relid, end_snapshot);
 	if (stream == NULL) /* created since */
-		stream = fuse_stream_get(RelationGetRelid(stream_rel), NULL);
+		stream = fuse_stream_get(relid, NULL);
 	if (stream == NULL)
-		elog(ERROR, "stream %u has no offset", RelationGetRelid(stream_rel));
+		elog(ERROR, "stream %u has no offset", relid);
+	return stream;
+}
+
+/* Where a stream's window ends; the first call in a transaction decides. */
+static const FusePoint *
+window_end(Oid relid, int64 max_rows)
+{
+	const FusePoint *point = end_point;
+	MemoryContext caller;
+	WindowEnd *end;
+	ListCell *cell;
+
+	foreach(cell, window_ends)
+	{
+		if (((WindowEnd *) lfirst(cell))->relid == relid)
+			return ((WindowEnd *) lfirst(cell))->point;
+	}
+
+	if (max_rows > 0)
+	{
+		FuseStream *stream = stream_at_end_point(relid);
+		FuseWindow window = {.storage = stream->storage,
+							 .snapshot = end_snapshot,
+							 .from = stream->offset,
+							 .to = end_point};
+
+		point = fuse_batch_end(&window, stream->append_only, max_rows);
+	}
+
+	caller = MemoryContextSwitchTo(TopTransactionContext);
+	end = palloc(sizeof(WindowEnd));
+	*end = (WindowEnd){relid, fuse_point_copy(point)};
+	window_ends = lappend(window_ends, end);
+	MemoryContextSwitchTo(caller);
+	return end->point;
+}
+
+/* Decides a window's end. */
+void
+fuse_stream_fix_window(Oid relid, int64 max_rows)
+{
+	(void) window_end(relid, max_rows);
+}
+
+/* Describes a stream's window. */
+FuseStream *
+fuse_stream_open_window(Relation stream_rel, FuseWindow *window)
+{
+	FuseStream *stream = stream_at_end_point(RelationGetRelid(stream_rel));
 
 	*window = (FuseWindow){.rel = open_source(stream),
 						   .storage = stream->storage,
 						   .snapshot = end_snapshot,
 						   .from = stream->offset,
-						   .to = end_point};
+						   .to = window_end(stream->relid, 0),
+						   .initial = stream->initial_pending};
+
+	/* The initial rows of a stream that is newer than the end point may be newer too. */
+	if (window->initial && fuse_stream_get(stream->relid, end_snapshot) == NULL)
+		window->snapshot = SnapshotSelf;
 	return stream;
 }
 
@@ -132,6 +195,7 @@ fuse_stream_consume(Oid relid, Snapshot snapshot)
 			return;
 	}
 
+	PreventCommandDuringRecovery("a statement that consumes a stream");
 	PreventCommandIfReadOnly("a statement that consumes a stream");
 	LockRelationOid(relid, FUSE_CONSUMER_LOCK);
 	latest = fuse_stream_get(relid, NULL);
@@ -155,28 +219,6 @@ fuse_stream_consume(Oid relid, Snapshot snapshot)
 	MemoryContextSwitchTo(caller);
 }
 
-/*
- * The point that sees what either an offset or the end point does.  The offset can see more if
- * this transaction created the stream.
- */
-static FusePoint *
-advance_offset(const FusePoint *offset)
-{
-	const FusePoint *later = offset->xmax > end_point->xmax ? offset : end_point;
-	const FusePoint *other = later == offset ? end_point : offset;
-	FuseXid *unseen = palloc(later->nunseen * sizeof(FuseXid));
-	int nunseen = 0;
-
-	for (int i = 0; i < later->nunseen; i++)
-	{
-		if (fuse_point_limit(other, later->unseen[i]) == 0)
-			unseen[nunseen++] = later->unseen[i];
-	}
-	if (offset->cut_xid != 0 && fuse_point_limit(end_point, offset->cut_xid) == 0)
-		return fuse_point_make(later->xmax, unseen, nunseen, offset->cut_xid, offset->cut_cid);
-	return fuse_point_make(later->xmax, unseen, nunseen, 0, 0);
-}
-
 /* Does to a copy of a stream what the commit will. */
 void
 fuse_stream_as_consumed(FuseStream *stream)
@@ -187,7 +229,10 @@ fuse_stream_as_consumed(FuseStream *stream)
 	{
 		if (((Consumption *) lfirst(cell))->relid != stream->relid)
 			continue;
-		stream->offset = advance_offset(stream->offset);
+
+		/* The offset can see more than the window's end if this transaction created the stream. */
+		if (!stream->initial_pending)
+			stream->offset = fuse_point_union(stream->offset, window_end(stream->relid, 0));
 		stream->initial_pending = false;
 	}
 }
@@ -226,6 +271,7 @@ transaction_callback(XactEvent event, void *arg)
 	}
 	end_snapshot = NULL;
 	end_point = NULL;
+	window_ends = NIL;
 	consumptions = NIL;
 }
 

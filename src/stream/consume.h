@@ -18,13 +18,19 @@ extern void fuse_consume_init(void);
 extern void fuse_end_point_fix(Snapshot snapshot);
 
 /*
+ * Fixes where a stream's window ends for this transaction, unless that is done: at the end point,
+ * or if "max_rows" is not 0, after about that many rows.
+ */
+extern void fuse_stream_fix_window(Oid relid, int64 max_rows);
+
+/*
  * Describes what this transaction reads from a stream, once the end point is fixed, and returns the
  * stream.  Opens the source as window->rel, for the caller to close.
  */
 extern FuseStream *fuse_stream_open_window(Relation stream_rel, FuseWindow *window);
 
 /*
- * Has the commit move the stream's offset to the end point, unless the current subtransaction
+ * Has the commit move the stream's offset to its window's end, unless the current subtransaction
  * rolls back.  Waits for another consumer, and raises a serialization failure if one has moved the
  * offset unseen by the end point or by the consuming statement's snapshot.
  */

@@ -13,9 +13,6 @@
 
 #include "stream/pairing.h"
 
-/* Row ids this far apart share a bit of the filter; a false match only costs a trip to the sort. */
-#define FILTER_BITS (1 << 20)
-
 /* A sorted tuple is this key, and then the table's columns. */
 #define MAKE_KEY(row_id, is_delete) ((row_id) *2 + ((is_delete) ? 0 : 1))
 #define KEY_ROW_ID(key) ((key) / 2)
@@ -24,7 +21,6 @@
 struct FusePairing
 {
 	TupleDesc desc; /* the table's */
-	uint8 *filter;	/* the row ids of the INSERTs */
 	Tuplesortstate *sort;
 	bool sorted;
 	TupleTableSlot *input;
@@ -32,7 +28,6 @@ struct FusePairing
 	TupleTableSlot *held;  /* a copy of a DELETE, made to look at the row after it */
 	TupleTableSlot *ahead; /* the row last taken from the sort */
 	bool ahead_pending;	   /* it is yet to be returned */
-	bool ahead_is_update;
 	FuseChange change;
 };
 
@@ -52,7 +47,6 @@ fuse_pairing_begin(TupleDesc desc)
 		TupleDescCopyEntry(sorted, key + i, desc, i);
 
 	pairing->desc = desc;
-	pairing->filter = palloc0(FILTER_BITS / 8);
 	pairing->sort = tuplesort_begin_heap(sorted, 1, &key, &less, &collation, &nulls_first, work_mem,
 										 NULL, TUPLESORT_NONE);
 	pairing->input = MakeSingleTupleTableSlot(sorted, &TTSOpsVirtual);
@@ -76,25 +70,12 @@ void
 fuse_pairing_add(FusePairing *pairing, const FuseChange *change)
 {
 	TupleTableSlot *slot = ExecClearTuple(pairing->input);
-	uint32 bit = (uint64) change->row_id % FILTER_BITS;
-
-	if (!change->is_delete)
-		pairing->filter[bit / 8] |= 1 << (bit % 8);
 
 	slot->tts_values[0] = Int64GetDatum(MAKE_KEY(change->row_id, change->is_delete));
 	slot->tts_isnull[0] = false;
 	memcpy(slot->tts_values + 1, change->values, pairing->desc->natts * sizeof(Datum));
 	memcpy(slot->tts_isnull + 1, change->isnull, pairing->desc->natts * sizeof(bool));
 	tuplesort_puttupleslot(pairing->sort, ExecStoreVirtualTuple(slot));
-}
-
-/* Tests the filter. */
-bool
-fuse_pairing_may_match(const FusePairing *pairing, FusePosition row_id)
-{
-	uint32 bit = (uint64) row_id % FILTER_BITS;
-
-	return (pairing->filter[bit / 8] >> (bit % 8)) & 1;
 }
 
 /* Takes the next row from the sort.  Returns false if there is none. */
@@ -133,10 +114,10 @@ same_values(const FusePairing *pairing, const TupleTableSlot *a, const TupleTabl
 
 /* Describes a sorted row as a change. */
 static const FuseChange *
-report(FusePairing *pairing, TupleTableSlot *slot, bool is_update)
+report(FusePairing *pairing, TupleTableSlot *slot)
 {
 	pairing->change = (FuseChange){.is_delete = KEY_IS_DELETE(key_of(slot)),
-								   .is_update = is_update,
+								   .is_update = true,
 								   .row_id = KEY_ROW_ID(key_of(slot)),
 								   .values = slot->tts_values + 1,
 								   .isnull = slot->tts_isnull + 1};
@@ -155,20 +136,17 @@ fuse_pairing_next(FusePairing *pairing)
 
 	while (pairing->ahead_pending || read_ahead(pairing))
 	{
-		bool is_update = pairing->ahead_pending && pairing->ahead_is_update;
-
 		CHECK_FOR_INTERRUPTS();
 		pairing->ahead_pending = false;
 		if (!KEY_IS_DELETE(key_of(pairing->ahead)))
-			return report(pairing, pairing->ahead, is_update);
+			return report(pairing, pairing->ahead);
 
 		ExecCopySlot(pairing->held, pairing->ahead);
 		slot_getallattrs(pairing->held);
 		pairing->ahead_pending = read_ahead(pairing);
-		pairing->ahead_is_update =
-			pairing->ahead_pending && key_of(pairing->ahead) == key_of(pairing->held) + 1;
-		if (!pairing->ahead_is_update || !same_values(pairing, pairing->held, pairing->ahead))
-			return report(pairing, pairing->held, pairing->ahead_is_update);
+		if (!pairing->ahead_pending || key_of(pairing->ahead) != key_of(pairing->held) + 1 ||
+			!same_values(pairing, pairing->held, pairing->ahead))
+			return report(pairing, pairing->held);
 		pairing->ahead_pending = false;
 	}
 	return NULL;

@@ -15,11 +15,8 @@ typedef struct FusePairing FusePairing;
 extern FusePairing *fuse_pairing_begin(TupleDesc desc);
 extern void fuse_pairing_end(FusePairing *pairing);
 
-/* Takes a row with all of its columns: at most one DELETE and one INSERT for each row id. */
+/* Takes one side of an update, with all of its columns.  The other side need not come. */
 extern void fuse_pairing_add(FusePairing *pairing, const FuseChange *change);
-
-/* False if no INSERT with this row id has been added. */
-extern bool fuse_pairing_may_match(const FusePairing *pairing, FusePosition row_id);
 
 /*
  * Once all rows are in: the next one, valid until the next call, or NULL.  An update is its DELETE

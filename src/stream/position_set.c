@@ -33,7 +33,7 @@ struct FusePositionSet
 	int64 count;
 
 	HTAB *directory;
-	SetPage *recent;  /* the last page added to */
+	SetPage *recent;  /* the last page added to or tested */
 	SetPage **sorted; /* the pages by number, once the set has been searched */
 	int npages;
 
@@ -156,6 +156,28 @@ fuse_position_set_add(FusePositionSet *set, FusePosition position)
 	set->count += (page->words[bit / 64] & mask) == 0;
 	page->words[bit / 64] |= mask;
 	page->dirty = true;
+}
+
+/* Tests for a member. */
+bool
+fuse_position_set_contains(FusePositionSet *set, FusePosition position)
+{
+	int64 number = position / PAGE_POSITIONS;
+	int bit = position % PAGE_POSITIONS;
+	SetPage *page = set->recent;
+
+	if (set->count == 0)
+		return false;
+	if (page->number != number)
+	{
+		page = hash_search(set->directory, &number, HASH_FIND, NULL);
+		if (page == NULL)
+			return false;
+		set->recent = page;
+	}
+	if (page->words == NULL)
+		load_page(set, page);
+	return (page->words[bit / 64] >> (bit % 64)) & 1;
 }
 
 /* The number of members. */

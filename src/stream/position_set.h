@@ -15,6 +15,7 @@ extern void fuse_position_set_close(FusePositionSet *set);
 
 extern void fuse_position_set_add(FusePositionSet *set, FusePosition position);
 extern int64 fuse_position_set_count(const FusePositionSet *set);
+extern bool fuse_position_set_contains(FusePositionSet *set, FusePosition position);
 
 /* Lists the lowest members within [first, last], at most "limit" of them.  Returns how many. */
 extern int fuse_position_set_list(FusePositionSet *set, FusePosition first, FusePosition last,

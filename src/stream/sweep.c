@@ -22,6 +22,7 @@ struct FuseSweep
 {
 	Relation rel;
 	FuseSweepFilter filter;
+	FusePruner *pruner;
 	int64 members_met;
 
 	Tuplestorestate *queue; /* of (FuseEntry as bytea, payload) */
@@ -100,6 +101,13 @@ fuse_sweep_add(FuseSweep *sweep, const FuseEntry *entry, FuseEntryRow *row)
 	MemoryContextReset(sweep->segment_context);
 }
 
+/* Sets the pruner. */
+void
+fuse_sweep_prune(FuseSweep *sweep, FusePruner *pruner)
+{
+	sweep->pruner = pruner;
+}
+
 /* Decodes the next segment of the queue.  Returns false if there is none. */
 static bool
 next_segment(FuseSweep *sweep)
@@ -157,6 +165,14 @@ mark_members(FuseSweep *sweep)
 	return bitmap;
 }
 
+/* Whether the manifest's statistics rule out a block of the current segment. */
+static bool
+block_is_pruned(FuseSweep *sweep, const FuseBlock *block)
+{
+	return sweep->pruner != NULL && block->format == FUSE_BLOCK_PARQUET &&
+		   fuse_prune_stats(sweep->pruner, block->stats) != FUSE_MAYBE;
+}
+
 /* Opens the next block that can have a wanted row.  Returns false if there is none. */
 static bool
 next_block(FuseSweep *sweep)
@@ -177,7 +193,7 @@ next_block(FuseSweep *sweep)
 		}
 		block = &sweep->segment->blocks[sweep->next_block++];
 		has_members = block_may_have_members(sweep, block);
-	} while (sweep->filter.in_set && !has_members);
+	} while ((sweep->filter.in_set && !has_members) || block_is_pruned(sweep, block));
 
 	caller = MemoryContextSwitchTo(sweep->block_context);
 	sweep->block = block;
@@ -205,6 +221,9 @@ next_batch(FuseSweep *sweep)
 			return false;
 		fuse_block_group(batch->reader, sweep->next_group++, &sweep->next_row, &count);
 		sweep->group_end = sweep->next_row + count;
+		if (sweep->pruner != NULL &&
+			fuse_prune_group(sweep->pruner, batch->reader, sweep->next_group - 1) != FUSE_MAYBE)
+			sweep->next_row = sweep->group_end;
 	}
 	batch->first_row = sweep->next_row;
 	batch->count = Min(FUSE_BATCH_ROWS, sweep->group_end - sweep->next_row);
@@ -288,6 +307,10 @@ fuse_sweep_next(FuseSweep *sweep)
 
 		CHECK_FOR_INTERRUPTS();
 		if (sweep->filter.in_set && !has_members)
+			continue;
+		if (sweep->pruner != NULL &&
+			fuse_prune_batch(sweep->pruner, sweep->batch.reader, sweep->batch.first_row,
+							 sweep->batch.count) != FUSE_MAYBE)
 			continue;
 		select_written(sweep);
 		if (has_members)

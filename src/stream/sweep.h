@@ -6,7 +6,7 @@
 #define FUSE_SWEEP_H
 
 #include "stream/position_set.h"
-#include "table/block.h"
+#include "table/prune.h"
 
 /* Which rows of its segments a sweep returns.  What this points at must outlast the sweep. */
 typedef struct FuseSweepFilter
@@ -35,6 +35,9 @@ extern void fuse_sweep_end(FuseSweep *sweep);
 
 /* Queues a segment, from a manifest visitor.  Queue them all before reading. */
 extern void fuse_sweep_add(FuseSweep *sweep, const FuseEntry *entry, FuseEntryRow *row);
+
+/* Has the sweep skip what a pruner, which may be NULL, rules out. */
+extern void fuse_sweep_prune(FuseSweep *sweep, FusePruner *pruner);
 
 /* The next batch, valid until the next call; NULL at the end. */
 extern FuseSweepBatch *fuse_sweep_next(FuseSweep *sweep);

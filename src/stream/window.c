@@ -8,6 +8,8 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
+#include "storage/predicate.h"
+#include "utils/snapmgr.h"
 
 #include "stream/window.h"
 #include "table/deletion.h"
@@ -18,6 +20,23 @@
  * more one-row segments than it is worth visiting to save a search.
  */
 #define SEARCH_GAP 256
+
+/* An estimate counts no more entries than this, so that planning does not follow the backlog. */
+#define ESTIMATE_ENTRIES 1000
+
+/* The state of a visit that counts rows. */
+typedef struct RowCount
+{
+	double rows;
+	int entries;
+} RowCount;
+
+/* The state of a visit to the writes that a serializable reader does not see. */
+typedef struct ConflictSearch
+{
+	Relation rel;
+	Snapshot snapshot;
+} ConflictSearch;
 
 /* The state of a visit to deletion entries. */
 typedef struct DeletionSearch
@@ -195,20 +214,66 @@ fuse_window_initial_rows(const FuseWindow *window, FusePositionSet *scratch)
 	return segments.sweep;
 }
 
-/* Adds an entry's rows to a count. */
+/* Adds an entry's rows to a count.  For a truncation, the positions that it covers stand in. */
 static bool
 visit_to_count(const FuseEntry *entry, FuseEntryRow *row, void *arg)
 {
+	RowCount *count = arg;
+
 	if (entry->added_by == FUSE_CAUSE_WRITE)
-		*(double *) arg += entry->row_count;
-	return true;
+		count->rows += entry->row_count;
+	else if (entry->added_by == FUSE_CAUSE_TRUNCATE)
+		count->rows += entry->last_position;
+	return ++count->entries < ESTIMATE_ENTRIES;
 }
 
-/* Counts rows for the planner.  Truncations are left out, as their entries have no count. */
+/* Counts rows from the entries alone. */
 void
 fuse_window_estimate(const FuseWindow *window, double *added, double *deleted)
 {
-	*added = *deleted = 0;
-	search_within(window, FUSE_MANIFEST_SEGMENTS, visit_to_count, added);
-	search_within(window, FUSE_MANIFEST_DELETIONS, visit_to_count, deleted);
+	RowCount segments = {0};
+	RowCount deletions = {0};
+
+	if (window->initial)
+		search_before(window, FUSE_MANIFEST_SEGMENTS, 0, FUSE_MAX_POSITION, visit_to_count,
+					  &segments);
+	else
+	{
+		search_within(window, FUSE_MANIFEST_SEGMENTS, visit_to_count, &segments);
+		search_within(window, FUSE_MANIFEST_DELETIONS, visit_to_count, &deletions);
+	}
+	*added = segments.rows;
+	*deleted = deletions.rows;
+}
+
+/* Reports the writer of an entry as one that the reader must come before. */
+static bool
+visit_unseen_write(const FuseEntry *entry, FuseEntryRow *row, void *arg)
+{
+	ConflictSearch *search = arg;
+
+	if ((entry->added_by == FUSE_CAUSE_WRITE || entry->added_by == FUSE_CAUSE_TRUNCATE) &&
+		entry->added != fuse_current_xid())
+		CheckForSerializableConflictOut(search->rel, (TransactionId) entry->added,
+										search->snapshot);
+	return true;
+}
+
+/* A writer that is not yet in the manifests will find the predicate lock when it flushes. */
+void
+fuse_window_note_read(const FuseWindow *window, Snapshot snapshot)
+{
+	ConflictSearch search = {window->rel, snapshot};
+	SnapshotData dirty;
+	FuseWindow later = {.storage = window->storage, .snapshot = &dirty};
+
+	PredicateLockRelation(window->rel, snapshot);
+	if (!CheckForSerializableConflictOutNeeded(window->rel, snapshot))
+		return;
+
+	InitDirtySnapshot(dirty);
+	later.from = fuse_point_from_snapshot(snapshot);
+	later.to = fuse_point_make(PG_INT64_MAX, NULL, 0, 0, 0);
+	search_within(&later, FUSE_MANIFEST_SEGMENTS, visit_unseen_write, &search);
+	search_within(&later, FUSE_MANIFEST_DELETIONS, visit_unseen_write, &search);
 }

@@ -15,6 +15,7 @@ typedef struct FuseWindow
 	Snapshot snapshot; /* reads the manifests; no older than "to" */
 	const FusePoint *from;
 	const FusePoint *to;
+	bool initial; /* it is instead the rows that "from" sees, as inserts */
 } FuseWindow;
 
 /* What a window deleted. */
@@ -38,5 +39,8 @@ extern FuseSweep *fuse_window_initial_rows(const FuseWindow *window, FusePositio
 
 /* Roughly how many row versions the window wrote and deleted, with no payload read. */
 extern void fuse_window_estimate(const FuseWindow *window, double *added, double *deleted);
+
+/* Tells SERIALIZABLE of a read of the window, at a cost that follows the writes after "to". */
+extern void fuse_window_note_read(const FuseWindow *window, Snapshot snapshot);
 
 #endif /* FUSE_WINDOW_H */

@@ -15,6 +15,7 @@
 #include "utils/guc.h"
 
 #include "syntax/attempt.h"
+#include "syntax/read_options.h"
 #include "syntax/cursor.h"
 #include "syntax/parser.h"
 #include "syntax/redirect.h"
@@ -60,12 +61,17 @@ typedef struct StockParse
 
 static bool starts_statement(const FuseCursor *cursor, RawParseMode mode);
 static bool in_statement(const FuseCursor *cursor, RawParseMode mode);
+static bool within_query(const FuseCursor *cursor, RawParseMode mode);
 static bool replace_statement(RawStmt *raw, Node *node);
 
 static const Placement whole_statement = {starts_statement, "SELECT", replace_statement};
 static const Placement in_grant = {in_statement, "ON TABLE", fuse_attach_on_stream};
+static const Placement stream_options = {within_query, "", fuse_attach_read_options};
 
 static const Form forms[] = {
+	{"WITH CONSUME", &stream_options, fuse_parse_read_options},
+	{"WITH ( CONSUME", &stream_options, fuse_parse_read_options},
+	{"WITH ( MAX_BATCH_SIZE", &stream_options, fuse_parse_read_options},
 	{"CREATE STREAM", &whole_statement, fuse_parse_create_stream},
 	{"CREATE OR REPLACE STREAM", &whole_statement, fuse_parse_create_stream},
 	{"ALTER STREAM", &whole_statement, fuse_parse_alter_stream},
@@ -91,6 +97,13 @@ static bool
 in_statement(const FuseCursor *cursor, RawParseMode mode)
 {
 	return mode == RAW_PARSE_DEFAULT;
+}
+
+/* Whether a clause can start here. */
+static bool
+within_query(const FuseCursor *cursor, RawParseMode mode)
+{
+	return !fuse_cursor_at_statement_start(cursor);
 }
 
 /* Swaps the stand-in for our statement, unless it lay in the body of a rule or a function. */

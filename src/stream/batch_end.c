@@ -1,0 +1,180 @@
+/*
+ * batch_end.c
+ *		Finds the point after a window's first few commits.
+ *
+ * Commits are taken in the order of their times, which respects what each writer had seen, while a
+ * point is made of xids.  The cost follows the batch and not the backlog.
+ */
+#include "postgres.h"
+
+#include "access/twophase.h"
+#include "miscadmin.h"
+#include "utils/memutils.h"
+
+#include "catalog/history.h"
+#include "stream/batch_end.h"
+
+/* Commits are fetched this many at a time. */
+#define PAGE_COMMITS 64
+
+/* Fewest transactions taken to have run at once, in case the server's limits were once higher. */
+#define MIN_CONCURRENCY 1024
+
+/* The commits that a batch has so far. */
+typedef struct Batch
+{
+	TimestampTz last_time;
+	FuseXid xmax; /* above all of their xids */
+	double rows;
+} Batch;
+
+/* Whether some of a commit lies in the window. */
+static bool
+is_within(const FuseWindow *window, const FuseCommit *commit)
+{
+	return fuse_point_limit(window->from, commit->xid) < fuse_point_limit(window->to, commit->xid);
+}
+
+/* Adds a transaction's commit, if it has one, to a list. */
+static List *
+append_commit(List *commits, const FuseWindow *window, FuseXid xid)
+{
+	FuseCommit *commit = fuse_history_of(window->storage, window->snapshot, xid);
+
+	return commit != NULL ? lappend(commits, commit) : commits;
+}
+
+/* The commits that the window's start does not see whole, by xid, until "limit" past its xmax. */
+static List *
+first_commits_by_xid(const FuseWindow *window, int limit)
+{
+	const FusePoint *from = window->from;
+	List *commits = NIL;
+
+	for (int i = 0; i < from->nunseen; i++)
+		commits = append_commit(commits, window, from->unseen[i]);
+	if (from->cut_xid != 0)
+		commits = append_commit(commits, window, from->cut_xid);
+	return list_concat(commits,
+					   fuse_history_by_xid(window->storage, window->snapshot, from->xmax, limit));
+}
+
+/*
+ * The time of the window's earliest commit, or DT_NOEND.  Any commit with a lower xid was running
+ * at that time, so there are no more of those than can run at once.
+ */
+static TimestampTz
+earliest_time(const FuseWindow *window)
+{
+	int concurrency = Max(MaxBackends + max_prepared_xacts, MIN_CONCURRENCY);
+	List *commits = first_commits_by_xid(window, concurrency);
+	TimestampTz time = DT_NOEND;
+	ListCell *cell;
+
+	foreach(cell, commits)
+	{
+		FuseCommit *commit = lfirst(cell);
+
+		if (is_within(window, commit))
+			time = Min(time, commit->time);
+	}
+	return time;
+}
+
+/* About how many rows a commit adds to a stream. */
+static double
+count_rows(const FuseWindow *window, const FuseCommit *commit, bool append_only)
+{
+	FuseWindow alone = *window;
+	double added;
+	double deleted;
+
+	alone.from = fuse_point_make(commit->xid, NULL, 0, 0, 0);
+	alone.to = fuse_point_make(commit->xid + 1, NULL, 0, 0, 0);
+	fuse_window_estimate(&alone, &added, &deleted);
+	return append_only ? added : added + deleted;
+}
+
+/* Adds the commits after the batch's last until one doesn't fit.  Returns false if all do. */
+static bool
+fill_batch(Batch *batch, const FuseWindow *window, bool append_only, int64 max_rows)
+{
+	MemoryContext scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "fuse batch end", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(scratch);
+	TimestampTz after = batch->last_time;
+	bool full = false;
+	List *page;
+
+	while (!full && (page = fuse_history_page(window->storage, window->snapshot, after,
+											  PAGE_COMMITS)) != NIL)
+	{
+		ListCell *cell;
+
+		foreach(cell, page)
+		{
+			FuseCommit *commit = lfirst(cell);
+			double rows;
+
+			CHECK_FOR_INTERRUPTS();
+			after = commit->time;
+			if (!is_within(window, commit))
+				continue;
+			rows = count_rows(window, commit, append_only);
+			full = batch->rows > 0 && batch->rows + rows > max_rows;
+			if (full)
+				break;
+			*batch = (Batch){commit->time, Max(batch->xmax, commit->xid + 1), batch->rows + rows};
+		}
+		MemoryContextReset(scratch);
+	}
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(scratch);
+	return full;
+}
+
+/* The window's end, less the transactions past the batch's xids and the commits past its time. */
+static FusePoint *
+point_after(const Batch *batch, const FuseWindow *window)
+{
+	const FusePoint *to = window->to;
+	List *commits = first_commits_by_xid(window, 0);
+	FuseXid next = window->from->xmax;
+	FuseXid *unseen = palloc((to->nunseen + 1) * sizeof(FuseXid));
+	int nunseen = to->nunseen;
+
+	memcpy(unseen, to->unseen, nunseen * sizeof(FuseXid));
+	for (;;)
+	{
+		ListCell *cell;
+
+		CHECK_FOR_INTERRUPTS();
+		unseen = repalloc(unseen, (nunseen + list_length(commits) + 1) * sizeof(FuseXid));
+		foreach(cell, commits)
+		{
+			FuseCommit *commit = lfirst(cell);
+
+			if (commit->time > batch->last_time && is_within(window, commit))
+				unseen[nunseen++] = commit->xid;
+		}
+		list_free_deep(commits);
+
+		if (next >= batch->xmax)
+			break;
+		commits = fuse_history_by_xid(window->storage, window->snapshot, next, PAGE_COMMITS);
+		next = commits != NIL ? ((FuseCommit *) llast(commits))->xid + 1 : batch->xmax;
+	}
+	return fuse_point_make(batch->xmax, unseen, nunseen, 0, 0);
+}
+
+/* Finds a batch's end. */
+const FusePoint *
+fuse_batch_end(const FuseWindow *window, bool append_only, int64 max_rows)
+{
+	TimestampTz first = earliest_time(window);
+	Batch batch = {.last_time = first - 1, .xmax = Min(window->from->xmax, window->to->xmax)};
+
+	if (first == DT_NOEND || !fill_batch(&batch, window, append_only, max_rows))
+		return window->to;
+	return point_after(&batch, window);
+}

@@ -1,0 +1,16 @@
+/*
+ * batch_end.h
+ *		Ending a window early, for max_batch_size.
+ */
+#ifndef FUSE_BATCH_END_H
+#define FUSE_BATCH_END_H
+
+#include "stream/window.h"
+
+/*
+ * The point that sees the window's earliest commits: as many as fit in "max_rows", and at least one
+ * that has rows.  The window's end cuts through no transaction, and neither does the result.
+ */
+extern const FusePoint *fuse_batch_end(const FuseWindow *window, bool append_only, int64 max_rows);
+
+#endif /* FUSE_BATCH_END_H */

@@ -1,0 +1,244 @@
+/*
+ * read_options.c
+ *		Turns WITH CONSUME and WITH (consume = ..., max_batch_size = ...) into their plain form.
+ *
+ * The call's first argument has the location of the stream's name, by which it finds the name in
+ * the stock parse tree.
+ */
+#include "postgres.h"
+
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "parser/parser.h"
+#include "utils/builtins.h"
+
+#include "compat.h"
+#include "syntax/read_options.h"
+
+/* The most tokens in "database.schema.name AS alias". */
+#define MAX_NAME_TOKENS 7
+
+/* The state of a walk in search of the stream's name. */
+typedef struct Attachment
+{
+	FuncCall *call;
+	Node **condition; /* of the innermost query around the node in hand */
+} Attachment;
+
+/* The location of the name, perhaps with an alias, that ends at the cursor; -1 if there is none. */
+static int
+name_location(const FuseCursor *cursor)
+{
+	static const char *const openers[] = {"FROM", "JOIN", "USING", "TABLE", "ONLY", ",", "("};
+	FuseCursor back = *cursor;
+
+	while (back.next > 0 && cursor->next - back.next <= MAX_NAME_TOKENS)
+	{
+		int location = fuse_cursor_location(&back);
+
+		back.next--;
+		for (int i = 0; i < lengthof(openers); i++)
+			if (fuse_cursor_sees(&back, openers[i]))
+				return back.next + 1 < cursor->next ? location : -1;
+	}
+	return -1;
+}
+
+/* Passes an expression that ends at a comma or a closing parenthesis. */
+static Node *
+parse_value(FuseCursor *cursor)
+{
+	int start = fuse_cursor_location(cursor);
+	int depth = 0;
+	SelectStmt *select;
+	char *text;
+
+	while (depth > 0 || !(fuse_cursor_sees(cursor, ",") || fuse_cursor_sees(cursor, ")")))
+	{
+		if (fuse_cursor_at_statement_end(cursor))
+			fuse_cursor_fail(cursor, "\")\"");
+		depth += fuse_cursor_sees(cursor, "(") - fuse_cursor_sees(cursor, ")");
+		fuse_cursor_skip(cursor);
+	}
+	if (fuse_cursor_location(cursor) == start)
+		fuse_cursor_fail(cursor, "a value");
+
+	/* In parentheses, nothing but an expression parses.  They replace text that came before. */
+	text = psprintf("%*s%.*s)", start, "(", fuse_cursor_location(cursor) - start,
+					cursor->text + start);
+	select = castNode(SelectStmt,
+					  linitial_node(RawStmt, raw_parser(text, RAW_PARSE_PLPGSQL_EXPR))->stmt);
+	return linitial_node(ResTarget, select->targetList)->val;
+}
+
+/* A raw named argument. */
+static Node *
+named_argument(const char *name, Node *value, int location)
+{
+	NamedArgExpr *argument = makeNode(NamedArgExpr);
+
+	argument->name = pstrdup(name);
+	argument->arg = (Expr *) value;
+	argument->argnumber = -1;
+	argument->location = location;
+	return (Node *) argument;
+}
+
+/* A raw string constant. */
+static Node *
+string_constant(char *string, int location)
+{
+	A_Const *constant = makeNode(A_Const);
+
+	constant->val.sval = *makeString(string);
+	constant->location = location;
+	return (Node *) constant;
+}
+
+/* Passes "option = value, ...)", and returns them as named arguments. */
+static List *
+parse_options(FuseCursor *cursor)
+{
+	List *args = NIL;
+
+	do
+	{
+		int location = fuse_cursor_location(cursor);
+		bool consume = fuse_cursor_accept(cursor, "CONSUME");
+
+		if (!consume && !fuse_cursor_accept(cursor, "MAX_BATCH_SIZE"))
+			fuse_cursor_fail(cursor, "CONSUME or MAX_BATCH_SIZE");
+		fuse_cursor_expect(cursor, "=");
+		args = lappend(args, named_argument(consume ? "consume" : "max_batch_size",
+											parse_value(cursor), location));
+	} while (fuse_cursor_accept(cursor, ","));
+	fuse_cursor_expect(cursor, ")");
+	return args;
+}
+
+/* Whether stock SQL comes next: a WITH query named "consume". */
+static bool
+sees_with_query(const FuseCursor *cursor)
+{
+	return fuse_cursor_sees(cursor, "WITH CONSUME (") ||
+		   fuse_cursor_sees(cursor, "WITH CONSUME AS (") ||
+		   fuse_cursor_sees(cursor, "WITH CONSUME AS MATERIALIZED") ||
+		   fuse_cursor_sees(cursor, "WITH CONSUME AS NOT");
+}
+
+Node *
+fuse_parse_read_options(FuseCursor *cursor)
+{
+	int location = fuse_cursor_location(cursor);
+	int name = name_location(cursor);
+	List *args;
+
+	if (name < 0 || sees_with_query(cursor))
+		return NULL;
+	if (fuse_cursor_accept(cursor, "WITH CONSUME"))
+		args = list_make1(named_argument("consume", string_constant("true", location), location));
+	else
+	{
+		fuse_cursor_expect(cursor, "WITH (");
+		args = parse_options(cursor);
+	}
+	return (Node *) makeFuncCall(list_make2(makeString("fuse"), makeString("read_stream")),
+								 lcons(string_constant("", name), args), COERCE_EXPLICIT_CALL,
+								 location);
+}
+
+/* Where a raw query keeps its condition; NULL for any other node. */
+static Node **
+condition_of(Node *node)
+{
+	switch (nodeTag(node))
+	{
+		case T_SelectStmt:
+			return &((SelectStmt *) node)->whereClause;
+		case T_UpdateStmt:
+			return &((UpdateStmt *) node)->whereClause;
+		case T_DeleteStmt:
+			return &((DeleteStmt *) node)->whereClause;
+		case T_MergeStmt:
+			return &((MergeStmt *) node)->joinCondition;
+		default:
+			return NULL;
+	}
+}
+
+/* Raw tree walker: attaches the call, and returns true, at the stream's name. */
+static bool
+attach_at_name(Node *node, Attachment *attachment)
+{
+	A_Const *stream = linitial(attachment->call->args);
+	Node **condition = attachment->condition;
+	Attachment inner = *attachment;
+
+	if (node == NULL)
+		return false;
+	if (IsA(node, RangeVar) && ((RangeVar *) node)->location == stream->location &&
+		condition != NULL)
+	{
+		RangeVar *name = (RangeVar *) node;
+		Node *call = (Node *) attachment->call;
+
+		stream->val.sval.sval = quote_qualified_identifier(name->schemaname, name->relname);
+		*condition =
+			*condition ? (Node *) makeBoolExpr(AND_EXPR, list_make2(call, *condition), -1) : call;
+		return true;
+	}
+	if (condition_of(node) != NULL)
+		inner.condition = condition_of(node);
+	return raw_expression_tree_walker(node, attach_at_name, &inner);
+}
+
+/* Attaches the call within a statement, or a list of them, which the raw walker may not know. */
+static bool
+attach_in_statement(Node *stmt, Attachment *attachment)
+{
+	ListCell *cell;
+
+	switch (stmt != NULL ? nodeTag(stmt) : T_Invalid)
+	{
+		case T_List:
+			foreach(cell, (List *) stmt)
+			{
+				if (attach_in_statement(lfirst(cell), attachment))
+					return true;
+			}
+			return false;
+		case T_ViewStmt:
+			return attach_in_statement(((ViewStmt *) stmt)->query, attachment);
+		case T_CreateTableAsStmt:
+			return attach_in_statement(((CreateTableAsStmt *) stmt)->query, attachment);
+		case T_ExplainStmt:
+			return attach_in_statement(((ExplainStmt *) stmt)->query, attachment);
+		case T_PrepareStmt:
+			return attach_in_statement(((PrepareStmt *) stmt)->query, attachment);
+		case T_DeclareCursorStmt:
+			return attach_in_statement(((DeclareCursorStmt *) stmt)->query, attachment);
+		case T_CopyStmt:
+			return attach_in_statement(((CopyStmt *) stmt)->query, attachment);
+		case T_CreateFunctionStmt:
+			return attach_in_statement(((CreateFunctionStmt *) stmt)->sql_body, attachment);
+		case T_ReturnStmt:
+			return attach_at_name(((ReturnStmt *) stmt)->returnval, attachment);
+		case T_SelectStmt:
+		case T_InsertStmt:
+		case T_UpdateStmt:
+		case T_DeleteStmt:
+		case T_MergeStmt:
+		case T_PLAssignStmt:
+			return attach_at_name(stmt, attachment);
+		default:
+			return false;
+	}
+}
+
+bool
+fuse_attach_read_options(RawStmt *raw, Node *node)
+{
+	Attachment attachment = {castNode(FuncCall, node)};
+
+	return attach_in_statement(raw->stmt, &attachment);
+}
