@@ -12,7 +12,8 @@ CREATE TABLE fuse.storage (
     created_by xid8 NOT NULL,
     created_at timestamptz NOT NULL,
     relid oid NOT NULL,
-    tracked_since bytea
+    tracked_since bytea,
+    tracked_at timestamptz
 ) USING heap;
 CREATE INDEX storage_relid_index ON fuse.storage (relid);
 

@@ -46,8 +46,9 @@ typedef struct FormData_fuse_storage
 	Oid relid;
 } FormData_fuse_storage;
 
-#define Natts_fuse_storage 5
+#define Natts_fuse_storage 6
 #define Anum_fuse_storage_tracked_since 5
+#define Anum_fuse_storage_tracked_at 6
 
 /* The sub-id, within the access method's lock tag, of the clock lock. */
 #define CLOCK_LOCK 1
@@ -264,7 +265,8 @@ fuse_history_of(FuseStorageId storage, Snapshot snapshot, FuseXid xid)
 void
 fuse_origin_add(FuseStorageId storage, Oid relid)
 {
-	bool isnull[Natts_fuse_storage] = {[Anum_fuse_storage_tracked_since - 1] = true};
+	bool isnull[Natts_fuse_storage] = {[Anum_fuse_storage_tracked_since - 1] = true,
+									   [Anum_fuse_storage_tracked_at - 1] = true};
 	Datum values[Natts_fuse_storage] = {
 		Int64GetDatum(storage), UInt64GetDatum(U64FromFullTransactionId(GetTopFullTransactionId())),
 		TimestampTzGetDatum(draw_time(0)), ObjectIdGetDatum(relid)};
@@ -334,7 +336,7 @@ fuse_origin_move(FuseStorageId storage, Oid relid)
 }
 
 FusePoint *
-fuse_origin_tracked(FuseStorageId storage)
+fuse_origin_tracked(FuseStorageId storage, TimestampTz *time)
 {
 	FuseCatalogScan *scan =
 		scan_storage(FUSE_STORAGE, FUSE_STORAGE_PKEY, storage, SnapshotSelf, NULL);
@@ -349,6 +351,8 @@ fuse_origin_tracked(FuseStorageId storage)
 
 		if (!isnull)
 			since = fuse_point_deserialize(DatumGetByteaP(stored));
+		*time = DatumGetTimestampTz(heap_getattr(tuple, Anum_fuse_storage_tracked_at,
+												 RelationGetDescr(scan->table), &isnull));
 	}
 	fuse_catalog_end(scan);
 	return since;
@@ -357,9 +361,10 @@ fuse_origin_tracked(FuseStorageId storage)
 void
 fuse_origin_set_tracked(FuseStorageId storage, Oid relid, const FusePoint *since)
 {
-	int column = Anum_fuse_storage_tracked_since;
-	Datum stored = PointerGetDatum(fuse_point_serialize(since));
-	bool isnull = false;
+	int columns[] = {Anum_fuse_storage_tracked_since, Anum_fuse_storage_tracked_at};
+	Datum values[] = {PointerGetDatum(fuse_point_serialize(since)),
+					  TimestampTzGetDatum(draw_time(0))};
+	bool isnull[] = {false, false};
 	FuseCatalogScan *scan;
 	HeapTuple tuple;
 
@@ -367,8 +372,8 @@ fuse_origin_set_tracked(FuseStorageId storage, Oid relid, const FusePoint *since
 	fuse_origin_move(storage, relid);
 
 	scan = scan_storage(FUSE_STORAGE, FUSE_STORAGE_PKEY, storage, SnapshotSelf, NULL);
-	tuple = heap_modify_tuple_by_cols(fuse_catalog_next(scan), RelationGetDescr(scan->table), 1,
-									  &column, &stored, &isnull);
+	tuple = heap_modify_tuple_by_cols(fuse_catalog_next(scan), RelationGetDescr(scan->table),
+									  lengthof(columns), columns, values, isnull);
 	fuse_catalog_update(FUSE_STORAGE, &tuple->t_self, tuple);
 	fuse_catalog_end(scan);
 }

@@ -73,8 +73,8 @@ extern bool fuse_origin_get(FuseStorageId storage, FuseOrigin *origin);
 /* Notes that a rewrite has given the storage to another relation. */
 extern void fuse_origin_move(FuseStorageId storage, Oid relid);
 
-/* Where change tracking was last turned on; NULL if that never happened to this storage. */
-extern FusePoint *fuse_origin_tracked(FuseStorageId storage);
+/* Where and when change tracking was last turned on; NULL if it never was in this storage. */
+extern FusePoint *fuse_origin_tracked(FuseStorageId storage, TimestampTz *time);
 extern void fuse_origin_set_tracked(FuseStorageId storage, Oid relid, const FusePoint *since);
 
 /* The FuseOrigins of a relation's storages; an unlogged table has more than one after a crash. */

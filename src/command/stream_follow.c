@@ -238,7 +238,7 @@ void
 fuse_utility_alter_with_streams(FuseUtility *call)
 {
 	AlterTableStmt *stmt = castNode(AlterTableStmt, call->pstmt->utilityStmt);
-	bool changes_columns = false;
+	bool reaches_streams = false;
 	bool redefines = false;
 	List *retyped = NIL;
 	Oid relid;
@@ -249,14 +249,15 @@ fuse_utility_alter_with_streams(FuseUtility *call)
 		AlterTableCmd *cmd = lfirst_node(AlterTableCmd, cell);
 
 		redefines |= cmd->subtype != AT_ChangeOwner;
-		changes_columns |= cmd->subtype == AT_AddColumn || cmd->subtype == AT_DropColumn ||
-						   cmd->subtype == AT_AlterColumnType;
+		reaches_streams |= cmd->subtype == AT_AddColumn || cmd->subtype == AT_DropColumn ||
+						   cmd->subtype == AT_AlterColumnType || cmd->subtype == AT_SetLogged ||
+						   cmd->subtype == AT_SetUnLogged;
 		if (cmd->subtype == AT_AlterColumnType)
 			retyped = lappend(retyped, makeString(cmd->name));
 	}
 	if (redefines)
 		fuse_stream_refuse_redefinition(stmt->relation);
-	relid = changes_columns ? lock_with_streams(stmt->relation) : InvalidOid;
+	relid = reaches_streams ? lock_with_streams(stmt->relation) : InvalidOid;
 
 	/* Core can't retype a column that a foreign table's column depends on. */
 	if (OidIsValid(relid) && retyped != NIL)

@@ -16,6 +16,7 @@
 #include "catalog/options.h"
 #include "catalog/schema.h"
 #include "stream/changes.h"
+#include "stream/moment.h"
 #include "stream/tracking.h"
 #include "table/deletion.h"
 #include "table/table.h"
@@ -112,11 +113,22 @@ fuse_tracking_begin(Relation rel)
 	fuse_origin_set_tracked(storage, RelationGetRelid(rel), fuse_present_point());
 }
 
+/* Raises the error for a point that is too early. */
+static void
+report_untracked(Relation rel)
+{
+	ereport(ERROR, (errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+					errmsg("point is before change tracking began on table \"%s\"",
+						   RelationGetRelationName(rel)),
+					errhint("Choose a point after change_tracking was last turned on.")));
+}
+
 void
 fuse_check_tracked(Relation rel, const FusePoint *point)
 {
 	FuseWindow untracked = {.rel = rel, .storage = fuse_table_storage(rel), .from = point};
 	const char *name = RelationGetRelationName(rel);
+	TimestampTz began;
 	bool missed;
 
 	if (!fuse_table_options(rel).change_tracking)
@@ -128,14 +140,23 @@ fuse_check_tracked(Relation rel, const FusePoint *point)
 				 "Turn it on for later changes with ALTER TABLE %s SET (change_tracking = true).",
 				 quote_qualified_identifier(get_namespace_name_or_temp(RelationGetNamespace(rel)),
 											name))));
-	if ((untracked.to = fuse_origin_tracked(untracked.storage)) == NULL)
+	if ((untracked.to = fuse_origin_tracked(untracked.storage, &began)) == NULL)
 		return;
 
 	untracked.snapshot = RegisterSnapshot(GetCatalogSnapshot(fuse_catalog_oid(FUSE_STORAGE)));
 	missed = fuse_window_has_writes(&untracked, false);
 	UnregisterSnapshot(untracked.snapshot);
 	if (missed)
-		ereport(ERROR, (errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-						errmsg("point is before change tracking began on table \"%s\"", name),
-						errhint("Choose a point after change_tracking was last turned on.")));
+		report_untracked(rel);
+}
+
+void
+fuse_check_tracked_time(Relation rel, Datum moment)
+{
+	const FuseMoment *named = DatumGetFuseMoment(moment);
+	TimestampTz began;
+
+	if ((named->kind == FUSE_MOMENT_TIMESTAMP || named->kind == FUSE_MOMENT_SNAPSHOT) &&
+		fuse_origin_tracked(fuse_table_storage(rel), &began) != NULL && named->time < began)
+		report_untracked(rel);
 }

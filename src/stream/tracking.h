@@ -16,6 +16,9 @@ extern void fuse_tracking_begin(Relation rel);
 /* Raises an error unless every write to the table after the point was made with the option on. */
 extern void fuse_check_tracked(Relation rel, const FusePoint *point);
 
+/* Raises it as well for a fuse.point with an earlier time, even if nothing was written between. */
+extern void fuse_check_tracked_time(Relation rel, Datum moment);
+
 /* Whether the manifests show a write in the window, or with "append_only" one that added rows. */
 extern bool fuse_window_has_writes(const FuseWindow *window, bool append_only);
 
