@@ -22,6 +22,20 @@ def test_prepared_statements_run_again_and_have_their_tags(db):
         assert (dropped.statusmessage, inserted.statusmessage) == ("DROP STREAM", "INSERT 0 1")
 
 
+def test_show_and_describe_return_rows_when_prepared(db):
+    db.execute("CREATE TABLE t (id int) USING fuse; CREATE STREAM s ON TABLE t")
+    connection = db.connect(prepare_threshold=0)
+    for _ in range(2):
+        for statement in ("SHOW STREAMS", "SHOW STREAMS LIKE 's%' IN public", "DESC STREAM s"):
+            assert [row[:2] for row in connection.execute(statement)] == [("s", "public")]
+        for statement, tag in (
+            ("ALTER STREAM s SET COMMENT = 'x'", "ALTER STREAM"),
+            ("GRANT SELECT ON STREAM s TO PUBLIC", "GRANT"),
+            ("REVOKE SELECT ON STREAM s FROM PUBLIC", "REVOKE"),
+        ):
+            assert connection.execute(statement).statusmessage == tag
+
+
 def test_a_failed_commit_leaves_no_tag_behind(db):
     db.execute("CREATE TABLE t (id int) USING fuse")
     db.execute("CREATE TABLE keyed (id int UNIQUE DEFERRABLE INITIALLY DEFERRED) USING heap")
