@@ -11,6 +11,7 @@ CREATE TABLE fuse.storage (
     storage bigint PRIMARY KEY,
     created_by xid8 NOT NULL,
     created_at timestamptz NOT NULL,
+    kept_since timestamptz NOT NULL,
     relid oid NOT NULL,
     tracked_since bytea,
     tracked_at timestamptz
@@ -123,6 +124,51 @@ CREATE FUNCTION fuse.block_bytes(relation regclass, block_location text)
     RETURNS bytea LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'fuse_inspect_block_bytes';
 CREATE FUNCTION fuse.block_bytes(schema_name name, table_name name, block_location text)
     RETURNS bytea LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'fuse_inspect_block_bytes';
+
+--
+-- Time travel
+--
+
+CREATE TYPE fuse.point;
+CREATE FUNCTION fuse.point_in(cstring) RETURNS fuse.point
+    LANGUAGE c STRICT STABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'fuse_point_in';
+CREATE FUNCTION fuse.point_out(fuse.point) RETURNS cstring
+    LANGUAGE c STRICT STABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'fuse_point_out';
+CREATE TYPE fuse.point (
+    INPUT = fuse.point_in, OUTPUT = fuse.point_out, INTERNALLENGTH = 40, ALIGNMENT = double
+);
+
+CREATE FUNCTION fuse.at("timestamp" timestamptz) RETURNS fuse.point
+    LANGUAGE c STRICT STABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'fuse_at_timestamp';
+CREATE FUNCTION fuse.at("offset" double precision) RETURNS fuse.point
+    LANGUAGE c STRICT STABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'fuse_at_offset';
+CREATE FUNCTION fuse.at(statement uuid) RETURNS fuse.point
+    LANGUAGE c STRICT STABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'fuse_at_statement';
+CREATE FUNCTION fuse.at(snapshot text) RETURNS fuse.point
+    LANGUAGE c STRICT STABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'fuse_at_snapshot';
+CREATE FUNCTION fuse.at(stream regclass) RETURNS fuse.point
+    LANGUAGE c STRICT STABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'fuse_at_stream';
+
+CREATE FUNCTION fuse.before("timestamp" timestamptz) RETURNS fuse.point
+    LANGUAGE c STRICT STABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'fuse_before_timestamp';
+CREATE FUNCTION fuse.before("offset" double precision) RETURNS fuse.point
+    LANGUAGE c STRICT STABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'fuse_before_offset';
+CREATE FUNCTION fuse.before(statement uuid) RETURNS fuse.point
+    LANGUAGE c STRICT STABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'fuse_before_statement';
+CREATE FUNCTION fuse.before(snapshot text) RETURNS fuse.point
+    LANGUAGE c STRICT STABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'fuse_before_snapshot';
+CREATE FUNCTION fuse.before(stream regclass) RETURNS fuse.point
+    LANGUAGE c STRICT STABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'fuse_before_stream';
+
+-- FROM t TABLESAMPLE fuse.past(point)
+CREATE FUNCTION fuse.past(internal) RETURNS tsm_handler
+    LANGUAGE c STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'fuse_past_handler';
+
+CREATE FUNCTION last_query_id() RETURNS uuid
+    LANGUAGE c STABLE PARALLEL RESTRICTED AS 'MODULE_PATHNAME', 'fuse_last_query_id';
+
+CREATE FUNCTION to_timestamp_tz(value text, format text) RETURNS timestamptz
+    LANGUAGE sql STRICT STABLE PARALLEL SAFE RETURN pg_catalog.to_timestamp(value, format);
 
 --
 -- Streams

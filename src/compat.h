@@ -167,10 +167,12 @@ get_rel_relam(Oid relid)
 #if PG_VERSION_NUM >= 180000
 #define FUSE_EXECUTOR_RUN_PARAMETERS QueryDesc *query, ScanDirection direction, uint64 count
 #define FUSE_EXECUTOR_RUN_ARGUMENTS query, direction, count
+#define fuse_executor_run_all(query) ExecutorRun(query, ForwardScanDirection, 0)
 #else
 #define FUSE_EXECUTOR_RUN_PARAMETERS                                                               \
 	QueryDesc *query, ScanDirection direction, uint64 count, bool once
 #define FUSE_EXECUTOR_RUN_ARGUMENTS query, direction, count, once
+#define fuse_executor_run_all(query) ExecutorRun(query, ForwardScanDirection, 0, true)
 #endif
 
 #endif /* FUSE_COMPAT_H */

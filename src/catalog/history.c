@@ -43,12 +43,13 @@ typedef struct FormData_fuse_storage
 	int64 storage;
 	uint64 created_by;
 	TimestampTz created_at;
+	TimestampTz kept_since;
 	Oid relid;
 } FormData_fuse_storage;
 
-#define Natts_fuse_storage 6
-#define Anum_fuse_storage_tracked_since 5
-#define Anum_fuse_storage_tracked_at 6
+#define Natts_fuse_storage 7
+#define Anum_fuse_storage_tracked_since 6
+#define Anum_fuse_storage_tracked_at 7
 
 /* The sub-id, within the access method's lock tag, of the clock lock. */
 #define CLOCK_LOCK 1
@@ -180,6 +181,15 @@ fuse_history_record(List *commits)
 }
 
 TimestampTz
+fuse_history_now(void)
+{
+	TimestampTz now = GetCurrentTimestamp();
+	TimestampTz drawn = pg_atomic_read_u64(last_time);
+
+	return Max(now, drawn);
+}
+
+TimestampTz
 fuse_history_settle(void)
 {
 	Oid am = fuse_am_oid();
@@ -262,6 +272,29 @@ fuse_history_of(FuseStorageId storage, Snapshot snapshot, FuseXid xid)
 	return commits != NIL ? linitial(commits) : NULL;
 }
 
+List *
+fuse_history_from(FuseStorageId storage, Snapshot snapshot, FuseXid xid)
+{
+	ScanKeyData key;
+
+	ScanKeyInit(&key, 2, BTGreaterEqualStrategyNumber, F_XID8GE, UInt64GetDatum(xid));
+	return read_commits(scan_storage(FUSE_SNAPSHOT, FUSE_SNAPSHOT_XID_INDEX, storage, snapshot, &key), INT_MAX);
+}
+
+FuseCommit *
+fuse_history_last(FuseStorageId storage, Snapshot snapshot, TimestampTz time)
+{
+	FuseCatalogScan *scan;
+	ScanKeyData key;
+	List *commits;
+
+	ScanKeyInit(&key, 2, BTLessEqualStrategyNumber, F_TIMESTAMPTZ_LE, TimestampTzGetDatum(time));
+	scan = scan_storage(FUSE_SNAPSHOT, FUSE_SNAPSHOT_PKEY, storage, snapshot, &key);
+	scan->direction = BackwardScanDirection;
+	commits = read_commits(scan, 1);
+	return commits != NIL ? linitial(commits) : NULL;
+}
+
 void
 fuse_origin_add(FuseStorageId storage, Oid relid)
 {
@@ -269,7 +302,7 @@ fuse_origin_add(FuseStorageId storage, Oid relid)
 									   [Anum_fuse_storage_tracked_at - 1] = true};
 	Datum values[Natts_fuse_storage] = {
 		Int64GetDatum(storage), UInt64GetDatum(U64FromFullTransactionId(GetTopFullTransactionId())),
-		TimestampTzGetDatum(draw_time(0)), ObjectIdGetDatum(relid)};
+		TimestampTzGetDatum(draw_time(0)), TimestampTzGetDatum(0), ObjectIdGetDatum(relid)};
 
 	fuse_catalog_insert(FUSE_STORAGE, values, isnull);
 }
@@ -279,7 +312,7 @@ origin_of(HeapTuple tuple)
 {
 	const FormData_fuse_storage *form = (FormData_fuse_storage *) GETSTRUCT(tuple);
 
-	return (FuseOrigin){form->storage, form->relid, form->created_by, form->created_at};
+	return (FuseOrigin){form->storage, form->relid, form->created_by, form->created_at, form->kept_since};
 }
 
 bool
@@ -295,8 +328,9 @@ fuse_origin_get(FuseStorageId storage, FuseOrigin *origin)
 	return tuple != NULL;
 }
 
-List *
-fuse_origins_of(Oid relid)
+/* The FuseOrigins whose relid compares so with the given one. */
+static List *
+find_origins(StrategyNumber strategy, RegProcedure comparison, Oid relid)
 {
 	FuseCatalogScan *scan =
 		fuse_catalog_begin(FUSE_STORAGE, FUSE_STORAGE_RELID_INDEX, SnapshotSelf, 1);
@@ -304,7 +338,7 @@ fuse_origins_of(Oid relid)
 	ScanKeyData key;
 	HeapTuple tuple;
 
-	ScanKeyInit(&key, 1, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(relid));
+	ScanKeyInit(&key, 1, strategy, comparison, ObjectIdGetDatum(relid));
 	fuse_catalog_seek(scan, &key);
 	while ((tuple = fuse_catalog_next(scan)) != NULL)
 	{
@@ -315,6 +349,36 @@ fuse_origins_of(Oid relid)
 	}
 	fuse_catalog_end(scan);
 	return origins;
+}
+
+List *
+fuse_origins_of(Oid relid)
+{
+	return find_origins(BTEqualStrategyNumber, F_OIDEQ, relid);
+}
+
+List *
+fuse_origins_all(void)
+{
+	return find_origins(BTGreaterStrategyNumber, F_OIDGT, InvalidOid);
+}
+
+void
+fuse_origin_set_kept_since(FuseStorageId storage, TimestampTz time)
+{
+	FuseCatalogScan *scan =
+		scan_storage(FUSE_STORAGE, FUSE_STORAGE_PKEY, storage, SnapshotSelf, NULL);
+	HeapTuple tuple = fuse_catalog_next(scan);
+
+	if (tuple == NULL)
+		elog(ERROR, "storage " UINT64_FORMAT " has no origin", (uint64) storage);
+	if (origin_of(tuple).kept_since < time)
+	{
+		tuple = heap_copytuple(tuple);
+		((FormData_fuse_storage *) GETSTRUCT(tuple))->kept_since = time;
+		fuse_catalog_update(FUSE_STORAGE, &tuple->t_self, tuple);
+	}
+	fuse_catalog_end(scan);
 }
 
 void

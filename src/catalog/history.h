@@ -43,6 +43,7 @@ typedef struct FuseOrigin
 	Oid relid;
 	FuseXid created_by;
 	TimestampTz created_at;
+	TimestampTz kept_since; /* vacuum has dropped the history before this time; 0 for none */
 } FuseOrigin;
 
 extern void fuse_history_init(void);
@@ -64,6 +65,15 @@ extern List *fuse_history_by_xid(FuseStorageId storage, Snapshot snapshot, FuseX
 /* The commit of one transaction, or NULL. */
 extern FuseCommit *fuse_history_of(FuseStorageId storage, Snapshot snapshot, FuseXid xid);
 
+/* The commits of this and later transactions, in their order. */
+extern List *fuse_history_from(FuseStorageId storage, Snapshot snapshot, FuseXid xid);
+
+/* The latest commit at or before a time, or NULL. */
+extern FuseCommit *fuse_history_last(FuseStorageId storage, Snapshot snapshot, TimestampTz time);
+
+/* The time now, and no earlier than any commit time drawn so far. */
+extern TimestampTz fuse_history_now(void);
+
 /* Returns a time such that every commit at or before it has already inserted its rows. */
 extern TimestampTz fuse_history_settle(void);
 
@@ -79,6 +89,15 @@ extern void fuse_origin_set_tracked(FuseStorageId storage, Oid relid, const Fuse
 
 /* The FuseOrigins of a relation's storages; an unlogged table has more than one after a crash. */
 extern List *fuse_origins_of(Oid relid);
+
+/* The FuseOrigins of all storages. */
+extern List *fuse_origins_all(void);
+
+/*
+ * Ends the reading of points before a time; it never moves back.  The caller keeps the snapshot row
+ * that is in force at that time.
+ */
+extern void fuse_origin_set_kept_since(FuseStorageId storage, TimestampTz time);
 
 /* Deletes all manifest rows of a storage. */
 extern void fuse_history_drop(FuseStorageId storage);

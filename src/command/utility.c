@@ -15,6 +15,8 @@
 #include "command/table_options.h"
 #include "command/truncate.h"
 #include "command/utility.h"
+#include "table/pending.h"
+#include "table/query_id.h"
 #include "table/transaction.h"
 
 /* Runs a statement, usually by way of fuse_utility_continue(). */
@@ -149,6 +151,18 @@ check_own_statement(const char *name)
 						errhint("Run CREATE EXTENSION fuse_stream.")));
 }
 
+/* Begins a statement's id.  That of COMMIT stands for the commit, like those of the writes before. */
+static void
+start_statement(const Node *stmt)
+{
+	const TransactionStmt *control = (const TransactionStmt *) stmt;
+
+	fuse_query_start();
+	if (IsA(stmt, TransactionStmt) && !dlist_is_empty(&fuse_pendings) && IsTransactionState() &&
+		(control->kind == TRANS_STMT_COMMIT || control->kind == TRANS_STMT_PREPARE))
+		(void) fuse_query_id();
+}
+
 /* The hook. */
 static void
 process_utility(PlannedStmt *pstmt, const char *query_string, bool read_only_tree,
@@ -159,6 +173,7 @@ process_utility(PlannedStmt *pstmt, const char *query_string, bool read_only_tre
 						params, query_env,	  dest,			  completion};
 	const UtilityRule *rule = find_rule(pstmt->utilityStmt);
 
+	start_statement(pstmt->utilityStmt);
 	if (rule == &carrier_rule)
 		check_own_statement(fuse_statement_name(pstmt->utilityStmt));
 

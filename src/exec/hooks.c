@@ -9,6 +9,7 @@
 #include "tcop/pquery.h"
 
 #include "exec/hooks.h"
+#include "table/query_id.h"
 #include "table/transaction.h"
 
 static ExecutorStart_hook_type previous_start;
@@ -21,6 +22,7 @@ static ExecutorEnd_hook_type previous_end;
 static void
 start_executor(QueryDesc *query, int flags)
 {
+	fuse_query_start();
 	if (query->plannedstmt->parallelModeNeeded && (flags & EXEC_FLAG_EXPLAIN_ONLY) == 0 &&
 		!IsInParallelMode() && !fuse_transaction_flush())
 	{

@@ -36,6 +36,9 @@ typedef struct FuseMoment
 
 #define DatumGetFuseMoment(datum) ((const FuseMoment *) DatumGetPointer(datum))
 
+/* The moment that an expression gave.  Raises an error for NULL. */
+extern const FuseMoment *fuse_moment_of(Datum value, bool isnull);
+
 /*
  * The palloc'd point of a fuse table, which the caller has locked, at a moment.  Raises an error if
  * the table's history doesn't reach it, and waits for earlier commits that are still in flight.
@@ -50,5 +53,8 @@ extern FusePoint *fuse_moment_resolve_member(Relation rel, Oid parent, Datum mom
 
 /* A snapshot of all that has committed, also in parallel mode.  The caller unregisters it. */
 extern Snapshot fuse_moment_snapshot(void);
+
+/* Raises the range error if vacuum has passed a point.  Call it once that snapshot is taken. */
+extern void fuse_moment_check_kept(Relation rel, const FusePoint *point);
 
 #endif /* FUSE_MOMENT_H */

@@ -1,29 +1,147 @@
 /*
  * query_id.c
  *		The UUIDs that name statements.
+ *
+ * An id is a version 8 UUID.  Its first half holds 60 bits of time; its second 18 bits of the process
+ * id, the writer's xid, and 12 bits that check the rest.
  */
 #include "postgres.h"
 
 #include "access/xact.h"
-#include "common/pg_prng.h"
+#include "common/hashfn.h"
+#include "miscadmin.h"
+#include "port/pg_bswap.h"
+#include "tcop/pquery.h"
+#include "tcop/tcopprot.h"
 
+#include "catalog/history.h"
 #include "table/query_id.h"
+
+#define UUID_VERSION UINT64CONST(0x8000)
+#define UUID_VARIANT (UINT64CONST(2) << 62)
+#define LOW_12_BITS 0xFFF
+#define PROCESS_MASK 0x3FFFF
+
+typedef struct Statement
+{
+	TimestampTz time; /* 0 if there is no such statement */
+	TransactionId writer;
+	pg_uuid_t id; /* set once it has a writer */
+} Statement;
+
+static Statement current;
+static Statement previous;
+
+/* The portal of the current statement, until it is dropped. */
+static Portal current_portal;
+
+/* Puts an id together. */
+static pg_uuid_t
+make_id(TimestampTz time, int process, TransactionId writer)
+{
+	uint64 high = ((uint64) time >> 12) << 16 | UUID_VERSION | (time & LOW_12_BITS);
+	uint64 low = UUID_VARIANT | (uint64) (process & PROCESS_MASK) << 44 | (uint64) writer << 12;
+	uint32 check = murmurhash32(high >> 32);
+	uint64 halves[2];
+	pg_uuid_t id;
+
+	check = murmurhash32(check ^ (uint32) high);
+	check = murmurhash32(check ^ (uint32) (low >> 32));
+	check = murmurhash32(check ^ (uint32) low);
+	halves[0] = pg_hton64(high);
+	halves[1] = pg_hton64(low | (check & LOW_12_BITS));
+	memcpy(id.data, halves, sizeof(id.data));
+	return id;
+}
+
+bool
+fuse_query_id_parse(const pg_uuid_t *id, TimestampTz *time, TransactionId *writer)
+{
+	uint64 halves[2];
+	uint64 high;
+	uint64 low;
+	pg_uuid_t remade;
+
+	memcpy(halves, id->data, sizeof(halves));
+	high = pg_ntoh64(halves[0]);
+	low = pg_ntoh64(halves[1]);
+	*time = (high >> 16) << 12 | (high & LOW_12_BITS);
+	*writer = (TransactionId) (low >> 12);
+	remade = make_id(*time, (low >> 44) & PROCESS_MASK, *writer);
+	return memcmp(&remade, id, sizeof(pg_uuid_t)) == 0;
+}
+
+/* Moves on to a new statement. */
+static void
+next_statement(void)
+{
+	TimestampTz now = fuse_history_now();
+
+	previous = current;
+	current = (Statement){.time = Max(now, previous.time + 1)};
+}
+
+/* Called as a portal's memory goes, whose address the next one may get. */
+static void
+forget_portal(void *portal)
+{
+	if (current_portal == portal)
+		current_portal = NULL;
+}
+
+/*
+ * Core runs each of the client's statements in a portal of its own.  Other portals run inside one of
+ * those, or else, for the planner or a deferred trigger, with a text that the client didn't send.
+ */
+void
+fuse_query_start(void)
+{
+	Portal portal = ActivePortal;
+	MemoryContextCallback *callback;
+
+	if (portal == NULL || portal == current_portal || debug_query_string == NULL ||
+		(current_portal != NULL && current_portal->status == PORTAL_ACTIVE) ||
+		(portal->sourceText != debug_query_string &&
+		 strcmp(portal->sourceText, debug_query_string) != 0))
+		return;
+
+	callback = MemoryContextAlloc(portal->portalContext, sizeof(MemoryContextCallback));
+	callback->func = forget_portal;
+	callback->arg = portal;
+	MemoryContextRegisterResetCallback(portal->portalContext, callback);
+	current_portal = portal;
+	next_statement();
+}
+
+TimestampTz
+fuse_query_time(void)
+{
+	static TimestampTz started;
+
+	/* A background worker has no client, and says itself when a statement starts. */
+	if (current.time == 0 || (MyBackendType != B_BACKEND && current_portal == NULL &&
+							  started != GetCurrentStatementStartTimestamp()))
+		next_statement();
+	started = GetCurrentStatementStartTimestamp();
+	return current.time;
+}
 
 const pg_uuid_t *
 fuse_query_id(void)
 {
-	static TimestampTz started;
-	static pg_uuid_t id;
+	TimestampTz time = fuse_query_time();
 
-	if (started != GetCurrentStatementStartTimestamp())
+	if (!TransactionIdIsValid(current.writer))
 	{
-		uint64 random[2] = {pg_prng_uint64(&pg_global_prng_state),
-							pg_prng_uint64(&pg_global_prng_state)};
-
-		started = GetCurrentStatementStartTimestamp();
-		memcpy(id.data, random, sizeof(id.data));
-		id.data[6] = (id.data[6] & 0x0F) | 0x40;
-		id.data[8] = (id.data[8] & 0x3F) | 0x80;
+		current.writer = GetTopTransactionId();
+		current.id = make_id(time, MyProcPid, current.writer);
 	}
-	return &id;
+	return &current.id;
+}
+
+bool
+fuse_query_id_previous(pg_uuid_t *id)
+{
+	*id = make_id(previous.time, MyProcPid, previous.writer);
+	return previous.time != 0;
 }

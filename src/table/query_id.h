@@ -1,13 +1,30 @@
 /*
  * query_id.h
  *		The UUIDs that name statements.
+ *
+ * Each statement that a client sends has one, which also covers all that it runs in turn.  An id
+ * holds the time at which its statement began and, if that wrote, its transaction, so none is stored
+ * for a statement that only reads.
  */
 #ifndef FUSE_QUERY_ID_H
 #define FUSE_QUERY_ID_H
 
+#include "datatype/timestamp.h"
 #include "utils/uuid.h"
 
-/* The id of the top-level statement that is running. */
+/* Called as any statement starts to execute; begins a new id if it is the client's next one. */
+extern void fuse_query_start(void);
+
+/* The id of the top-level statement, which is about to write. */
 extern const pg_uuid_t *fuse_query_id(void);
+
+/* When the top-level statement began. */
+extern TimestampTz fuse_query_time(void);
+
+/* The id of this connection's previous statement; false if there was none. */
+extern bool fuse_query_id_previous(pg_uuid_t *id);
+
+/* Takes an id apart; *writer is invalid if it wrote nothing.  False if it isn't a statement's. */
+extern bool fuse_query_id_parse(const pg_uuid_t *id, TimestampTz *time, TransactionId *writer);
 
 #endif /* FUSE_QUERY_ID_H */

@@ -1,0 +1,118 @@
+/*
+ * in_flight.c
+ *		Waiting for transactions that have drawn their commit time and not yet committed.
+ *
+ * The wait polls rather than queue on the transaction's lock: the transaction may turn out to be
+ * preparing, and would then keep that lock for as long as its manager likes.
+ */
+#include "postgres.h"
+
+#include "access/xlog.h"
+#include "catalog/pg_type.h"
+#include "executor/spi.h"
+#include "miscadmin.h"
+#include "storage/latch.h"
+#include "storage/procarray.h"
+#include "utils/snapmgr.h"
+#include "utils/wait_event.h"
+
+#include "catalog/history.h"
+#include "stream/in_flight.h"
+#include "stream/moment.h"
+#include "table/table.h"
+
+#define LONGEST_NAP_MS 32
+
+/* A standby doesn't list prepared transactions.  One that commits for this long is taken for one. */
+#define STANDBY_PATIENCE_MS 5000
+
+/* The name under which a transaction is prepared, or NULL. */
+static char *
+prepared_name(TransactionId xid)
+{
+	MemoryContext caller = CurrentMemoryContext;
+	Datum argument = TransactionIdGetDatum(xid);
+	Oid type = XIDOID;
+	char *name = NULL;
+
+	SPI_connect();
+	if (SPI_execute_with_args("SELECT gid FROM pg_catalog.pg_prepared_xact()"
+							  " WHERE transaction OPERATOR(pg_catalog.=) $1",
+							  1, &type, &argument, NULL, true, 1) != SPI_OK_SELECT)
+		elog(ERROR, "could not list prepared transactions");
+	if (SPI_processed > 0)
+		name = MemoryContextStrdup(caller,
+								   SPI_getvalue(SPI_tuptable->vals[0], SPI_tuptable->tupdesc, 1));
+	SPI_finish();
+	return name;
+}
+
+void
+fuse_refuse_prepared(Relation rel, TransactionId xid)
+{
+	char *name = prepared_name(xid);
+
+	if (name != NULL)
+		ereport(ERROR,
+				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				 errmsg("that point of table \"%s\" depends on prepared transaction \"%s\"",
+						RelationGetRelationName(rel), name),
+				 errhint("Finish it with COMMIT PREPARED or ROLLBACK PREPARED, or read an earlier point.")));
+}
+
+/* Waits until a transaction has ended. */
+static void
+await_transaction(Relation rel, TransactionId xid)
+{
+	long waited = 0;
+
+	for (long nap = 1; TransactionIdIsInProgress(xid); nap = Min(2 * nap, LONGEST_NAP_MS))
+	{
+		fuse_refuse_prepared(rel, xid);
+		if (waited > STANDBY_PATIENCE_MS && RecoveryInProgress())
+			ereport(ERROR,
+					(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+					 errmsg("that point of table \"%s\" depends on transaction %u, whose outcome this standby has not replayed",
+							RelationGetRelationName(rel), xid),
+					 errhint("Look for it in pg_prepared_xacts on the primary.")));
+
+		(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, nap,
+						 PG_WAIT_EXTENSION);
+		ResetLatch(MyLatch);
+		CHECK_FOR_INTERRUPTS();
+		waited += nap;
+	}
+}
+
+/* Only a transaction that is running can be in flight, so the cost follows their number. */
+void
+fuse_await_commits(Relation rel, TimestampTz time)
+{
+	FuseStorageId storage = fuse_table_storage(rel);
+	Snapshot snapshot = fuse_moment_snapshot();
+	FusePoint *now = fuse_point_from_snapshot(snapshot);
+	SnapshotData dirty;
+	List *commits;
+	ListCell *cell;
+
+	InitDirtySnapshot(dirty);
+	commits = fuse_history_from(storage, &dirty, now->xmax);
+	for (int i = 0; i < now->nunseen; i++)
+	{
+		FuseCommit *commit = fuse_history_of(storage, &dirty, now->unseen[i]);
+
+		if (commit != NULL)
+			commits = lappend(commits, commit);
+	}
+
+	PushActiveSnapshot(snapshot);
+	foreach(cell, commits)
+	{
+		const FuseCommit *commit = lfirst(cell);
+
+		if (commit->time <= time && TransactionIdIsValid(commit->in_flight))
+			await_transaction(rel, commit->in_flight);
+	}
+	PopActiveSnapshot();
+	UnregisterSnapshot(snapshot);
+}

@@ -1,0 +1,384 @@
+/*
+ * moment.c
+ *		Resolves points as users name them against a table's history.
+ *
+ * All but a stream's offset come down to a time.  The table at a time is all that has committed,
+ * less the commits after that time, so resolving it costs in proportion to those.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/sysattr.h"
+#include "access/xlog.h"
+#include "access/xlogrecovery.h"
+#include "catalog/pg_inherits.h"
+#include "miscadmin.h"
+#include "storage/lmgr.h"
+#include "storage/procarray.h"
+#include "utils/acl.h"
+#include "utils/builtins.h"
+#include "utils/fmgrprotos.h"
+#include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
+#include "utils/syscache.h"
+#include "utils/timestamp.h"
+
+#include "catalog/history.h"
+#include "catalog/schema.h"
+#include "catalog/snapshot_id.h"
+#include "catalog/stream.h"
+#include "stream/in_flight.h"
+#include "stream/moment.h"
+#include "table/query_id.h"
+#include "table/table.h"
+
+/* The times at which a table can be read. */
+typedef struct Range
+{
+	Relation rel;
+	FuseStorageId storage;
+	FuseXid creator;   /* of the storage */
+	TimestampTz first; /* DT_NOEND if no history has committed */
+	TimestampTz last;
+} Range;
+
+const FuseMoment *
+fuse_moment_of(Datum value, bool isnull)
+{
+	if (isnull)
+		ereport(ERROR, (errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
+						errmsg("a point in time cannot be null")));
+	return DatumGetFuseMoment(value);
+}
+
+Snapshot
+fuse_moment_snapshot(void)
+{
+	/* Unlike GetLatestSnapshot(), this is allowed in parallel mode.  No such catalog is cached. */
+	return RegisterSnapshot(GetCatalogSnapshot(InvalidOid));
+}
+
+/* The latest time up to which no commit can yet appear. */
+static TimestampTz
+settled_time(FuseStorageId storage, TimestampTz first)
+{
+	TimestampTz time;
+	FuseCommit *latest;
+
+	if (!RecoveryInProgress())
+		return fuse_history_settle();
+
+	/* A standby can't know what lies beyond the last commit that it has replayed. */
+	time = GetLatestXTime();
+	if ((latest = fuse_history_last(storage, SnapshotSelf, DT_NOEND)) != NULL)
+		time = Max(time, latest->time);
+	return first != DT_NOEND ? Max(time, first) : time;
+}
+
+/* Finds the range of a table's history. */
+static Range
+range_of(Relation rel)
+{
+	Range range = {rel, fuse_table_storage(rel), 0, DT_NOEND};
+	FuseOrigin origin;
+
+	if (fuse_origin_get(range.storage, &origin))
+	{
+		/* If its creator also filled the storage, the table was never empty in it. */
+		FuseCommit *filled = fuse_history_of(range.storage, SnapshotSelf, origin.created_by);
+
+		range.creator = origin.created_by;
+		if (origin.created_by != fuse_current_xid())
+			range.first = Max(filled ? filled->time : origin.created_at, origin.kept_since);
+	}
+	else
+	{
+		/* Either it is new, or a rollback took the row from a storage that stayed in the file. */
+		List *commits = fuse_history_since(range.storage, SnapshotSelf, DT_NOBEGIN);
+
+		if (commits != NIL)
+			range.first = ((FuseCommit *) linitial(commits))->time;
+		else
+			range.creator = fuse_current_xid();
+	}
+	range.last = settled_time(range.storage, range.first);
+	return range;
+}
+
+/* For ereport(): gives the range. */
+static int
+errdetail_range(const Range *range)
+{
+	char *first;
+
+	if (range->first == DT_NOEND)
+		return errdetail("No history of the table has been committed yet.");
+	first = pstrdup(timestamptz_to_str(range->first));
+	return errdetail("Its history runs from %s to %s.", first, timestamptz_to_str(range->last));
+}
+
+/* Refuses a point that lies before the range. */
+static void
+raise_too_early(const Range *range)
+{
+	ereport(ERROR, (errcode(ERRCODE_DATETIME_VALUE_OUT_OF_RANGE),
+					errmsg("the history of table \"%s\" does not reach back to that point",
+						   RelationGetRelationName(range->rel)),
+					errdetail_range(range)));
+}
+
+/* Refuses a time that lies after the range. */
+static void
+raise_too_late(const Range *range)
+{
+	ereport(ERROR,
+			(errcode(ERRCODE_DATETIME_VALUE_OUT_OF_RANGE),
+			 RecoveryInProgress()
+				 ? errmsg("this standby has not replayed table \"%s\" up to that point",
+						  RelationGetRelationName(range->rel))
+				 : errmsg("that point is in the future of table \"%s\"",
+						  RelationGetRelationName(range->rel)),
+			 errdetail_range(range)));
+}
+
+/* ---- Statements and snapshots ---- */
+
+/*
+ * The time of a statement's last commit to a storage, or of its first; 0 if it made none.  A
+ * procedure can commit many times.
+ */
+static TimestampTz
+statement_commit(FuseStorageId storage, const FuseMoment *moment, TimestampTz began,
+				 TransactionId writer)
+{
+	TimestampTz time = 0;
+	ListCell *cell;
+
+	foreach(cell, fuse_history_since(storage, SnapshotSelf, began - 1))
+	{
+		const FuseCommit *commit = lfirst(cell);
+		bool found = (TransactionId) commit->xid == writer;
+
+		for (int i = 0; !found && i < commit->nquery_ids; i++)
+			found = memcmp(&commit->query_ids[i], &moment->query_id, sizeof(pg_uuid_t)) == 0;
+		if (found && (time == 0 || !moment->before))
+			time = commit->time;
+	}
+	return time;
+}
+
+/* The time that a statement stands for. */
+static TimestampTz
+statement_time(const Range *range, const FuseMoment *moment)
+{
+	const char *name = DatumGetCString(DirectFunctionCall1(uuid_out, UUIDPGetDatum(&moment->query_id)));
+	TimestampTz began;
+	TimestampTz time;
+	TransactionId writer;
+	ListCell *cell;
+
+	if (!fuse_query_id_parse(&moment->query_id, &began, &writer))
+		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_OBJECT),
+						errmsg("statement %s does not exist", name),
+						errhint("Use an id from last_query_id() or fuse_snapshot().")));
+	if (!TransactionIdIsValid(writer) || began > range->last)
+		return began;
+
+	if (TransactionIdIsInProgress(writer))
+	{
+		fuse_refuse_prepared(range->rel, writer);
+		ereport(ERROR, (errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+						errmsg("the transaction of statement %s has not committed", name),
+						errdetail("A statement that writes stands for the commit of its transaction.")));
+	}
+
+	if ((time = statement_commit(range->storage, moment, began, writer)) != 0)
+		return time;
+	foreach(cell, fuse_origins_all())
+	{
+		FuseStorageId other = ((FuseOrigin *) lfirst(cell))->storage;
+
+		CHECK_FOR_INTERRUPTS();
+		if ((time = statement_commit(other, moment, began, writer)) != 0)
+			return time;
+	}
+
+	/* It was rolled back, and so wrote nothing. */
+	return began;
+}
+
+/* The time of a snapshot, which may be that of any table read with this one. */
+static TimestampTz
+snapshot_time(const Range *range, Oid parent, const FuseMoment *moment)
+{
+	FuseCommit *commit = fuse_history_last(moment->storage, SnapshotSelf, moment->time);
+	bool related = moment->storage == range->storage;
+	FuseOrigin origin;
+
+	if (!related && OidIsValid(parent) && fuse_origin_get(moment->storage, &origin))
+		related = list_member_oid(find_all_inheritors(parent, NoLock, NULL), origin.relid);
+	if (related && moment->time < range->first)
+		return moment->time;
+	if (!related || commit == NULL || commit->time != moment->time)
+		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_OBJECT),
+						errmsg("table \"%s\" has no snapshot %s",
+							   RelationGetRelationName(range->rel),
+							   fuse_snapshot_id(moment->storage, moment->time)),
+						errdetail_range(range)));
+	return moment->time;
+}
+
+/* ---- Partitions and children ---- */
+
+/* Whether the table was created with its storage, rather than rewritten into it. */
+static bool
+is_first_storage(const Range *range)
+{
+	/* Nothing updates the catalog row of a system column, so its writer made the table. */
+	HeapTuple column = SearchSysCache2(ATTNUM, ObjectIdGetDatum(RelationGetRelid(range->rel)),
+									   Int16GetDatum(MinCommandIdAttributeNumber));
+	FuseOrigin origin;
+	TransactionId creator;
+
+	if (!HeapTupleIsValid(column))
+		elog(ERROR, "cache lookup failed for relation %u", RelationGetRelid(range->rel));
+	creator = HeapTupleHeaderGetRawXmin(column->t_data);
+	ReleaseSysCache(column);
+	return creator == (TransactionId) range->creator &&
+		   !(fuse_origin_get(range->storage, &origin) && origin.kept_since != 0);
+}
+
+/* Whether a parent, or if that is partitioned any table under it, had begun by a time. */
+static bool
+parent_existed(Oid parent, TimestampTz time)
+{
+	List *members = get_rel_relkind(parent) == RELKIND_PARTITIONED_TABLE
+						? find_all_inheritors(parent, NoLock, NULL)
+						: list_make1_oid(parent);
+	ListCell *member;
+	ListCell *cell;
+
+	foreach(member, members)
+	{
+		foreach(cell, fuse_origins_of(lfirst_oid(member)))
+		{
+			if (((FuseOrigin *) lfirst(cell))->created_at <= time)
+				return true;
+		}
+	}
+	return false;
+}
+
+/* ---- Points ---- */
+
+/* The point that sees the commits up to a settled time, and none of this transaction's writes. */
+static FusePoint *
+point_at(const Range *range, TimestampTz time)
+{
+	Snapshot snapshot;
+	FusePoint *now;
+	List *later;
+	FuseXid *unseen;
+	int count;
+	ListCell *cell;
+
+	fuse_await_commits(range->rel, time);
+
+	snapshot = fuse_moment_snapshot();
+	now = fuse_point_from_snapshot(snapshot);
+	later = fuse_history_since(range->storage, snapshot, time);
+	UnregisterSnapshot(snapshot);
+
+	count = now->nunseen;
+	unseen = palloc((count + list_length(later) + 1) * sizeof(FuseXid));
+	memcpy(unseen, now->unseen, count * sizeof(FuseXid));
+	if (now->cut_xid != 0)
+		unseen[count++] = now->cut_xid;
+	foreach(cell, later)
+		unseen[count++] = ((FuseCommit *) lfirst(cell))->xid;
+	return fuse_point_make(now->xmax, unseen, count, 0, 0);
+}
+
+/* A stream's offset, which is a point of any table that had its present history by then. */
+static FusePoint *
+stream_offset(const Range *range, Oid parent, Oid relid)
+{
+	FuseStream *stream;
+
+	LockRelationOid(relid, AccessShareLock);
+	if (get_rel_name(relid) == NULL)
+		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_TABLE),
+						errmsg("stream with OID %u does not exist", relid)));
+	if (!fuse_is_stream(relid) || (stream = fuse_stream_get(relid, NULL)) == NULL)
+		ereport(ERROR, (errcode(ERRCODE_WRONG_OBJECT_TYPE),
+						errmsg("\"%s\" is not a stream", get_rel_name(relid))));
+	if (pg_class_aclcheck(relid, GetUserId(), ACL_SELECT) != ACLCHECK_OK)
+		ereport(ERROR, (errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+						errmsg("permission denied for stream %s", get_rel_name(relid))));
+	if (stream->stale != FUSE_STALE_NO)
+		ereport(ERROR, (errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+						errmsg("stream \"%s\" is stale", get_rel_name(relid)),
+						errhint("Restart the stream with CREATE OR REPLACE STREAM.")));
+
+	if (stream->storage != range->storage &&
+		fuse_point_limit(stream->offset, range->creator) != InvalidCommandId &&
+		!(OidIsValid(parent) && is_first_storage(range) &&
+		  parent_existed(parent, stream->advanced_at)))
+		raise_too_early(range);
+	fuse_moment_check_kept(range->rel, stream->offset);
+	return stream->offset;
+}
+
+FusePoint *
+fuse_moment_resolve_member(Relation rel, Oid parent, Datum datum)
+{
+	const FuseMoment *moment = DatumGetFuseMoment(datum);
+	Range range = range_of(rel);
+	TimestampTz time = moment->time;
+
+	if (moment->kind == FUSE_MOMENT_STREAM)
+		return stream_offset(&range, parent, moment->stream);
+	if (moment->kind == FUSE_MOMENT_STATEMENT)
+		time = statement_time(&range, moment);
+	else if (moment->kind == FUSE_MOMENT_SNAPSHOT)
+		time = snapshot_time(&range, parent, moment);
+
+	/* The commit that was found may have come since. */
+	if (time > range.last)
+		range = range_of(rel);
+	if (time > range.last)
+		raise_too_late(&range);
+
+	if (moment->before && !TIMESTAMP_NOT_FINITE(time))
+		time--;
+
+	/* A partition or child that came later adds no rows. */
+	if (time < range.first &&
+		!(OidIsValid(parent) && parent != RelationGetRelid(rel) && is_first_storage(&range) &&
+		  parent_existed(parent, time)))
+		raise_too_early(&range);
+	return point_at(&range, time);
+}
+
+FusePoint *
+fuse_moment_resolve(Relation rel, Datum moment)
+{
+	return fuse_moment_resolve_member(rel, InvalidOid, moment);
+}
+
+void
+fuse_moment_check_kept(Relation rel, const FusePoint *point)
+{
+	FuseOrigin origin;
+	FuseCommit *oldest;
+
+	if (!fuse_origin_get(fuse_table_storage(rel), &origin) || origin.kept_since == 0)
+		return;
+	oldest = fuse_history_last(origin.storage, SnapshotSelf, origin.kept_since);
+	if (oldest != NULL && fuse_point_limit(point, oldest->xid) != InvalidCommandId)
+	{
+		Range range = range_of(rel);
+
+		raise_too_early(&range);
+	}
+}
