@@ -128,6 +128,20 @@ get_rel_relam(Oid relid)
 #include "commands/explain_state.h"
 #endif
 
+/* The columns that the planner will group by.  Before 18 it trims them before it looks at tables. */
+#define FUSE_GROUPING_TRIMMED_EARLY (PG_VERSION_NUM < 180000)
+#if PG_VERSION_NUM >= 160000
+#define fuse_planned_group_clause(root) ((root)->processed_groupClause)
+#else
+#define fuse_planned_group_clause(root) ((root)->parse->groupClause)
+#endif
+
+#if PG_VERSION_NUM >= 170000
+#define fuse_forget_not_null(rel) ((rel)->notnullattnums = NULL)
+#else
+#define fuse_forget_not_null(rel) ((void) 0)
+#endif
+
 /* Marks a path whose kind an enable_* setting has turned off. */
 #if PG_VERSION_NUM >= 180000
 #define fuse_disable_path(path) ((path)->disabled_nodes++)

@@ -14,6 +14,7 @@
 #include "command/table_options.h"
 #include "command/utility.h"
 #include "exec/hooks.h"
+#include "exec/past.h"
 #include "exec/scan.h"
 #include "exec/stream_scan.h"
 #include "stream/backlog.h"
@@ -46,6 +47,7 @@ _PG_init(void)
 	/* Queries */
 	fuse_exec_hooks_init();
 	fuse_scan_init();
+	fuse_past_init();
 
 	/* Streams */
 	fuse_backlog_init();

@@ -278,7 +278,8 @@ fuse_history_from(FuseStorageId storage, Snapshot snapshot, FuseXid xid)
 	ScanKeyData key;
 
 	ScanKeyInit(&key, 2, BTGreaterEqualStrategyNumber, F_XID8GE, UInt64GetDatum(xid));
-	return read_commits(scan_storage(FUSE_SNAPSHOT, FUSE_SNAPSHOT_XID_INDEX, storage, snapshot, &key), INT_MAX);
+	return read_commits(
+		scan_storage(FUSE_SNAPSHOT, FUSE_SNAPSHOT_XID_INDEX, storage, snapshot, &key), INT_MAX);
 }
 
 FuseCommit *
@@ -312,7 +313,8 @@ origin_of(HeapTuple tuple)
 {
 	const FormData_fuse_storage *form = (FormData_fuse_storage *) GETSTRUCT(tuple);
 
-	return (FuseOrigin){form->storage, form->relid, form->created_by, form->created_at, form->kept_since};
+	return (FuseOrigin){form->storage, form->relid, form->created_by, form->created_at,
+						form->kept_since};
 }
 
 bool

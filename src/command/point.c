@@ -102,15 +102,15 @@ make_moment(MomentSetter set, Datum value, bool before)
 }
 
 /* Defines the C functions behind fuse.at(kind => ...) and fuse.before(kind => ...). */
-#define POINT_FUNCTION(name, set, before) \
-	PG_FUNCTION_INFO_V1(name); \
-	Datum name(PG_FUNCTION_ARGS) \
-	{ \
-		return make_moment(set, PG_GETARG_DATUM(0), before); \
-	} \
+#define POINT_FUNCTION(name, set, before)                                                          \
+	PG_FUNCTION_INFO_V1(name);                                                                     \
+	Datum name(PG_FUNCTION_ARGS)                                                                   \
+	{                                                                                              \
+		return make_moment(set, PG_GETARG_DATUM(0), before);                                       \
+	}                                                                                              \
 	extern int no_such_variable
-#define POINT_FUNCTIONS(kind) \
-	POINT_FUNCTION(fuse_at_##kind, set_##kind, false); \
+#define POINT_FUNCTIONS(kind)                                                                      \
+	POINT_FUNCTION(fuse_at_##kind, set_##kind, false);                                             \
 	POINT_FUNCTION(fuse_before_##kind, set_##kind, true)
 
 POINT_FUNCTIONS(timestamp);

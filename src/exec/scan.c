@@ -13,10 +13,12 @@
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "optimizer/optimizer.h"
+#include "utils/memutils.h"
 #include "utils/ruleutils.h"
 
 #include "am/slot.h"
 #include "compat.h"
+#include "exec/past.h"
 #include "exec/rows.h"
 #include "exec/scan.h"
 #include "exec/source.h"
@@ -32,7 +34,9 @@ typedef struct FuseScanState
 	bool identify;	   /* the scan tuple needs its system columns */
 	bool plain_output; /* the target list is only columns */
 
-	FuseView *view; /* both made when the first row is asked for */
+	FusePast *past; /* NULL for the present */
+	MemoryContext view_context;
+	FuseView *view; /* both made in that when the first row is asked for */
 	FuseSource *source;
 	bool in_pass;
 	FuseProgress own_progress;
@@ -47,6 +51,13 @@ typedef struct FuseScanState
 	FuseRows early;			/* the columns that every selected row needs */
 	FuseRows late;			/* those that only rows which pass ExecQual need */
 } FuseScanState;
+
+/* What the processes of a parallel scan share. */
+typedef struct SharedScan
+{
+	FuseProgress progress;
+	char point[FLEXIBLE_ARRAY_MEMBER]; /* a bytea, if the scan reads the past */
+} SharedScan;
 
 static const char *const block_counter_names[] = {
 	[FUSE_MAYBE] = "Blocks Read",
@@ -99,11 +110,35 @@ arrange_columns(FuseScanState *state)
 	}
 }
 
-/* The rows that the scan reads. */
-static FuseView *
+/* Opens the rows that the scan reads. */
+static void
 open_view(FuseScanState *state)
 {
-	return fuse_view_open(state->css.ss.ss_currentRelation, state->css.ss.ps.state->es_snapshot);
+	ScanState *scan = &state->css.ss;
+	MemoryContext caller;
+
+	state->view_context =
+		AllocSetContextCreate(CurrentMemoryContext, "fuse scan", ALLOCSET_SMALL_SIZES);
+	caller = MemoryContextSwitchTo(state->view_context);
+	state->view = state->past != NULL
+					  ? fuse_past_open(state->past)
+					  : fuse_view_open(scan->ss_currentRelation, scan->ps.state->es_snapshot);
+	state->source = fuse_source_create(state->view, state->filter);
+	MemoryContextSwitchTo(caller);
+}
+
+/* Closes them, if they are open. */
+static void
+close_view(FuseScanState *state)
+{
+	if (state->source != NULL)
+	{
+		fuse_source_end(state->source);
+		MemoryContextDelete(state->view_context);
+		state->source = NULL;
+	}
+	if (state->past != NULL)
+		fuse_past_forget(state->past);
 }
 
 /* Moves to the first row, in this direction, of the next batch.  Returns false at the end. */
@@ -115,10 +150,7 @@ next_batch(FuseScanState *state, ScanDirection direction)
 	int64 removed = 0;
 
 	if (state->source == NULL)
-	{
-		state->view = open_view(state);
-		state->source = fuse_source_create(state->view, state->filter);
-	}
+		open_view(state);
 	if (!state->in_pass)
 	{
 		ResetExprContext(state->css.ss.ps.ps_ExprContext);
@@ -309,6 +341,10 @@ begin_scan(CustomScanState *node, EState *estate, int eflags)
 	replace_scan_slot(&node->ss, estate);
 	state->filter = fuse_filter_create(&node->ss.ps, plan->scan.scanrelid, plan->scan.plan.qual,
 									   list_nth(plan->custom_private, FUSE_SCAN_MOVABLE_QUALS));
+	if (plan->custom_exprs != NIL)
+		state->past =
+			fuse_past_create(&node->ss, linitial(plan->custom_exprs),
+							 linitial_oid(list_nth(plan->custom_private, FUSE_SCAN_PARENT)));
 	state->plain_output = is_plain_target_list(tlist);
 	pull_varattnos((Node *) tlist, plan->scan.scanrelid, &state->output_columns);
 
@@ -329,12 +365,14 @@ begin_scan(CustomScanState *node, EState *estate, int eflags)
 		node->ss.ps.ExecProcNode = exec_scan;
 }
 
-/* ReScanCustomScan.  The snapshot stays the same, and so does the view. */
+/* ReScanCustomScan.  The snapshot stays the same, and so does the view unless its point moves. */
 static void
 rescan(CustomScanState *node)
 {
 	FuseScanState *state = (FuseScanState *) node;
 
+	if (state->past != NULL && fuse_past_may_move(state->past))
+		close_view(state);
 	state->in_pass = false;
 	state->batch = NULL;
 	ExecScanReScan(&node->ss);
@@ -344,13 +382,7 @@ rescan(CustomScanState *node)
 static void
 end_scan(CustomScanState *node)
 {
-	FuseScanState *state = (FuseScanState *) node;
-
-	if (state->source != NULL)
-	{
-		fuse_source_end(state->source);
-		fuse_view_close(state->view);
-	}
+	close_view((FuseScanState *) node);
 }
 
 /* ---- Parallel scans ---- */
@@ -359,15 +391,25 @@ end_scan(CustomScanState *node)
 static Size
 estimate_shared(CustomScanState *node, ParallelContext *pcxt)
 {
-	return sizeof(FuseProgress);
+	FusePast *past = ((FuseScanState *) node)->past;
+
+	return sizeof(SharedScan) + (past != NULL ? VARSIZE(fuse_past_export(past)) : 0);
 }
 
 /* InitializeDSMCustomScan */
 static void
 initialize_shared(CustomScanState *node, ParallelContext *pcxt, void *shared)
 {
+	FuseScanState *state = (FuseScanState *) node;
+
 	fuse_progress_init(shared);
-	((FuseScanState *) node)->shared_progress = shared;
+	state->shared_progress = shared;
+	if (state->past != NULL)
+	{
+		bytea *point = fuse_past_export(state->past);
+
+		memcpy(((SharedScan *) shared)->point, point, VARSIZE(point));
+	}
 }
 
 /* ReInitializeDSMCustomScan */
@@ -382,7 +424,11 @@ reinitialize_shared(CustomScanState *node, ParallelContext *pcxt, void *shared)
 static void
 attach_shared(CustomScanState *node, shm_toc *toc, void *shared)
 {
-	((FuseScanState *) node)->shared_progress = shared;
+	FuseScanState *state = (FuseScanState *) node;
+
+	state->shared_progress = shared;
+	if (state->past != NULL)
+		fuse_past_import(state->past, (bytea *) ((SharedScan *) shared)->point);
 }
 
 /* ShutdownCustomScan: saves the counters of all processes before the shared memory goes. */
@@ -407,10 +453,14 @@ explain_scan(CustomScanState *node, List *ancestors, ExplainState *es)
 {
 	FuseScanState *state = (FuseScanState *) node;
 	List *vectorized = fuse_filter_vectorized_quals(state->filter);
+	List *point = castNode(CustomScan, node->ss.ps.plan)->custom_exprs;
+	List *context = set_deparse_context_plan(es->deparse_cxt, node->ss.ps.plan, ancestors);
 
+	if (point != NIL)
+		ExplainPropertyText("Point",
+							deparse_expression(linitial(point), context, es->verbose, false), es);
 	if (vectorized != NIL)
 	{
-		List *context = set_deparse_context_plan(es->deparse_cxt, node->ss.ps.plan, ancestors);
 		Node *qual = (Node *) make_ands_explicit(vectorized);
 
 		ExplainPropertyText("Vectorized Filter",

@@ -2,7 +2,8 @@
  * scan.h
  *		Fuse Scan, which takes the place of a sequential scan of a fuse table.
  *
- * The plan is a CustomScan that keeps every qual in plan.qual; the executor divides them.
+ * The plan is a CustomScan that keeps every qual in plan.qual; the executor divides them.  One that
+ * reads the past has its point in custom_exprs.
  */
 #ifndef FUSE_SCAN_H
 #define FUSE_SCAN_H
@@ -15,7 +16,8 @@
 typedef enum FuseScanPrivate
 {
 	FUSE_SCAN_MOVABLE_QUALS, /* an integer list, for fuse_filter_create() */
-	FUSE_SCAN_UNDER_CURSOR	 /* a Boolean: WHERE CURRENT OF may ask for the current row */
+	FUSE_SCAN_UNDER_CURSOR,	 /* a Boolean: WHERE CURRENT OF may ask for the current row */
+	FUSE_SCAN_PARENT		 /* a list of one Oid, from fuse_past_parent() */
 } FuseScanPrivate;
 
 extern const CustomScanMethods fuse_scan_methods;

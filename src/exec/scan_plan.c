@@ -12,12 +12,14 @@
 #include "optimizer/paths.h"
 #include "optimizer/plancat.h"
 #include "optimizer/restrictinfo.h"
+#include "parser/parsetree.h"
 #include "utils/guc.h"
 #include "utils/spccache.h"
 
 #include "catalog/schema.h"
 #include "compat.h"
 #include "exec/filter.h"
+#include "exec/past.h"
 #include "exec/predicate.h"
 #include "exec/scan.h"
 
@@ -53,6 +55,7 @@ plan_scan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *tlist, Lis
 		  List *children)
 {
 	CustomScan *scan = makeNode(CustomScan);
+	Expr *point = fuse_past_point(planner_rt_fetch(rel->relid, root));
 	List *movable = NIL;
 	bool after_volatile = false;
 	ListCell *cell;
@@ -74,7 +77,9 @@ plan_scan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *tlist, Lis
 	scan->scan.plan.targetlist = tlist;
 	scan->scan.scanrelid = rel->relid;
 	scan->flags = path->flags;
-	scan->custom_private = list_make2(movable, makeBoolean(may_be_under_cursor(root)));
+	scan->custom_private = list_make3(movable, makeBoolean(may_be_under_cursor(root)),
+									  list_make1_oid(fuse_past_parent(root, rel)));
+	scan->custom_exprs = point != NULL ? list_make1(point) : NIL;
 	scan->methods = &fuse_scan_methods;
 	return &scan->scan.plan;
 }
@@ -212,7 +217,8 @@ wants_fuse_scan(RelOptInfo *rel, RangeTblEntry *rte)
 {
 	ListCell *cell;
 
-	if (rte->rtekind != RTE_RELATION || rte->inh || rte->tablesample != NULL || IS_DUMMY_REL(rel) ||
+	if (rte->rtekind != RTE_RELATION || rte->inh || IS_DUMMY_REL(rel) ||
+		(rte->tablesample != NULL && fuse_past_point(rte) == NULL) ||
 		!fuse_is_table_oid(rte->relid))
 		return false;
 
@@ -236,10 +242,21 @@ set_fuse_paths(PlannerInfo *root, RelOptInfo *rel, Index rti, RangeTblEntry *rte
 			list_concat_copy(rel->baserestrictinfo, param_info ? param_info->ppi_clauses : NIL);
 		ScanCost cost = estimate_scan(root, rel, rte->relid, clauses);
 		int workers = rel->consider_parallel && !param_info ? choose_workers(rel, &cost) : 0;
+		Path *whole = make_path(rel, param_info, &cost, 0);
+		Expr *point = fuse_past_point(rte);
+
+		/* Workers must agree on a point, and only a scan that they share can hand it to them. */
+		if (point != NULL)
+		{
+			rel->pathlist = NIL;
+			whole->parallel_safe = false;
+			if (!fuse_past_is_fixed(root, rel, point))
+				workers = 0;
+		}
 
 		rel->pathlist = without_seqscans(rel->pathlist);
 		rel->partial_pathlist = without_seqscans(rel->partial_pathlist);
-		add_path(rel, make_path(rel, param_info, &cost, 0));
+		add_path(rel, whole);
 		if (workers > 0)
 			add_partial_path(rel, make_path(rel, NULL, &cost, workers));
 	}

@@ -53,11 +53,13 @@ fuse_refuse_prepared(Relation rel, TransactionId xid)
 	char *name = prepared_name(xid);
 
 	if (name != NULL)
-		ereport(ERROR,
-				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				 errmsg("that point of table \"%s\" depends on prepared transaction \"%s\"",
-						RelationGetRelationName(rel), name),
-				 errhint("Finish it with COMMIT PREPARED or ROLLBACK PREPARED, or read an earlier point.")));
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			 errmsg("that point of table \"%s\" depends on prepared transaction \"%s\"",
+					RelationGetRelationName(rel), name),
+			 errhint(
+				 "Finish it with COMMIT PREPARED or ROLLBACK PREPARED, or read an earlier point.")));
 }
 
 /* Waits until a transaction has ended. */
@@ -70,11 +72,13 @@ await_transaction(Relation rel, TransactionId xid)
 	{
 		fuse_refuse_prepared(rel, xid);
 		if (waited > STANDBY_PATIENCE_MS && RecoveryInProgress())
-			ereport(ERROR,
-					(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-					 errmsg("that point of table \"%s\" depends on transaction %u, whose outcome this standby has not replayed",
-							RelationGetRelationName(rel), xid),
-					 errhint("Look for it in pg_prepared_xacts on the primary.")));
+			ereport(
+				ERROR,
+				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				 errmsg(
+					 "that point of table \"%s\" depends on transaction %u, whose outcome this standby has not replayed",
+					 RelationGetRelationName(rel), xid),
+				 errhint("Look for it in pg_prepared_xacts on the primary.")));
 
 		(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, nap,
 						 PG_WAIT_EXTENSION);

@@ -131,14 +131,13 @@ raise_too_early(const Range *range)
 static void
 raise_too_late(const Range *range)
 {
-	ereport(ERROR,
-			(errcode(ERRCODE_DATETIME_VALUE_OUT_OF_RANGE),
-			 RecoveryInProgress()
-				 ? errmsg("this standby has not replayed table \"%s\" up to that point",
-						  RelationGetRelationName(range->rel))
-				 : errmsg("that point is in the future of table \"%s\"",
-						  RelationGetRelationName(range->rel)),
-			 errdetail_range(range)));
+	ereport(ERROR, (errcode(ERRCODE_DATETIME_VALUE_OUT_OF_RANGE),
+					RecoveryInProgress()
+						? errmsg("this standby has not replayed table \"%s\" up to that point",
+								 RelationGetRelationName(range->rel))
+						: errmsg("that point is in the future of table \"%s\"",
+								 RelationGetRelationName(range->rel)),
+					errdetail_range(range)));
 }
 
 /* ---- Statements and snapshots ---- */
@@ -171,25 +170,27 @@ statement_commit(FuseStorageId storage, const FuseMoment *moment, TimestampTz be
 static TimestampTz
 statement_time(const Range *range, const FuseMoment *moment)
 {
-	const char *name = DatumGetCString(DirectFunctionCall1(uuid_out, UUIDPGetDatum(&moment->query_id)));
+	const char *name =
+		DatumGetCString(DirectFunctionCall1(uuid_out, UUIDPGetDatum(&moment->query_id)));
 	TimestampTz began;
 	TimestampTz time;
 	TransactionId writer;
 	ListCell *cell;
 
 	if (!fuse_query_id_parse(&moment->query_id, &began, &writer))
-		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_OBJECT),
-						errmsg("statement %s does not exist", name),
-						errhint("Use an id from last_query_id() or fuse_snapshot().")));
+		ereport(ERROR,
+				(errcode(ERRCODE_UNDEFINED_OBJECT), errmsg("statement %s does not exist", name),
+				 errhint("Use an id from last_query_id() or fuse_snapshot().")));
 	if (!TransactionIdIsValid(writer) || began > range->last)
 		return began;
 
 	if (TransactionIdIsInProgress(writer))
 	{
 		fuse_refuse_prepared(range->rel, writer);
-		ereport(ERROR, (errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-						errmsg("the transaction of statement %s has not committed", name),
-						errdetail("A statement that writes stands for the commit of its transaction.")));
+		ereport(ERROR,
+				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				 errmsg("the transaction of statement %s has not committed", name),
+				 errdetail("A statement that writes stands for the commit of its transaction.")));
 	}
 
 	if ((time = statement_commit(range->storage, moment, began, writer)) != 0)
@@ -220,11 +221,11 @@ snapshot_time(const Range *range, Oid parent, const FuseMoment *moment)
 	if (related && moment->time < range->first)
 		return moment->time;
 	if (!related || commit == NULL || commit->time != moment->time)
-		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_OBJECT),
-						errmsg("table \"%s\" has no snapshot %s",
-							   RelationGetRelationName(range->rel),
-							   fuse_snapshot_id(moment->storage, moment->time)),
-						errdetail_range(range)));
+		ereport(ERROR,
+				(errcode(ERRCODE_UNDEFINED_OBJECT),
+				 errmsg("table \"%s\" has no snapshot %s", RelationGetRelationName(range->rel),
+						fuse_snapshot_id(moment->storage, moment->time)),
+				 errdetail_range(range)));
 	return moment->time;
 }
 
@@ -353,9 +354,8 @@ fuse_moment_resolve_member(Relation rel, Oid parent, Datum datum)
 		time--;
 
 	/* A partition or child that came later adds no rows. */
-	if (time < range.first &&
-		!(OidIsValid(parent) && parent != RelationGetRelid(rel) && is_first_storage(&range) &&
-		  parent_existed(parent, time)))
+	if (time < range.first && !(OidIsValid(parent) && parent != RelationGetRelid(rel) &&
+								is_first_storage(&range) && parent_existed(parent, time)))
 		raise_too_early(&range);
 	return point_at(&range, time);
 }

@@ -264,6 +264,57 @@ fuse_cursor_relation(FuseCursor *cursor, const char *what)
 	return name;
 }
 
+bool
+fuse_cursor_sees_name(const FuseCursor *cursor)
+{
+	const FuseToken *token = peek(cursor);
+
+	if (!is_name(token, false))
+		return false;
+	while (token[1].type == '.' && is_name(&token[2], true))
+		token += 2;
+	return token[1].type != '(';
+}
+
+int
+fuse_cursor_name_before(const FuseCursor *cursor)
+{
+	int first = cursor->next - 1;
+
+	while (first >= 2 && cursor->tokens[first - 1].type == '.' &&
+		   is_name(&cursor->tokens[first], true))
+		first -= 2;
+	return first >= 0 && is_name(&cursor->tokens[first], false) ? cursor->tokens[first].location
+																: -1;
+}
+
+Node *
+fuse_cursor_last_argument(FuseCursor *cursor)
+{
+	int start = fuse_cursor_location(cursor);
+	int depth = 0;
+	RawStmt *raw;
+
+	if (peek(cursor)->type == ')')
+		fuse_cursor_fail(cursor, "an expression");
+	while (depth > 0 || peek(cursor)->type != ')')
+	{
+		int type = peek(cursor)->type;
+
+		if (type == TOKEN_END || type == ';' || (type == ',' && depth == 0))
+			fuse_cursor_fail(cursor, "\")\"");
+		depth += (type == '(' || type == '[') - (type == ')' || type == ']');
+		fuse_cursor_skip(cursor);
+	}
+
+	/* The indent keeps locations true, and the parentheses allow nothing but an expression. */
+	check_stack_depth();
+	raw = linitial(raw_parser(psprintf("%*s%.*s)", start, "(", fuse_cursor_location(cursor) - start,
+									   cursor->text + start),
+							  RAW_PARSE_PLPGSQL_EXPR));
+	return linitial_node(ResTarget, castNode(SelectStmt, raw->stmt)->targetList)->val;
+}
+
 char *
 fuse_cursor_string(FuseCursor *cursor)
 {

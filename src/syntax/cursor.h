@@ -40,6 +40,15 @@ extern RangeVar *fuse_cursor_relation(FuseCursor *cursor, const char *what);
 extern char *fuse_cursor_string(FuseCursor *cursor);
 extern bool fuse_cursor_boolean(FuseCursor *cursor);
 
+/* Passes the tokens up to a closing parenthesis, and returns them as a raw expression. */
+extern Node *fuse_cursor_last_argument(FuseCursor *cursor);
+
+/* Whether a relation's name comes next, rather than a function's or anything else. */
+extern bool fuse_cursor_sees_name(const FuseCursor *cursor);
+
+/* The byte offset of the relation's name that ends just before the next token, or -1. */
+extern int fuse_cursor_name_before(const FuseCursor *cursor);
+
 /* Raises a syntax error at the next token, saying what should have come. */
 extern void fuse_cursor_fail(const FuseCursor *cursor, const char *expected);
 

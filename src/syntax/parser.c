@@ -18,6 +18,7 @@
 #include "syntax/read_options.h"
 #include "syntax/cursor.h"
 #include "syntax/parser.h"
+#include "syntax/points.h"
 #include "syntax/redirect.h"
 #include "syntax/streams.h"
 
@@ -67,8 +68,11 @@ static bool replace_statement(RawStmt *raw, Node *node);
 static const Placement whole_statement = {starts_statement, "SELECT", replace_statement};
 static const Placement in_grant = {in_statement, "ON TABLE", fuse_attach_on_stream};
 static const Placement stream_options = {within_query, "", fuse_attach_read_options};
+static const Placement past_clause = {within_query, "", fuse_attach_past};
 
 static const Form forms[] = {
+	{"AT", &past_clause, fuse_parse_past},
+	{"BEFORE", &past_clause, fuse_parse_past},
 	{"WITH CONSUME", &stream_options, fuse_parse_read_options},
 	{"WITH ( CONSUME", &stream_options, fuse_parse_read_options},
 	{"WITH ( MAX_BATCH_SIZE", &stream_options, fuse_parse_read_options},
