@@ -261,7 +261,7 @@ fuse_buffer_append(FusePending *pending, Relation rel, const Datum *values, cons
 	if (header_len + data_len > open->space_left)
 		relieve_pressure(header_len + data_len);
 	if (open->count == 0)
-		pending->options = fuse_table_options(rel);
+		pending->options = fuse_table_write_options(rel);
 
 	tuple = (HeapTupleHeader) make_room(open, header_len + data_len);
 	HeapTupleHeaderSetNatts(tuple, desc->natts);
@@ -464,7 +464,7 @@ fuse_buffer_publish(FusePending *pending, Relation rel)
 		return;
 
 	floor = fuse_table_floor(rel);
-	limit = fuse_table_options(rel).block_per_segment;
+	limit = fuse_table_write_options(rel).block_per_segment;
 	context = AllocSetContextCreate(CurrentMemoryContext, "fuse publish", ALLOCSET_DEFAULT_SIZES);
 	caller = MemoryContextSwitchTo(context);
 

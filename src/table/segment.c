@@ -9,8 +9,8 @@
 #include "access/htup_details.h"
 
 #include "table/segment.h"
-#include "table/table.h"
 #include "table/stats.h"
+#include "table/table.h"
 #include "table/wire.h"
 
 #define SEGMENT_VERSION 1

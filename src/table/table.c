@@ -31,6 +31,8 @@ typedef struct TableCache
 	int index_traits;		   /* likewise -1 */
 	FusePosition estimated_at; /* the next position then, or 0 */
 	FuseTableSize size;
+	bool has_options;
+	FuseOptions options;
 } TableCache;
 
 static TableCache *
@@ -70,6 +72,25 @@ fuse_table_ensure_storage(Relation rel)
 	if (cache_of(rel) == NULL && fuse_metapage_create(rel))
 		fuse_origin_add(fuse_table_storage(rel), RelationGetRelid(rel));
 	return fuse_table_storage(rel);
+}
+
+FuseOptions
+fuse_table_write_options(Relation rel)
+{
+	TableCache *cache = cache_of(rel);
+	FuseOptions options;
+
+	if (cache != NULL && cache->has_options)
+		return cache->options;
+
+	options = fuse_table_options(rel);
+	cache = cache_of(rel);
+	if (cache != NULL)
+	{
+		cache->options = options;
+		cache->has_options = true;
+	}
+	return options;
 }
 
 FusePosition

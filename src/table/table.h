@@ -8,6 +8,7 @@
 #include "access/htup_details.h"
 
 #include "catalog/manifest.h"
+#include "catalog/options.h"
 
 /* A TID is a position, split so that core's limits on offsets hold. */
 #define FUSE_TIDS_PER_BLOCK MaxHeapTuplesPerPage
@@ -44,6 +45,9 @@ extern FuseStorageId fuse_table_storage(Relation rel);
 
 /* The same, making the storage if need be. */
 extern FuseStorageId fuse_table_ensure_storage(Relation rel);
+
+/* fuse_table_options(), cached: parsing them would be a twentieth of a one-row commit. */
+extern FuseOptions fuse_table_write_options(Relation rel);
 
 /* The lowest position that outlives the latest TRUNCATE. */
 extern FusePosition fuse_table_floor(Relation rel);
