@@ -12,7 +12,7 @@ from common import Connection, progress
 COLUMNS = "id bigint, customer int, amount numeric(12,2), note text"
 CHANGE_COLUMNS = f"{COLUMNS}, action text, isupdate boolean"
 WINDOW = 1000
-SMALL_COMMITS = 2000
+SMALL_COMMITS = 1000
 
 # Each way of following the table t: its access method, and what is set up once it is loaded.
 # The triggers fire once a statement, which is the fastest kind for these writes.
@@ -99,15 +99,15 @@ def expect(what: str, found: object, expected: object) -> None:
 
 def start_afresh(connection: Connection) -> None:
     connection.execute("SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots")
-    connection.execute(
-        "DROP PUBLICATION IF EXISTS changes; DROP SCHEMA IF EXISTS bench CASCADE;"
-        " CREATE SCHEMA bench; SET search_path = bench"
-    )
+    connection.execute("DROP PUBLICATION IF EXISTS changes; RESET search_path")
+    for name in SETUPS:
+        connection.execute(f'DROP SCHEMA IF EXISTS "bench {name}" CASCADE')
 
 
 def set_up(connection: Connection, name: str, rows: int) -> None:
+    """Load a table t, in a schema that has the setup's name."""
     method, statements = SETUPS[name]
-    start_afresh(connection)
+    connection.execute(f'CREATE SCHEMA "bench {name}"; SET search_path = "bench {name}"')
     connection.execute(f"CREATE TABLE t ({COLUMNS}) USING {method}")
     for statement in (insert("t", 0, rows), *statements):
         connection.execute(statement)
@@ -124,11 +124,14 @@ def measure_writes(connection: Connection, options: argparse.Namespace) -> None:
     }
     names = ["fuse", "stream", "heap", "triggers"]
     times = defaultdict(list)
-    for run in range(options.runs * 3):
+    for run in range(options.runs * 8):
         progress(f"writes, run {run + 1}")
-        for name in names if run % 2 else reversed(names):
+        start_afresh(connection)
+        for name in names:
             set_up(connection, name, rows)
-            for label, statement in writes.items():
+        for label, statement in writes.items():
+            for name in names if run % 2 else reversed(names):
+                connection.execute(f'SET search_path = "bench {name}"')
                 times[label, name].append(seconds(connection, statement))
 
     best = {label: [min(times[label, name]) for name in names] for label in writes}
@@ -176,6 +179,7 @@ def measure_drains(connection: Connection, options: argparse.Namespace) -> None:
     for run in range(options.runs):
         for name, (columns, drain) in DRAINS.items():
             progress(f"draining, run {run + 1}: {name}")
+            start_afresh(connection)
             set_up(connection, name, rows)
             connection.execute(f"CREATE UNLOGGED TABLE sink ({columns})")
             for statement in changes(rows).values():

@@ -155,6 +155,18 @@ need_postgres() {
   export PG_CONFIG
 }
 
+# Debian's pg_cron fits only Debian's PostgreSQL. It depends on that package, so it is only unpacked,
+# and FUSE_EXTRAS tells scripts/sandbox where its files are.
+want_pg_cron() {
+  local package
+  [[ $("$PG_CONFIG" --version) =~ ^PostgreSQL\ ([0-9]+).*Debian ]] || return 0
+  package=postgresql-${BASH_REMATCH[1]}-cron
+  export FUSE_EXTRAS=$cache/$package
+  [[ -e $FUSE_EXTRAS/packages/$package ]] ||
+    (update_private_index && unpacked=$FUSE_EXTRAS unpack "$package") ||
+    say "Going on without pg_cron"
+}
+
 conda_create() { # DIRECTORY PACKAGE...
   micromamba create -y -q -r "$cache/micromamba" -p "$1" -c conda-forge "${@:2}" >&2 ||
     die "micromamba could not install from conda-forge: ${*:2}"
