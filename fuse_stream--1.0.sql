@@ -283,3 +283,33 @@ BEGIN ATOMIC
                                      FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
                                      WHERE c.oid = fuse.stream_oid(stream));
 END;
+
+--
+-- CHANGES and FLASHBACK
+--
+
+CREATE FUNCTION fuse.changes(internal) RETURNS tsm_handler
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'fuse_changes_handler';
+CREATE FUNCTION fuse.change_columns_support(internal) RETURNS internal
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'fuse_change_columns_support';
+CREATE FUNCTION fuse.change_columns()
+    RETURNS TABLE (metadata$action text, metadata$isupdate boolean, metadata$row_id text)
+    LANGUAGE c STABLE SUPPORT fuse.change_columns_support
+    AS 'MODULE_PATHNAME', 'fuse_change_columns';
+
+-- The planner puts fuse.describe_change() in the place of fuse.change_columns(), and inlines it.
+CREATE FUNCTION fuse.change_action(change tid) RETURNS text
+    LANGUAGE c IMMUTABLE STRICT AS 'MODULE_PATHNAME', 'fuse_change_action';
+CREATE FUNCTION fuse.change_is_update(change tid) RETURNS boolean
+    LANGUAGE c IMMUTABLE STRICT AS 'MODULE_PATHNAME', 'fuse_change_is_update';
+CREATE FUNCTION fuse.change_row_id(change tid, relation regclass) RETURNS text
+    LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'fuse_change_row_id';
+CREATE FUNCTION fuse.describe_change(change tid, relation regclass)
+    RETURNS TABLE (action text, is_update boolean, row_id text) LANGUAGE sql STABLE ROWS 1
+BEGIN ATOMIC
+    SELECT fuse.change_action(change), fuse.change_is_update(change),
+           fuse.change_row_id(change, relation);
+END;
+
+CREATE FUNCTION fuse.flashback(relation regclass, point fuse.point) RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'fuse_flashback_function';

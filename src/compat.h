@@ -96,7 +96,11 @@ smgrzeroextend(SMgrRelation reln, ForkNumber forknum, BlockNumber blocknum, int 
 /* ---- Parser and utility statements ---- */
 
 #if PG_VERSION_NUM < 160000
+#include "executor/executor.h"
+
 #define RelationSetNewRelfilenumber RelationSetNewRelfilenode
+#define ExecInsertIndexTuples(target, slot, estate, update, no_error, conflict, arbiters, summary) \
+	ExecInsertIndexTuples(target, slot, estate, update, no_error, conflict, arbiters)
 #endif
 
 #if PG_VERSION_NUM < 170000
@@ -164,6 +168,8 @@ get_rel_relam(Oid relid)
 	((rte)->perminfoindex ? getRTEPermissionInfo((plan)->permInfos, rte)->selectedCols : NULL)
 #define fuse_read_as_user(query, pstate, item, user)                                               \
 	((query)->rteperminfos = (pstate)->p_rteperminfos, (item)->p_perminfo->checkAsUser = (user))
+#define fuse_move_permissions(from, to, rte)                                                       \
+	((to)->rteperminfos = list_make1(fuse_copy_permissions(from, rte)), (rte)->perminfoindex = 1)
 #define fuse_copy_permissions(query, rte)                                                          \
 	((rte)->perminfoindex ? copyObjectImpl(getRTEPermissionInfo((query)->rteperminfos, rte)) : NULL)
 #define fuse_attach_permissions(plan, rte, permissions)                                            \
@@ -171,6 +177,7 @@ get_rel_relam(Oid relid)
 		 (permissions) ? list_length((plan)->permInfos = lappend((plan)->permInfos, permissions))  \
 					   : 0)
 #else
+#define fuse_move_permissions(from, to, rte) ((void) 0)
 #define fuse_check_as_user(plan, rte) ((rte)->checkAsUser)
 #define fuse_selected_columns(plan, rte) ((rte)->selectedCols)
 #define fuse_read_as_user(query, pstate, item, user) ((item)->p_rte->checkAsUser = (user))

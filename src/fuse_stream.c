@@ -13,6 +13,7 @@
 #include "command/stream_relation.h"
 #include "command/table_options.h"
 #include "command/utility.h"
+#include "exec/changes_clause.h"
 #include "exec/hooks.h"
 #include "exec/past.h"
 #include "exec/scan.h"
@@ -53,6 +54,7 @@ _PG_init(void)
 	fuse_backlog_init();
 	fuse_consume_init();
 	fuse_stream_scan_init();
+	fuse_changes_clause_init();
 	fuse_stream_hooks_init();
 	fuse_stream_utility_init();
 	fuse_stream_relation_init();

@@ -11,6 +11,7 @@
 
 #include "command/command_tag.h"
 #include "command/point.h"
+#include "command/flashback.h"
 #include "command/statement.h"
 
 typedef struct Statement
@@ -208,6 +209,7 @@ static const Statement statements[] = {
 	{"ALTER STREAM", carries_alter_stream, run_alter_stream},
 	{"GRANT", carries_grant, run_privileges},
 	{"REVOKE", carries_privileges, run_privileges},
+	{"ALTER TABLE", fuse_carries_flashback, fuse_run_flashback},
 	{"CREATE STREAM", carries_create_stream, run_create_stream},
 	{"DROP STREAM", carries_drop_stream, run_drop_stream},
 };

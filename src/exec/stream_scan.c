@@ -6,6 +6,8 @@
  * plan's custom_private lists the stream's attributes that the query uses, and then says how many
  * of the leading quals are the source's row security.  Whether the statement
  * may read the stream, and whether it consumes it, is settled in stream_hooks.c.
+ *
+ * The node also serves the CHANGES clause, whose arguments are then the plan's custom_exprs.
  */
 #include "postgres.h"
 
@@ -18,11 +20,13 @@
 #include "optimizer/optimizer.h"
 #include "optimizer/pathnode.h"
 #include "optimizer/restrictinfo.h"
+#include "parser/parsetree.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 
 #include "compat.h"
+#include "exec/changes_clause.h"
 #include "exec/stream_access.h"
 #include "exec/stream_filter.h"
 #include "exec/stream_scan.h"
@@ -43,6 +47,7 @@ typedef struct StreamScanState
 	CustomScanState css;
 	FuseWindow window; /* its relation is NULL under plain EXPLAIN */
 	bool append_only;
+	List *arguments;		  /* ExprStates of a CHANGES clause; NIL for a stream */
 	FuseStreamFilter *filter; /* NULL if no qual can run early */
 	FuseChanges *changes;	  /* NULL before the first row */
 
@@ -87,6 +92,23 @@ map_columns(StreamScanState *state, List *attnums, int npolicies)
 	}
 }
 
+/* Prepares a CHANGES clause, whose table is its own source.  Its window waits for the first row. */
+static void
+begin_clause(StreamScanState *state, List *attnums)
+{
+	ListCell *cell;
+
+	state->window.rel = table_open(RelationGetRelid(state->css.ss.ss_currentRelation), NoLock);
+	state->slot_indexes = palloc(list_length(attnums) * sizeof(int));
+	state->sources = palloc(list_length(attnums) * sizeof(AttrNumber));
+	foreach(cell, attnums)
+	{
+		state->wanted = bms_add_member(state->wanted, lfirst_int(cell));
+		state->slot_indexes[state->ncolumns] = lfirst_int(cell) - 1;
+		state->sources[state->ncolumns++] = lfirst_int(cell);
+	}
+}
+
 /* Finds the window, and prepares the values that all rows share. */
 static void
 begin_scan(CustomScanState *node, EState *estate, int eflags)
@@ -95,8 +117,17 @@ begin_scan(CustomScanState *node, EState *estate, int eflags)
 	TupleTableSlot *slot = node->ss.ss_ScanTupleSlot;
 	List *private = ((CustomScan *) node->ss.ps.plan)->custom_private;
 
+	state->arguments =
+		ExecInitExprList(((CustomScan *) node->ss.ps.plan)->custom_exprs, &node->ss.ps);
 	if (eflags & EXEC_FLAG_EXPLAIN_ONLY)
 		return;
+
+	memset(slot->tts_isnull, true, slot->tts_tupleDescriptor->natts * sizeof(bool));
+	if (state->arguments != NIL)
+	{
+		begin_clause(state, linitial(private));
+		return;
+	}
 
 	fuse_end_point_fix(estate->es_snapshot);
 	state->append_only =
@@ -107,7 +138,6 @@ begin_scan(CustomScanState *node, EState *estate, int eflags)
 	if (IsolationIsSerializable())
 		fuse_window_note_read(&state->window, estate->es_snapshot);
 
-	memset(slot->tts_isnull, true, slot->tts_tupleDescriptor->natts * sizeof(bool));
 	slot->tts_tableOid = RelationGetRelid(node->ss.ss_currentRelation);
 	state->insert_action = CStringGetTextDatum("INSERT");
 	state->delete_action = CStringGetTextDatum("DELETE");
@@ -142,6 +172,9 @@ next_row(ScanState *node)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(node->ps.state->es_query_cxt);
 
+		if (state->arguments != NIL)
+			state->append_only =
+				fuse_changes_clause_open(state->arguments, node->ps.ps_ExprContext, &state->window);
 		state->changes = fuse_changes_begin(&state->window, state->append_only, state->wanted);
 		if (state->filter != NULL)
 			fuse_stream_filter_attach(state->filter, state->changes);
@@ -160,6 +193,8 @@ next_row(ScanState *node)
 			source > 0 ? change->values[source - 1] : metadata_value(state, change, source);
 		slot->tts_isnull[index] = source > 0 && change->isnull[source - 1];
 	}
+	if (state->arguments != NIL)
+		fuse_change_to_tid(change, &slot->tts_tid);
 	return ExecStoreVirtualTuple(slot);
 }
 
@@ -184,6 +219,13 @@ stop_reading(StreamScanState *state)
 	if (state->changes != NULL)
 		fuse_changes_end(state->changes);
 	state->changes = NULL;
+
+	/* A clause's points can depend on parameters. */
+	if (state->arguments != NIL)
+	{
+		UnregisterSnapshot(state->window.snapshot);
+		state->window.snapshot = NULL;
+	}
 }
 
 /* Starts over. */
@@ -235,6 +277,7 @@ create_plan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *tlist, L
 			List *children)
 {
 	CustomScan *plan = makeNode(CustomScan);
+	TableSampleClause *sample = planner_rt_fetch(rel->relid, root)->tablesample;
 	List *policies = lsecond(path->custom_private);
 
 	plan->scan.plan.targetlist = tlist;
@@ -243,6 +286,8 @@ create_plan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *tlist, L
 	plan->flags = path->flags;
 	plan->custom_private =
 		list_make2(linitial(path->custom_private), makeInteger(list_length(policies)));
+	if (sample != NULL)
+		plan->custom_exprs = sample->args;
 	plan->methods = &plan_methods;
 	return &plan->scan.plan;
 }
@@ -301,13 +346,12 @@ used_attributes(RelOptInfo *rel, List *policies)
 	return attnums;
 }
 
-/* Offers the one way to read a stream. */
-static void
-add_paths(PlannerInfo *root, RelOptInfo *rel, Oid relid)
+/* Offers a Stream Scan that applies these policies before the relation's own conditions. */
+void
+fuse_stream_scan_add_path(PlannerInfo *root, RelOptInfo *rel, List *policies)
 {
 	CustomPath *custom = makeNode(CustomPath);
 	Path *path = &custom->path;
-	List *policies = fuse_stream_plan_policies(root, rel, relid);
 
 	path->pathtype = T_CustomScan;
 	path->parent = rel;
@@ -324,6 +368,13 @@ add_paths(PlannerInfo *root, RelOptInfo *rel, Oid relid)
 	custom->custom_private = list_make2(used_attributes(rel, policies), policies);
 	custom->methods = &path_methods;
 	add_path(rel, path);
+}
+
+/* Offers the one way to read a stream. */
+static void
+add_paths(PlannerInfo *root, RelOptInfo *rel, Oid relid)
+{
+	fuse_stream_scan_add_path(root, rel, fuse_stream_plan_policies(root, rel, relid));
 }
 
 /* No ForeignScan is ever planned, so no other callback is needed. */

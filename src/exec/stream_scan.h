@@ -13,6 +13,9 @@ extern void fuse_stream_scan_init(void);
 /* The callbacks that plan a scan of a stream's foreign table as a Stream Scan. */
 extern FdwRoutine *fuse_stream_fdw_routine(void);
 
+/* Adds the path of a Stream Scan, of a stream or of a table under a CHANGES clause. */
+extern void fuse_stream_scan_add_path(PlannerInfo *root, RelOptInfo *rel, List *policies);
+
 /* Installs the hooks that check the readers of streams, and decide which statements consume. */
 extern void fuse_stream_hooks_init(void);
 

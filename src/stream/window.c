@@ -155,6 +155,28 @@ fuse_window_deletions(const FuseWindow *window)
 	return search.found;
 }
 
+/* Stops at an entry by which another transaction changed rows. */
+static bool
+visit_to_find_commit(const FuseEntry *entry, FuseEntryRow *row, void *arg)
+{
+	bool *found = arg;
+
+	*found |= entry->added != fuse_current_xid() &&
+			  (entry->added_by == FUSE_CAUSE_WRITE || entry->added_by == FUSE_CAUSE_TRUNCATE);
+	return !*found;
+}
+
+/* Looks through both manifests. */
+bool
+fuse_window_has_commits(const FuseWindow *window)
+{
+	bool found = false;
+
+	search_within(window, FUSE_MANIFEST_SEGMENTS, visit_to_find_commit, &found);
+	search_within(window, FUSE_MANIFEST_DELETIONS, visit_to_find_commit, &found);
+	return found;
+}
+
 /* Begins a sweep over the window's segments. */
 FuseSweep *
 fuse_window_added_rows(const FuseWindow *window, const FuseWindowDeletions *deleted)

@@ -27,6 +27,9 @@ typedef struct FuseWindowDeletions
 
 extern FuseWindowDeletions fuse_window_deletions(const FuseWindow *window);
 
+/* Whether another transaction wrote, deleted or truncated in the window. */
+extern bool fuse_window_has_commits(const FuseWindow *window);
+
 /* The row versions written in the window, but for those in "deleted" if that is given. */
 extern FuseSweep *fuse_window_added_rows(const FuseWindow *window,
 										 const FuseWindowDeletions *deleted);

@@ -16,6 +16,7 @@
 
 #include "syntax/attempt.h"
 #include "syntax/read_options.h"
+#include "syntax/changes.h"
 #include "syntax/cursor.h"
 #include "syntax/parser.h"
 #include "syntax/points.h"
@@ -69,6 +70,7 @@ static const Placement whole_statement = {starts_statement, "SELECT", replace_st
 static const Placement in_grant = {in_statement, "ON TABLE", fuse_attach_on_stream};
 static const Placement stream_options = {within_query, "", fuse_attach_read_options};
 static const Placement past_clause = {within_query, "", fuse_attach_past};
+static const Placement changes_clause = {within_query, "", fuse_attach_changes};
 
 static const Form forms[] = {
 	{"AT", &past_clause, fuse_parse_past},
@@ -76,6 +78,8 @@ static const Form forms[] = {
 	{"WITH CONSUME", &stream_options, fuse_parse_read_options},
 	{"WITH ( CONSUME", &stream_options, fuse_parse_read_options},
 	{"WITH ( MAX_BATCH_SIZE", &stream_options, fuse_parse_read_options},
+	{"CHANGES", &changes_clause, fuse_parse_changes},
+	{"ALTER TABLE", &whole_statement, fuse_parse_flashback},
 	{"CREATE STREAM", &whole_statement, fuse_parse_create_stream},
 	{"CREATE OR REPLACE STREAM", &whole_statement, fuse_parse_create_stream},
 	{"ALTER STREAM", &whole_statement, fuse_parse_alter_stream},

@@ -165,10 +165,10 @@ claim_to_delete(FusePending *pending, Relation rel, FuseModification *change,
 	return TM_Ok;
 }
 
-TM_Result
-fuse_delete(Relation rel, FuseModification *change, bool moved_partitions)
+/* Deletes a version without noting the operation. */
+static TM_Result
+delete_version(FusePending *pending, Relation rel, FuseModification *change, bool moved_partitions)
 {
-	FusePending *pending = begin_write(rel);
 	FuseClaim claim = {.position = change->position,
 					   .mode = FUSE_CLAIM_DELETE,
 					   .cid = change->cid,
@@ -176,16 +176,44 @@ fuse_delete(Relation rel, FuseModification *change, bool moved_partitions)
 					   .wait_policy = change->wait_policy,
 					   .purpose = XLTW_Delete};
 	FuseLocation location;
-	TM_Result result;
 
 	if (!locate_target(rel, claim.position, claim.cid, &location))
 		report_invisible("delete");
 	claim.row_id = fuse_location_row_id(&location);
+	return claim_to_delete(pending, rel, change, &claim, "delete");
+}
 
-	result = claim_to_delete(pending, rel, change, &claim, "delete");
+TM_Result
+fuse_delete(Relation rel, FuseModification *change, bool moved_partitions)
+{
+	FusePending *pending = begin_write(rel);
+	TM_Result result = delete_version(pending, rel, change, moved_partitions);
+
 	if (result == TM_Ok)
 		fuse_pending_note(pending, FUSE_OP_DELETE);
 	return result;
+}
+
+void
+fuse_retract(Relation rel, FusePosition position, CommandId cid)
+{
+	TM_FailureData failure;
+	FuseModification change = {
+		.position = position, .cid = cid, .wait_policy = LockWaitBlock, .failure = &failure};
+
+	if (delete_version(begin_write(rel), rel, &change, false) != TM_Ok)
+		elog(ERROR, "row of locked table \"%s\" was already deleted", RelationGetRelationName(rel));
+}
+
+FusePosition
+fuse_reinsert(Relation rel, TupleTableSlot *slot, FusePosition row_id, CommandId cid)
+{
+	FusePending *pending = begin_write(rel);
+	FusePosition position = fuse_buffer_take_position(pending, rel);
+
+	CheckForSerializableConflictIn(rel, NULL, InvalidBlockNumber);
+	write_version(pending, rel, slot, position, row_id, cid);
+	return position;
 }
 
 /* Whether the slot differs from the stored row in a column that a foreign key could reference. */

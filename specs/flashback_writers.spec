@@ -1,0 +1,32 @@
+# FLASHBACK waits for writers and holds them up, and does neither with readers.
+
+setup
+{
+    CREATE TABLE t (id int PRIMARY KEY, v int) USING fuse;
+    INSERT INTO t VALUES (1, 0), (2, 0);
+}
+setup { CREATE STREAM mark ON TABLE t; }
+setup { UPDATE t SET v = 1 WHERE id = 1; }
+teardown { DROP STREAM mark; DROP TABLE t; }
+
+session owner
+step begin { BEGIN; }
+step repeatable { BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1 AS started; }
+step flashback { ALTER TABLE t FLASHBACK TO (STREAM => 'mark'); }
+step commit { COMMIT; }
+
+session other
+step other_begin { BEGIN; }
+step write { UPDATE t SET v = v + 10; }
+step read { SELECT * FROM t ORDER BY id; }
+step other_commit { COMMIT; }
+
+# It undoes the commit that it waited for.
+permutation other_begin write flashback other_commit read
+
+# A reader sees the old rows until it commits, and a waiting writer then the restored ones.
+permutation other_begin read begin flashback read write commit other_commit read
+
+# It cannot undo a commit that its transaction's snapshot does not see.
+permutation repeatable write flashback commit read
+permutation repeatable flashback commit read

@@ -1,0 +1,15 @@
+/*
+ * flashback.h
+ *		ALTER TABLE ... FLASHBACK TO.
+ */
+#ifndef FUSE_FLASHBACK_H
+#define FUSE_FLASHBACK_H
+
+#include "command/utility.h"
+
+/* The statement's carrier (see statement.h); "point" is a raw expression of type fuse.point. */
+extern Node *fuse_carry_flashback(RangeVar *table, Node *point);
+extern bool fuse_carries_flashback(const Node *stmt);
+extern void fuse_run_flashback(Node *stmt, FuseUtility *call);
+
+#endif /* FUSE_FLASHBACK_H */

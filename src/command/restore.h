@@ -1,0 +1,25 @@
+/*
+ * restore.h
+ *		Removing and restoring row versions, under the table's indexes and constraints.
+ */
+#ifndef FUSE_RESTORE_H
+#define FUSE_RESTORE_H
+
+#include "utils/rel.h"
+
+#include "stream/change.h"
+
+typedef struct FuseRestore FuseRestore;
+
+/* The caller's lock keeps all other writers out. */
+extern FuseRestore *fuse_restore_begin(Relation rel);
+
+extern void fuse_restore_remove(FuseRestore *restore, FusePosition position);
+
+/* Inserts a row, which has all of its columns, under its own row id. */
+extern void fuse_restore_insert(FuseRestore *restore, const FuseChange *row);
+
+/* Checks the constraints that only the final state has to meet. */
+extern void fuse_restore_end(FuseRestore *restore);
+
+#endif /* FUSE_RESTORE_H */
