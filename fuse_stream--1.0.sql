@@ -205,7 +205,7 @@ CREATE FUNCTION fuse.create_stream(
     comment text DEFAULT NULL,
     or_replace boolean DEFAULT false,
     if_not_exists boolean DEFAULT false,
-    point text DEFAULT NULL,
+    point fuse.point DEFAULT NULL,
     show_initial_rows boolean DEFAULT false,
     copy_grants boolean DEFAULT false
 ) RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'fuse_create_stream_function';

@@ -89,6 +89,7 @@ run_create_stream(Node *stmt, FuseUtility *call)
 {
 	CreateForeignTableStmt *carrier = castNode(CreateForeignTableStmt, stmt);
 	String *comment = find_argument(carrier->options, "comment");
+	Node *point = find_argument(carrier->options, "point");
 	FuseStreamDefinition definition = {
 		.name = carrier->base.relation,
 		.source = find_argument(carrier->options, "source"),
@@ -101,6 +102,8 @@ run_create_stream(Node *stmt, FuseUtility *call)
 		.comment = comment ? strVal(comment) : NULL,
 	};
 
+	if (point != NULL)
+		definition.point = fuse_evaluate_point(point, call);
 	fuse_create_stream(&definition);
 }
 

@@ -191,8 +191,11 @@ start_on_table(const FuseStreamDefinition *definition, FuseStream *stream)
 						   .initial_pending = definition->show_initial_rows,
 						   .stale = FUSE_STALE_NO};
 	if (definition->point != (Datum) 0)
-		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-						errmsg("a stream can only start at the present")));
+	{
+		stream->offset = fuse_moment_resolve(source, definition->point);
+		fuse_check_tracked(source, stream->offset);
+		fuse_check_tracked_time(source, definition->point);
+	}
 	return source;
 }
 

@@ -97,7 +97,7 @@ fuse_parse_create_stream(FuseCursor *cursor)
 	definition.copy_grants = fuse_cursor_accept(cursor, "COPY GRANTS");
 	fuse_cursor_expect(cursor, "ON TABLE");
 	definition.source = fuse_cursor_relation(cursor, "a table name");
-	point = NULL;
+	point = fuse_accept_point(cursor);
 	parse_stream_options(cursor, &definition);
 	return fuse_carry_create_stream(&definition, point);
 }
