@@ -36,6 +36,15 @@ def test_show_and_describe_return_rows_when_prepared(db):
             assert connection.execute(statement).statusmessage == tag
 
 
+def test_the_point_of_a_stream_can_be_a_parameter(db):
+    db.execute("CREATE TABLE t (id int) USING fuse WITH (change_tracking = true)")
+    db.execute("INSERT INTO t VALUES (1)")
+    snapshot = db.value("SELECT snapshot_id FROM fuse_snapshot('t') LIMIT 1")
+    db.execute("INSERT INTO t VALUES (2)")
+    db.connect().execute("CREATE STREAM s ON TABLE t AT (SNAPSHOT => %s)", [snapshot])
+    assert db.value("SELECT array_agg(id) FROM s") == [2]
+
+
 def test_a_failed_commit_leaves_no_tag_behind(db):
     db.execute("CREATE TABLE t (id int) USING fuse")
     db.execute("CREATE TABLE keyed (id int UNIQUE DEFERRABLE INITIALLY DEFERRED) USING heap")

@@ -8,7 +8,11 @@
 #include "catalog/namespace.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
+#include "parser/analyze.h"
+#include "parser/parse_expr.h"
+#include "utils/snapmgr.h"
 
+#include "catalog/schema.h"
 #include "command/command_tag.h"
 #include "command/point.h"
 #include "command/flashback.h"
@@ -19,7 +23,10 @@ typedef struct Statement
 	const char *name; /* also its command tag */
 	bool (*is_carried_by)(const Node *stmt);
 	void (*run)(Node *carrier, FuseUtility *call);
+	Node *(*point)(Node *carrier); /* its raw point in time, if it can have one */
 } Statement;
+
+static post_parse_analyze_hook_type next_post_analyze;
 
 /* A named argument of a statement. */
 static DefElem *
@@ -83,13 +90,20 @@ carries_create_stream(const Node *stmt)
 		   ((const CreateForeignTableStmt *) stmt)->servername[0] == '\0';
 }
 
+/* The point that it starts at, or NULL. */
+static Node *
+create_stream_point(Node *stmt)
+{
+	return find_argument(castNode(CreateForeignTableStmt, stmt)->options, "point");
+}
+
 /* Unpacks and runs CREATE STREAM. */
 static void
 run_create_stream(Node *stmt, FuseUtility *call)
 {
 	CreateForeignTableStmt *carrier = castNode(CreateForeignTableStmt, stmt);
 	String *comment = find_argument(carrier->options, "comment");
-	Node *point = find_argument(carrier->options, "point");
+	Node *point = create_stream_point(stmt);
 	FuseStreamDefinition definition = {
 		.name = carrier->base.relation,
 		.source = find_argument(carrier->options, "source"),
@@ -213,7 +227,7 @@ static const Statement statements[] = {
 	{"GRANT", carries_grant, run_privileges},
 	{"REVOKE", carries_privileges, run_privileges},
 	{"ALTER TABLE", fuse_carries_flashback, fuse_run_flashback},
-	{"CREATE STREAM", carries_create_stream, run_create_stream},
+	{"CREATE STREAM", carries_create_stream, run_create_stream, create_stream_point},
 	{"DROP STREAM", carries_drop_stream, run_drop_stream},
 };
 
@@ -244,4 +258,32 @@ fuse_utility_statement(FuseUtility *call)
 	CommandCounterIncrement();
 	if (call->context == PROCESS_UTILITY_TOPLEVEL)
 		fuse_command_tag_replace(statement->name);
+}
+
+/*
+ * Analyzes a statement's point and discards the result.  Only so does a prepared statement learn its
+ * parameters' types, and PL/pgSQL which of its variables to pass.
+ */
+static void
+find_parameters(ParseState *pstate, Query *query, JumbleState *jumble)
+{
+	const Statement *statement = query->utilityStmt ? find_statement(query->utilityStmt) : NULL;
+	Node *point = statement && statement->point ? statement->point(query->utilityStmt) : NULL;
+
+	if (point != NULL && pstate->p_paramref_hook != NULL && fuse_is_installed())
+	{
+		/* Core analyzes utility statements with no snapshot, and input functions may need one. */
+		PushActiveSnapshot(ActiveSnapshotSet() ? GetActiveSnapshot() : GetTransactionSnapshot());
+		(void) transformExpr(pstate, copyObject(point), EXPR_KIND_SELECT_TARGET);
+		PopActiveSnapshot();
+	}
+	if (next_post_analyze != NULL)
+		next_post_analyze(pstate, query, jumble);
+}
+
+void
+fuse_statement_init(void)
+{
+	next_post_analyze = post_parse_analyze_hook;
+	post_parse_analyze_hook = find_parameters;
 }

@@ -12,6 +12,8 @@
 #include "command/stream.h"
 #include "command/utility.h"
 
+extern void fuse_statement_init(void);
+
 /* A name as a list of Strings. */
 extern List *fuse_name_parts(const RangeVar *name);
 

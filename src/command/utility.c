@@ -191,4 +191,5 @@ fuse_utility_init(void)
 {
 	next_hook = ProcessUtility_hook ? ProcessUtility_hook : standard_ProcessUtility;
 	ProcessUtility_hook = process_utility;
+	fuse_statement_init();
 }
