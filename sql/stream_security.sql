@@ -52,6 +52,15 @@ SET row_security = off;
 EXECUTE ids;
 RESET row_security;
 
+-- Uncorrelated subqueries, one on a view, also under the planning of min() and max()
+RESET ROLE;
+CREATE VIEW team_names AS SELECT name FROM teams;
+GRANT SELECT ON team_names TO PUBLIC;
+ALTER POLICY own ON t USING (team IN (TABLE team_names) AND id < (SELECT count(*) + 9 FROM teams));
+SET ROLE regress_policy_reader;
+SELECT min(id), max(id) FROM s;
+SELECT g, (SELECT count(*) FROM s WHERE id = g) FROM generate_series(2, 4) g;
+
 -- A view's owner, and FORCE
 SELECT count(*) FROM as_owner;
 RESET ROLE;
