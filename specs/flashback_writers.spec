@@ -13,6 +13,12 @@ session owner
 step begin { BEGIN; }
 step repeatable { BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1 AS started; }
 step flashback { ALTER TABLE t FLASHBACK TO (STREAM => 'mark'); }
+step merge
+{
+    MERGE INTO t USING t CHANGES (INFORMATION => DEFAULT) AT (STREAM => 'mark') c
+    ON t.id = c.id AND c.metadata$action = 'INSERT'
+    WHEN MATCHED THEN UPDATE SET v = t.v + 100 * c.v;
+}
 step commit { COMMIT; }
 
 session other
@@ -30,3 +36,6 @@ permutation other_begin read begin flashback read write commit other_commit read
 # It cannot undo a commit that its transaction's snapshot does not see.
 permutation repeatable write flashback commit read
 permutation repeatable flashback commit read
+
+# A statement that waits for a writer rechecks against the same row of CHANGES.
+permutation other_begin write merge other_commit read

@@ -64,6 +64,13 @@ CREATE FUNCTION inlined(since text) RETURNS SETOF text LANGUAGE sql STABLE AS
 SELECT counted(:'first'), count(*) FROM inlined(:'second');
 SELECT (SELECT count(*) FROM t CHANGES (INFORMATION => DEFAULT) AT (SNAPSHOT => point))
 FROM (VALUES (:'first'), (:'second')) points (point);
+SELECT n, count(*) FROM (VALUES (1, :'first'), (2, :'second')) p (n, point),
+    LATERAL (SELECT * FROM t CHANGES (INFORMATION => DEFAULT) AT (SNAPSHOT => point)) c
+GROUP BY n ORDER BY n;
+WITH mark AS MATERIALIZED (SELECT :'second' AS point)
+SELECT id FROM t CHANGES (INFORMATION => DEFAULT) AT (SNAPSHOT => (SELECT point FROM mark)) ORDER BY 1;
+SELECT id FROM t WHERE EXISTS (SELECT FROM t :since c WHERE c.id = t.id AND metadata$isupdate);
+SELECT count(*) FROM (SELECT id FROM t :since UNION ALL SELECT id FROM t :since) u WHERE id = 1;
 MERGE INTO copy USING t :since c ON copy.id = c.id AND copy.v = c.v
 WHEN MATCHED AND metadata$action = 'DELETE' THEN DELETE;
 SELECT * FROM copy ORDER BY id;
@@ -79,6 +86,11 @@ SET ROLE regress_changes;
 SELECT id, metadata$action FROM t :since ORDER BY 1, 2;
 SELECT v FROM t :since;
 SELECT c FROM t :since c;
+RESET ROLE;
+CREATE VIEW shown AS SELECT v FROM t :since;
+GRANT SELECT ON shown TO regress_changes;
+SET ROLE regress_changes;
+SELECT count(v) FROM shown;
 RESET ROLE;
 ALTER TABLE t ENABLE ROW LEVEL SECURITY;
 CREATE POLICY some_rows ON t USING (v IN (SELECT 'b' UNION SELECT 'c'));

@@ -28,7 +28,7 @@ SELECT *, ctid = :'untouched' AS untouched FROM t ORDER BY id;
 SELECT operation, row_count FROM fuse_snapshot('t') ORDER BY "timestamp" DESC LIMIT 1;
 SELECT s.id, v, metadata$action, metadata$isupdate, ids.id AS first_id
 FROM s LEFT JOIN ids ON row_id = metadata$row_id ORDER BY 1, 3;
-SELECT count(*) FROM whole;
+SELECT count(*) AS since_first FROM whole;
 SELECT count(*) FROM appended;
 SET enable_seqscan = off;
 SELECT * FROM t WHERE id IN (1, 6);
@@ -61,6 +61,16 @@ INSERT INTO t VALUES (2, 'after', 0);
 CREATE PROCEDURE back(id text) LANGUAGE plpgsql AS
     $$BEGIN EXECUTE 'ALTER TABLE t FLASHBACK TO (SNAPSHOT => $1)' USING id; END$$;
 CALL back(:'first');
+SELECT * FROM t ORDER BY id;
+
+BEGIN;
+UPDATE t SET v = 'own';
+TRUNCATE t;
+INSERT INTO t VALUES (1, 'own');
+SAVEPOINT a;
+RELEASE a;
+CALL back(:'second');
+COMMIT;
 SELECT * FROM t ORDER BY id;
 
 -- Constraints newer than the rows hold, or nothing changes.
