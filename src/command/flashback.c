@@ -225,14 +225,22 @@ fuse_carries_flashback(const Node *stmt)
 		   command->name[0] == '\0';
 }
 
+/* The raw point in a carrier. */
+Node *
+fuse_flashback_point(Node *stmt)
+{
+	AlterTableCmd *command = linitial(castNode(AlterTableStmt, stmt)->cmds);
+
+	return linitial_node(DefElem, (List *) command->def)->arg;
+}
+
 /* Unpacks and runs FLASHBACK. */
 void
 fuse_run_flashback(Node *stmt, FuseUtility *call)
 {
 	AlterTableStmt *carrier = castNode(AlterTableStmt, stmt);
-	DefElem *point = linitial((List *) linitial_node(AlterTableCmd, carrier->cmds)->def);
 
-	flashback(carrier->relation, fuse_evaluate_point(point->arg, call));
+	flashback(carrier->relation, fuse_evaluate_point(fuse_flashback_point(stmt), call));
 }
 
 /* fuse.flashback(relation regclass, point fuse.point) */

@@ -226,7 +226,7 @@ static const Statement statements[] = {
 	{"ALTER STREAM", carries_alter_stream, run_alter_stream},
 	{"GRANT", carries_grant, run_privileges},
 	{"REVOKE", carries_privileges, run_privileges},
-	{"ALTER TABLE", fuse_carries_flashback, fuse_run_flashback},
+	{"ALTER TABLE", fuse_carries_flashback, fuse_run_flashback, fuse_flashback_point},
 	{"CREATE STREAM", carries_create_stream, run_create_stream, create_stream_point},
 	{"DROP STREAM", carries_drop_stream, run_drop_stream},
 };

@@ -71,6 +71,7 @@ fuse_changes_clause_open(List *arguments, ExprContext *context, FuseWindow *wind
 						errmsg("the start of CHANGES must not be null")));
 	window->from = fuse_moment_resolve(window->rel, value);
 	fuse_check_tracked(window->rel, window->from);
+	fuse_check_tracked_time(window->rel, value);
 
 	value = ExecEvalExprSwitchContext(lthird(arguments), context, &open_ended);
 	window->to = open_ended ? committed_point(context->ecxt_estate->es_snapshot)
