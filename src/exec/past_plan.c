@@ -197,16 +197,44 @@ hide_partitioning(RelOptInfo *rel)
 	}
 }
 
+/* Whether a partition or child has the same row layout as the table that the query names. */
+static bool
+has_layout_of(PlannerInfo *root, Index member, Index top)
+{
+	while (member != top)
+	{
+		const AppendRelInfo *link = root->append_rel_array[member];
+
+		if (link->num_child_cols != list_length(link->translated_vars))
+			return false;
+		for (int i = 0; i < link->num_child_cols; i++)
+		{
+			if (link->parent_colnos[i] != i + 1)
+				return false;
+		}
+		member = link->parent_relid;
+	}
+	return true;
+}
+
 /* Has a recheck after a concurrent update keep the whole row: a truncated one can't be fetched. */
 static void
 keep_rows_for_recheck(PlannerInfo *root, RangeTblEntry *rte, Index rti)
 {
 	PlanRowMark *mark = get_plan_rowmark(root->rowMarks, rti);
 
-	if (mark == NULL || mark->isParent || mark->prti != rti || mark->markType == ROW_MARK_COPY)
+	if (mark == NULL || mark->isParent || mark->markType == ROW_MARK_COPY ||
+		!has_layout_of(root, rti, mark->prti))
 		return;
 	mark->markType = ROW_MARK_COPY;
 	mark->allMarkTypes |= 1 << ROW_MARK_COPY;
+
+	/* For a parent, core adds the column once it has seen all of the members. */
+	if (mark->prti != rti)
+	{
+		get_plan_rowmark(root->rowMarks, mark->prti)->allMarkTypes |= mark->allMarkTypes;
+		return;
+	}
 	root->processed_tlist = lappend(root->processed_tlist,
 									makeTargetEntry((Expr *) makeWholeRowVar(rte, rti, 0, false),
 													list_length(root->processed_tlist) + 1,

@@ -65,15 +65,14 @@ check_node(Node *node, Search *search)
 
 /* Searches a query or an expression. */
 static bool
-search_query(Node *node, Search *search)
+search_query(Node *node, void *search)
 {
 	return node != NULL &&
 		   (check_node(node, search) || raw_expression_tree_walker(node, search_query, search));
 }
 
-/* Searches a statement, or a list of them. */
-static bool
-search_statement(Node *node, Search *search)
+bool
+fuse_search_statement(Node *node, FuseRawSearch search, void *context)
 {
 	ListCell *cell;
 
@@ -85,37 +84,38 @@ search_statement(Node *node, Search *search)
 		case T_DeleteStmt:
 		case T_MergeStmt:
 		case T_PLAssignStmt:
-			return search_query(node, search);
+			return search(node, context);
 		case T_ReturnStmt:
-			return search_query(((ReturnStmt *) node)->returnval, search);
+			return search(((ReturnStmt *) node)->returnval, context);
 		case T_CreatePolicyStmt:
-			return search_query(((CreatePolicyStmt *) node)->qual, search) ||
-				   search_query(((CreatePolicyStmt *) node)->with_check, search);
+			return search(((CreatePolicyStmt *) node)->qual, context) ||
+				   search(((CreatePolicyStmt *) node)->with_check, context);
 		case T_AlterPolicyStmt:
-			return search_query(((AlterPolicyStmt *) node)->qual, search) ||
-				   search_query(((AlterPolicyStmt *) node)->with_check, search);
+			return search(((AlterPolicyStmt *) node)->qual, context) ||
+				   search(((AlterPolicyStmt *) node)->with_check, context);
 		case T_ViewStmt:
-			return search_statement(((ViewStmt *) node)->query, search);
+			return fuse_search_statement(((ViewStmt *) node)->query, search, context);
 		case T_CreateTableAsStmt:
-			return search_statement(((CreateTableAsStmt *) node)->query, search);
+			return fuse_search_statement(((CreateTableAsStmt *) node)->query, search, context);
 		case T_ExplainStmt:
-			return search_statement(((ExplainStmt *) node)->query, search);
+			return fuse_search_statement(((ExplainStmt *) node)->query, search, context);
 		case T_PrepareStmt:
-			return search_statement(((PrepareStmt *) node)->query, search);
+			return fuse_search_statement(((PrepareStmt *) node)->query, search, context);
 		case T_DeclareCursorStmt:
-			return search_statement(((DeclareCursorStmt *) node)->query, search);
+			return fuse_search_statement(((DeclareCursorStmt *) node)->query, search, context);
 		case T_CopyStmt:
-			return search_statement(((CopyStmt *) node)->query, search);
+			return fuse_search_statement(((CopyStmt *) node)->query, search, context);
 		case T_RuleStmt:
-			return search_statement((Node *) ((RuleStmt *) node)->actions, search);
+			return fuse_search_statement((Node *) ((RuleStmt *) node)->actions, search, context);
 		case T_CreateFunctionStmt:
-			return search_statement(((CreateFunctionStmt *) node)->sql_body, search);
+			return fuse_search_statement(((CreateFunctionStmt *) node)->sql_body, search, context);
 		case T_CreateSchemaStmt:
-			return search_statement((Node *) ((CreateSchemaStmt *) node)->schemaElts, search);
+			return fuse_search_statement((Node *) ((CreateSchemaStmt *) node)->schemaElts, search,
+										 context);
 		case T_List:
 			foreach(cell, (List *) node)
 			{
-				if (search_statement(lfirst(cell), search))
+				if (fuse_search_statement(lfirst(cell), search, context))
 					return true;
 			}
 			return false;
@@ -129,6 +129,6 @@ fuse_find_from_item(RawStmt *raw, int location)
 {
 	Search search = {location, NULL};
 
-	(void) search_statement(raw->stmt, &search);
+	(void) fuse_search_statement(raw->stmt, search_query, &search);
 	return search.found;
 }

@@ -13,6 +13,7 @@
 #include "utils/builtins.h"
 
 #include "compat.h"
+#include "syntax/from.h"
 #include "syntax/read_options.h"
 
 /* The most tokens in "database.schema.name AS alias". */
@@ -168,8 +169,9 @@ condition_of(Node *node)
 
 /* Raw tree walker: attaches the call, and returns true, at the stream's name. */
 static bool
-attach_at_name(Node *node, Attachment *attachment)
+attach_at_name(Node *node, void *context)
 {
+	Attachment *attachment = context;
 	A_Const *stream = linitial(attachment->call->args);
 	Node **condition = attachment->condition;
 	Attachment inner = *attachment;
@@ -192,53 +194,10 @@ attach_at_name(Node *node, Attachment *attachment)
 	return raw_expression_tree_walker(node, attach_at_name, &inner);
 }
 
-/* Attaches the call within a statement, or a list of them, which the raw walker may not know. */
-static bool
-attach_in_statement(Node *stmt, Attachment *attachment)
-{
-	ListCell *cell;
-
-	switch (stmt != NULL ? nodeTag(stmt) : T_Invalid)
-	{
-		case T_List:
-			foreach(cell, (List *) stmt)
-			{
-				if (attach_in_statement(lfirst(cell), attachment))
-					return true;
-			}
-			return false;
-		case T_ViewStmt:
-			return attach_in_statement(((ViewStmt *) stmt)->query, attachment);
-		case T_CreateTableAsStmt:
-			return attach_in_statement(((CreateTableAsStmt *) stmt)->query, attachment);
-		case T_ExplainStmt:
-			return attach_in_statement(((ExplainStmt *) stmt)->query, attachment);
-		case T_PrepareStmt:
-			return attach_in_statement(((PrepareStmt *) stmt)->query, attachment);
-		case T_DeclareCursorStmt:
-			return attach_in_statement(((DeclareCursorStmt *) stmt)->query, attachment);
-		case T_CopyStmt:
-			return attach_in_statement(((CopyStmt *) stmt)->query, attachment);
-		case T_CreateFunctionStmt:
-			return attach_in_statement(((CreateFunctionStmt *) stmt)->sql_body, attachment);
-		case T_ReturnStmt:
-			return attach_at_name(((ReturnStmt *) stmt)->returnval, attachment);
-		case T_SelectStmt:
-		case T_InsertStmt:
-		case T_UpdateStmt:
-		case T_DeleteStmt:
-		case T_MergeStmt:
-		case T_PLAssignStmt:
-			return attach_at_name(stmt, attachment);
-		default:
-			return false;
-	}
-}
-
 bool
 fuse_attach_read_options(RawStmt *raw, Node *node)
 {
 	Attachment attachment = {castNode(FuncCall, node)};
 
-	return attach_in_statement(raw->stmt, &attachment);
+	return fuse_search_statement(raw->stmt, attach_at_name, &attachment);
 }
