@@ -1,0 +1,432 @@
+"""Random interleaved transactions, whose every read of a stream or of the past a model predicts.
+
+One thread drives all connections, so a seed repeats exactly, and an action that would have to wait
+is passed over. FUSE_MODEL_SEEDS (a count), FUSE_MODEL_FIRST_SEED and FUSE_MODEL_STEPS set the size.
+To add an action, write a method of Model and list it in ACTIONS.
+"""
+
+import itertools
+import os
+import random
+from dataclasses import dataclass, field
+
+import psycopg
+import pytest
+
+FIRST_SEED = int(os.environ.get("FUSE_MODEL_FIRST_SEED", "0"))
+SEEDS = range(FIRST_SEED, FIRST_SEED + int(os.environ.get("FUSE_MODEL_SEEDS", "4")))
+STEPS = int(os.environ.get("FUSE_MODEL_STEPS", "400"))
+CONNECTIONS = 4
+APPEND_ONLY = {"standard": False, "other_standard": False, "appended": True}
+# Few, so that updates often change nothing or change a row back.
+VALUES = [None, "", "a", "b" * 40]
+CHANGE_COLUMNS = "id, v, metadata$action, metadata$isupdate, metadata$row_id"
+
+
+@dataclass
+class Version:
+    """The database after a commit. A row's id is never updated or reused."""
+
+    rows: dict  # id: v
+    offsets: dict  # stream: index of a version
+    inserted: dict = field(default_factory=dict)  # by this commit, with their first values
+    written: set = field(default_factory=set)  # ids
+    consumed: set = field(default_factory=set)  # streams
+    points: list = field(default_factory=list)  # which name this commit
+
+
+@dataclass
+class Effect:
+    """What one statement did."""
+
+    inserted: dict = field(default_factory=dict)
+    updated: dict = field(default_factory=dict)
+    deleted: set = field(default_factory=set)
+    offsets: dict = field(default_factory=dict)
+    exclusive: bool = False  # it locked all others out of the table
+    query_id: str | None = None
+
+    @property
+    def written(self):
+        return {*self.inserted, *self.updated, *self.deleted}
+
+
+@dataclass
+class Transaction:
+    explicit: bool = False
+    snapshot: int | None = None  # at REPEATABLE READ
+    end: int | None = None  # of its streams' windows
+    effects: list = field(default_factory=list)
+    savepoints: list = field(default_factory=list)  # lengths of effects
+
+
+@dataclass
+class Client:
+    name: str
+    connection: psycopg.Connection
+    transaction: Transaction = field(default_factory=Transaction)
+
+    def run(self, statement, parameters=None):
+        cursor = self.connection.cursor()
+        print(
+            f"{self.name}: {psycopg.ClientCursor(self.connection).mogrify(statement, parameters)};"
+        )
+        return cursor.execute(statement, parameters)
+
+
+def apply(effects, rows):
+    for effect in effects:
+        rows = rows | effect.inserted | effect.updated
+        rows = {id: v for id, v in rows.items() if id not in effect.deleted}
+    return rows
+
+
+def in_order(changes):
+    return sorted(changes, key=lambda change: (change[0], change[2]))
+
+
+class Model:
+    def __init__(self, db, seed):
+        self.db = db
+        self.rng = random.Random(seed)
+        self.ids = itertools.count()
+        self.row_ids = {}  # metadata$row_id: id
+        self.history = [Version({}, dict.fromkeys(APPEND_ONLY, 0))]
+        options = f"row_per_block = {self.rng.choice([150, 1000000])}"
+        db.execute(f"CREATE TABLE t (id int, v text) USING fuse WITH ({options})")
+        db.execute("CREATE TABLE sink (LIKE t, action text, isupdate bool, row_id text) USING heap")
+        for stream, append_only in APPEND_ONLY.items():
+            db.execute(f"CREATE STREAM {stream} ON TABLE t APPEND_ONLY = {append_only}")
+        if seed % 2:
+            db.execute("CREATE UNIQUE INDEX ON t (id)")
+        # A wait would last for ever. Half of the connections prepare and reuse their plans.
+        self.clients = [
+            Client(f"c{n}", db.connect(options="-c lock_timeout=20s", prepare_threshold=threshold))
+            for n, threshold in zip(range(CONNECTIONS), itertools.cycle([None, 0]))
+        ]
+
+    # What should be seen
+
+    @property
+    def latest(self):
+        return len(self.history) - 1
+
+    def horizon(self, client):
+        """The last version that the client's next statement sees."""
+        snapshot = client.transaction.snapshot
+        return self.latest if snapshot is None else snapshot
+
+    def visible(self, client):
+        return apply(client.transaction.effects, self.history[self.horizon(client)].rows)
+
+    def others(self, client):
+        return [other.transaction for other in self.clients if other is not client]
+
+    def others_effects(self, client):
+        return [effect for transaction in self.others(client) for effect in transaction.effects]
+
+    def is_alone(self, client):
+        return not any(transaction.explicit for transaction in self.others(client))
+
+    def writable(self, client):
+        """Some rows that the client can change without waiting or failing."""
+        rivals = self.others_effects(client) + self.history[self.horizon(client) + 1 :]
+        ids = sorted(set(self.visible(client)).difference(*(rival.written for rival in rivals)))
+        count = min(len(ids), self.rng.choice([1, 3, 10, 200]))
+        # The newest rows are the likeliest to be in a window already.
+        return self.rng.choice([self.rng.sample(ids, count), ids[-count:], ids[:count]])
+
+    def changes(self, start, end, append_only):
+        if append_only:
+            versions = self.history[start + 1 : end + 1]
+            return in_order((*row, "INSERT", False) for v in versions for row in v.inserted.items())
+        old, new = self.history[start].rows, self.history[end].rows
+        return in_order(
+            [(id, v, "DELETE", id in new) for id, v in old.items() - new.items()]
+            + [(id, v, "INSERT", id in old) for id, v in new.items() - old.items()]
+        )
+
+    def window(self, client, stream):
+        """Fix the transaction's end point, and return the stream's start and end."""
+        transaction = client.transaction
+        if transaction.end is None:
+            transaction.end = self.horizon(client)
+        return self.history[transaction.end].offsets[stream], transaction.end
+
+    def without_row_ids(self, rows):
+        """Check that rows and their metadata$row_id are one to one, and return the rest."""
+        for id, *_, row_id in rows:
+            assert self.row_ids.setdefault(row_id, id) == id
+        assert len(set(self.row_ids.values())) == len(self.row_ids)
+        return in_order(row[:-1] for row in rows)
+
+    def point(self, client):
+        """Choose AT or BEFORE, a point and the version that they mean, or return None."""
+        versions = [n for n in range(self.horizon(client) + 1) if self.history[n].points]
+        if not versions:
+            return None
+        version = self.rng.choice(self.rng.choice([versions, versions[-4:]]))
+        before = self.rng.random() < 0.4
+        point = self.rng.choice(self.history[version].points)
+        return "BEFORE" if before else "AT", point, version - before
+
+    # Transactions
+
+    def step(self):
+        client = self.rng.choice(self.clients)
+        if any(effect.exclusive for effect in self.others_effects(client)):
+            return
+        [action] = self.rng.choices(list(ACTIONS), list(ACTIONS.values()))
+        action(self, client)
+        if not client.transaction.explicit:
+            self.publish(client)
+
+    def record(self, client, effect):
+        if effect.written:
+            [(effect.query_id,)] = client.run("SELECT last_query_id()")
+        client.transaction.effects.append(effect)
+
+    def publish(self, client):
+        """Add the transaction that the client has just committed to the history."""
+        effects, client.transaction = client.transaction.effects, Transaction()
+        if not effects:
+            return
+        previous = self.history[-1]
+        version = Version(apply(effects, previous.rows), dict(previous.offsets))
+        for effect in effects:
+            version.inserted |= effect.inserted
+            version.written |= effect.written
+            version.offsets |= effect.offsets
+            version.consumed |= set(effect.offsets)
+            if effect.query_id:
+                version.points.append(f"STATEMENT => '{effect.query_id}'")
+        if version.written:
+            query = "SELECT snapshot_id, timestamp::text, row_count FROM fuse_snapshot('t') LIMIT 1"
+            [(snapshot, timestamp, row_count)] = self.db.rows(query)
+            assert row_count == len(version.rows)
+            version.points += [f"SNAPSHOT => '{snapshot}'", f"TIMESTAMP => '{timestamp}'"]
+        self.history.append(version)
+
+    def begin(self, client):
+        if client.transaction.explicit:
+            return
+        client.transaction.explicit = True
+        level = self.rng.choice(["READ COMMITTED", "REPEATABLE READ"])
+        client.run(f"BEGIN ISOLATION LEVEL {level}")
+        if level == "REPEATABLE READ":
+            client.run("SELECT")
+            client.transaction.snapshot = self.latest
+
+    def commit(self, client):
+        if not client.transaction.explicit:
+            return
+        if self.rng.random() < 0.2:
+            client.run(f"PREPARE TRANSACTION '{self.db.name}'")
+            client.run(f"COMMIT PREPARED '{self.db.name}'")
+        else:
+            client.run("COMMIT")
+        self.publish(client)
+
+    def commit_all(self, _):
+        for client in self.clients:
+            self.commit(client)
+
+    def rollback(self, client):
+        if client.transaction.explicit:
+            client.run("ROLLBACK")
+        client.transaction = Transaction()
+
+    def savepoint(self, client):
+        if client.transaction.explicit:
+            client.run("SAVEPOINT p")
+            client.transaction.savepoints.append(len(client.transaction.effects))
+
+    def release(self, client):
+        if client.transaction.savepoints:
+            client.run("RELEASE p")
+            client.transaction.savepoints.pop()
+
+    def rollback_to_savepoint(self, client):
+        if client.transaction.savepoints:
+            client.run("ROLLBACK TO p")
+            del client.transaction.effects[client.transaction.savepoints[-1] :]
+
+    # Writes
+
+    def new_rows(self):
+        count = self.rng.choice([1, 1, 2, 5, 5, 140, 320])  # more than 128 make a Parquet block
+        return {next(self.ids): self.rng.choice(VALUES) for _ in range(count)}
+
+    def insert(self, client):
+        rows = self.new_rows()
+        statement = "INSERT INTO t SELECT * FROM unnest(%s::int[], %s::text[])"
+        client.run(statement, [list(rows), list(rows.values())])
+        self.record(client, Effect(inserted=rows))
+
+    def update(self, client):
+        ids, v = self.writable(client), self.rng.choice(VALUES)
+        assert client.run("UPDATE t SET v = %s WHERE id = ANY(%s)", [v, ids]).rowcount == len(ids)
+        self.record(client, Effect(updated=dict.fromkeys(ids, v)))
+
+    def delete(self, client):
+        ids = self.writable(client)
+        assert client.run("DELETE FROM t WHERE id = ANY(%s)", [ids]).rowcount == len(ids)
+        self.record(client, Effect(deleted=set(ids)))
+
+    def merge(self, client):
+        old = {id: self.rng.choice(VALUES) for id in self.writable(client)}
+        new = self.new_rows()
+        client.run(
+            "MERGE INTO t USING unnest(%s::int[], %s::text[]) x(id, v) ON t.id = x.id"
+            " WHEN MATCHED AND x.v IS NULL THEN DELETE WHEN MATCHED THEN UPDATE SET v = x.v"
+            " WHEN NOT MATCHED THEN INSERT VALUES (x.id, x.v)",
+            [[*old, *new], [*old.values(), *new.values()]],
+        )
+        deleted = {id for id, v in old.items() if v is None}
+        self.record(client, Effect(inserted=new, updated=old, deleted=deleted))
+
+    def truncate(self, client):
+        if self.is_alone(client):
+            client.run("TRUNCATE t")
+            # Also the rows that its snapshot doesn't show.
+            deleted = {*self.visible(client), *self.history[-1].rows}
+            self.record(client, Effect(deleted=deleted, exclusive=True))
+
+    def flashback(self, client):
+        transaction, point = client.transaction, self.point(client)
+        current = self.horizon(client) == self.latest and not transaction.savepoints
+        if point and point[0] == "AT" and current and self.is_alone(client):
+            old, new = self.visible(client), self.history[point[2]].rows
+            client.run(f"ALTER TABLE t FLASHBACK TO ({point[1]})")
+            restored = dict(new.items() - old.items())
+            self.record(client, Effect(updated=restored, deleted={*old} - {*new}, exclusive=True))
+
+    # Reads
+
+    def read_table(self, client):
+        assert client.run("TABLE t ORDER BY id").fetchall() == sorted(self.visible(client).items())
+
+    def read_stream(self, client, stream=None):
+        stream = stream or self.rng.choice(list(APPEND_ONLY))
+        expected = self.changes(*self.window(client, stream), APPEND_ONLY[stream])
+        rows = client.run(f"SELECT {CHANGE_COLUMNS} FROM {stream}").fetchall()
+        assert self.without_row_ids(rows) == expected
+
+    def filter_stream(self, client):
+        """A filter, and leaving out columns, must not change how updates are paired."""
+        stream = self.rng.choice(list(APPEND_ONLY))
+        changes = self.changes(*self.window(client, stream), APPEND_ONLY[stream])
+        low = self.rng.choice([0, *(change[0] for change in changes)])
+        condition, keep = self.rng.choice(
+            [
+                ("v = 'a'", lambda id, v, action: v == "a"),
+                ("v IS NULL", lambda id, v, action: v is None),
+                (f"id >= {low}", lambda id, v, action: id >= low),
+                ("metadata$action = 'DELETE'", lambda id, v, action: action == "DELETE"),
+            ]
+        )
+        query = f"SELECT id, metadata$action, metadata$isupdate FROM {stream} WHERE {condition}"
+        expected = [(id, *rest) for id, v, *rest in changes if keep(id, v, rest[0])]
+        assert sorted(client.run(query)) == expected
+
+    def consume(self, client):
+        stream = self.rng.choice(list(APPEND_ONLY))
+        if any(stream in effect.offsets for effect in self.others_effects(client)):
+            return
+        start, end = self.window(client, stream)
+        keep = self.rng.random() < 0.9
+        statement = (
+            f"INSERT INTO sink SELECT {CHANGE_COLUMNS} FROM {stream} WHERE {keep} RETURNING *"
+        )
+        try:
+            rows = client.run(statement).fetchall()
+        except psycopg.errors.SerializationFailure:
+            assert any(stream in version.consumed for version in self.history[end + 1 :])
+            self.rollback(client)
+            return
+        # A rival may have consumed since the end point only if that delivered nothing.
+        taken = self.history[-1].offsets[stream]
+        assert not self.changes(start, taken, APPEND_ONLY[stream])
+        expected = self.changes(start, end, APPEND_ONLY[stream]) if keep else []
+        assert self.without_row_ids(rows) == expected
+        self.record(client, Effect(offsets={stream: max(end, taken)}))
+
+    def consume_batch(self, client):
+        stream = self.rng.choice(list(APPEND_ONLY))
+        busy = any(stream in effect.offsets for effect in self.others_effects(client))
+        if busy or client.transaction.explicit:
+            return
+        start, end = self.window(client, stream)
+        options = f"consume = true, max_batch_size = {self.rng.choice([1, 10, 300])}"
+        query = f"SELECT {CHANGE_COLUMNS} FROM {stream} WITH ({options})"
+        rows = self.without_row_ids(client.run(query).fetchall())
+        table = dict(client.run(f"SELECT * FROM t AT (STREAM => '{stream}')").fetchall())
+        # It may end at any commit, but has to take one if there is one.
+        first = next((n for n in range(start + 1, end + 1) if self.history[n].written), end)
+        ends = (
+            n
+            for n in range(first, end + 1)
+            if self.history[n].rows == table and self.changes(start, n, APPEND_ONLY[stream]) == rows
+        )
+        stop = next(ends, None)
+        assert stop is not None
+        self.record(client, Effect(offsets={stream: stop}))
+
+    def read_past(self, client):
+        if point := self.point(client):
+            side, point, version = point
+            rows = client.run(f"SELECT * FROM t {side} ({point}) ORDER BY id").fetchall()
+            assert rows == sorted(self.history[version].rows.items())
+
+    def read_changes(self, client):
+        points = [self.point(client), self.point(client)]
+        if None in points:
+            return
+        (side, start_point, start), (end_side, end_point, end) = sorted(points, key=lambda p: p[2])
+        clause = f"{side} ({start_point})"
+        if end_side == "AT":
+            clause += f" END ({end_point})"
+        elif client.transaction.explicit:
+            return
+        else:
+            end = self.latest
+        information = self.rng.choice(["DEFAULT", "APPEND_ONLY"])
+        query = f"SELECT {CHANGE_COLUMNS} FROM t CHANGES (INFORMATION => {information}) {clause}"
+        expected = self.changes(start, end, information == "APPEND_ONLY")
+        assert self.without_row_ids(client.run(query).fetchall()) == expected
+
+
+# Each action, with its weight.
+ACTIONS = {
+    Model.begin: 8,
+    Model.commit: 6,
+    Model.commit_all: 2,
+    Model.rollback: 2,
+    Model.savepoint: 6,
+    Model.release: 2,
+    Model.rollback_to_savepoint: 6,
+    Model.insert: 7,
+    Model.update: 12,
+    Model.delete: 6,
+    Model.merge: 3,
+    Model.truncate: 4,
+    Model.flashback: 4,
+    Model.read_table: 3,
+    Model.read_stream: 8,
+    Model.filter_stream: 5,
+    Model.consume: 7,
+    Model.consume_batch: 4,
+    Model.read_past: 6,
+    Model.read_changes: 5,
+}
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_every_read_is_as_the_model_says(db, seed):
+    model = Model(db, seed)
+    for _ in range(STEPS):
+        model.step()
+    model.commit_all(None)
+    model.read_table(model.clients[0])
+    for stream in APPEND_ONLY:
+        model.read_stream(model.clients[0], stream)
