@@ -49,7 +49,7 @@ extern const FuseMoment *fuse_moment_of(Datum value, bool isnull);
 extern FusePoint *fuse_moment_resolve(Relation rel, Datum moment);
 
 /* The same for a table that is read as a partition or child of "parent", or as itself. */
-extern FusePoint *fuse_moment_resolve_member(Relation rel, Oid parent, Datum moment);
+extern FusePoint *fuse_moment_resolve_member(Relation rel, Oid parent, Datum datum);
 
 /* A snapshot of all that has committed, also in parallel mode.  The caller unregisters it. */
 extern Snapshot fuse_moment_snapshot(void);

@@ -86,6 +86,7 @@ fuse_parse_point(FuseCursor *cursor, bool before)
 	{
 		fuse_cursor_expect(cursor, "(");
 		fuse_cursor_fail(cursor, "TIMESTAMP, OFFSET, STATEMENT, SNAPSHOT or STREAM, and \"=>\"");
+		pg_unreachable();
 	}
 	fuse_cursor_expect(cursor, kind->words);
 
