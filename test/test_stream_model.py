@@ -31,6 +31,7 @@ class Version:
     offsets: dict  # stream: index of a version
     inserted: dict = field(default_factory=dict)  # by this commit, with their first values
     written: set = field(default_factory=set)  # ids
+    truncated: bool = False  # which is a commit of the table even if it has no rows
     consumed: set = field(default_factory=set)  # streams
     points: list = field(default_factory=list)  # which name this commit
 
@@ -44,6 +45,7 @@ class Effect:
     deleted: set = field(default_factory=set)
     offsets: dict = field(default_factory=dict)
     exclusive: bool = False  # it locked all others out of the table
+    truncated: bool = False
     query_id: str | None = None
 
     @property
@@ -196,6 +198,7 @@ class Model:
         for effect in effects:
             version.inserted |= effect.inserted
             version.written |= effect.written
+            version.truncated |= effect.truncated
             version.offsets |= effect.offsets
             version.consumed |= set(effect.offsets)
             if effect.query_id:
@@ -290,7 +293,7 @@ class Model:
             client.run("TRUNCATE t")
             # Also the rows that its snapshot doesn't show.
             deleted = {*self.visible(client), *self.history[-1].rows}
-            self.record(client, Effect(deleted=deleted, exclusive=True))
+            self.record(client, Effect(deleted=deleted, exclusive=True, truncated=True))
 
     def flashback(self, client):
         transaction, point = client.transaction, self.point(client)
@@ -362,7 +365,8 @@ class Model:
         rows = self.without_row_ids(client.run(query).fetchall())
         table = dict(client.run(f"SELECT * FROM t AT (STREAM => '{stream}')").fetchall())
         # It may end at any commit, but has to take one if there is one.
-        first = next((n for n in range(start + 1, end + 1) if self.history[n].written), end)
+        unread = enumerate(self.history[start + 1 : end + 1], start + 1)
+        first = next((n for n, version in unread if version.written or version.truncated), end)
         ends = (
             n
             for n in range(first, end + 1)
