@@ -30,6 +30,7 @@
 #include "compat.h"
 #include "stream/backlog.h"
 #include "stream/columns.h"
+#include "stream/consume.h"
 #include "stream/moment.h"
 #include "stream/tracking.h"
 #include "table/table.h"
@@ -177,6 +178,16 @@ delete_stream(Oid relid, DropBehavior behavior)
 	CommandCounterIncrement();
 }
 
+/* A stream as this transaction's commit will leave it, lest a copy repeat what was consumed. */
+static FuseStream *
+stream_to_copy(Oid relid)
+{
+	FuseStream *stream = fuse_stream_get(relid, NULL);
+
+	fuse_stream_as_consumed(stream);
+	return stream;
+}
+
 /* Fills in a new stream on a table, and returns the table.  Its offset is NULL for the present. */
 static Relation
 start_on_table(const FuseStreamDefinition *definition, FuseStream *stream)
@@ -192,9 +203,13 @@ start_on_table(const FuseStreamDefinition *definition, FuseStream *stream)
 						   .stale = FUSE_STALE_NO};
 	if (definition->point != (Datum) 0)
 	{
+		const FuseMoment *moment = DatumGetFuseMoment(definition->point);
+
 		stream->offset = fuse_moment_resolve(source, definition->point);
 		fuse_check_tracked(source, stream->offset);
 		fuse_check_tracked_time(source, definition->point);
+		if (moment->kind == FUSE_MOMENT_STREAM)
+			stream->offset = stream_to_copy(moment->stream)->offset;
 	}
 	return source;
 }
@@ -212,7 +227,7 @@ start_as_clone(const RangeVar *name, FuseStream *stream)
 	source = open_source(name_of(fuse_stream_get(relid, NULL)->source));
 
 	/* Only with the table locked is the offset safe from a rewrite and from vacuum. */
-	*stream = *fuse_stream_get(relid, NULL);
+	*stream = *stream_to_copy(relid);
 	if (stream->source != RelationGetRelid(source))
 		ereport(ERROR,
 				(errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
