@@ -1,0 +1,54 @@
+-- Consuming through cursors, COPY and deferred triggers.
+CREATE SCHEMA stream_cursors;
+SET search_path = stream_cursors;
+\pset format unaligned
+\pset tuples_only on
+CREATE TABLE t (id int) USING fuse;
+CREATE TABLE sink (id int) USING heap;
+CREATE STREAM s ON TABLE t;
+CREATE VIEW unread AS SELECT ARRAY(SELECT id FROM s ORDER BY id);
+INSERT INTO t VALUES (1), (2);
+
+-- A cursor consumes when it is fetched from, unless that is rolled back
+BEGIN;
+DECLARE never CURSOR FOR SELECT id FROM s WITH CONSUME;
+DECLARE undone CURSOR FOR SELECT id FROM s WITH CONSUME;
+SAVEPOINT a;
+FETCH undone;
+ROLLBACK TO a;
+COMMIT;
+TABLE unread;
+BEGIN;
+DECLARE resumed CURSOR FOR SELECT id FROM s WITH CONSUME;
+SAVEPOINT a;
+FETCH resumed;
+ROLLBACK TO a;
+FETCH resumed;
+COMMIT;
+TABLE unread;
+
+-- A held cursor runs at its commit
+INSERT INTO t VALUES (3);
+DECLARE held CURSOR WITH HOLD FOR SELECT id FROM s WITH CONSUME;
+TABLE unread;
+FETCH ALL held;
+CLOSE held;
+
+-- COPY consumes only as its query does
+INSERT INTO t VALUES (4);
+COPY s (id) TO STDOUT;
+TABLE unread;
+COPY (INSERT INTO sink SELECT id FROM s RETURNING id) TO STDOUT;
+TABLE unread;
+
+-- A deferred trigger consumes during the commit
+CREATE FUNCTION drain() RETURNS trigger LANGUAGE plpgsql
+    AS 'BEGIN INSERT INTO sink SELECT id FROM s; RETURN NULL; END';
+CREATE CONSTRAINT TRIGGER drain AFTER INSERT ON t INITIALLY DEFERRED
+    FOR EACH ROW WHEN (new.id = 6) EXECUTE FUNCTION drain();
+INSERT INTO t VALUES (5);
+INSERT INTO t VALUES (6);
+SELECT ARRAY(SELECT id FROM sink ORDER BY id), * FROM unread;
+
+SET client_min_messages = warning;
+DROP SCHEMA stream_cursors CASCADE;
