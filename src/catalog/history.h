@@ -21,7 +21,8 @@ typedef enum FuseOperation
 	FUSE_OP_TRUNCATE = 1 << 3,
 	FUSE_OP_COMPACT = 1 << 4,
 	FUSE_OP_RECLUSTER = 1 << 5,
-	FUSE_OP_FLASHBACK = 1 << 6
+	FUSE_OP_FLASHBACK = 1 << 6,
+	FUSE_OP_UPKEEP = 1 << 7 /* compaction that nobody asked for */
 } FuseOperation;
 
 /* A row of fuse.snapshot. */

@@ -1,0 +1,54 @@
+/*
+ * vacuum.h
+ *		Dropping the history that nothing needs, and reusing its pages.
+ *
+ * That takes two transactions.  The first deletes manifest rows.  Pages are freed, which can't be
+ * rolled back, once no snapshot sees a manifest row that names them.
+ */
+#ifndef FUSE_VACUUM_H
+#define FUSE_VACUUM_H
+
+#include "datatype/timestamp.h"
+#include "utils/relcache.h"
+
+typedef struct FuseVacuumReport
+{
+	int64 snapshots;
+	int64 segments;
+	int64 blocks; /* Parquet blocks that nothing names any more */
+	int64 bytes;  /* of their pages */
+} FuseVacuumReport;
+
+#define FUSE_VACUUM_SKIP_LOCKED 0x01 /* leave the table alone rather than wait for its lock */
+#define FUSE_VACUUM_DRY_RUN 0x02	 /* only report */
+
+/*
+ * Vacuums a table, if it still is a fuse table, with no check of privileges.  To call in a
+ * transaction that has written nothing.  "next_transaction" commits it and starts another, which
+ * the caller commits.
+ */
+extern FuseVacuumReport fuse_vacuum(Oid relid, int flags, void (*next_transaction)(void));
+
+/*
+ * The same within the caller's transaction, which holds ShareUpdateExclusiveLock.  The background
+ * worker frees the pages afterwards.
+ */
+extern void fuse_purge(Relation rel);
+
+/* Applies enable_auto_vacuum at the commit of a transaction that has altered the table. */
+extern void fuse_auto_vacuum_after_alter(Relation rel);
+
+extern void fuse_auto_vacuum_init(void);
+
+/* Inline blocks count with their tuples' size, though they are not in the table's file. */
+typedef struct FuseTableSpace
+{
+	int64 live_bytes;	 /* of the blocks that the table has now */
+	int64 history_bytes; /* of those kept for the past and for streams */
+	int64 free_bytes;	 /* of pages that are free, or that the next vacuum will free */
+	TimestampTz oldest;	 /* the earliest point that can be read; DT_NOEND if there is none */
+} FuseTableSpace;
+
+extern FuseTableSpace fuse_table_space(Relation rel);
+
+#endif /* FUSE_VACUUM_H */
