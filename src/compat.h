@@ -95,6 +95,23 @@ smgrzeroextend(SMgrRelation reln, ForkNumber forknum, BlockNumber blocknum, int 
 
 /* ---- Parser and utility statements ---- */
 
+#include "utils/guc_tables.h"
+
+/* The record of a setting that exists. */
+static inline struct config_generic *
+fuse_find_setting(const char *name)
+{
+#if PG_VERSION_NUM < 160000
+	struct config_generic **record = get_guc_variables();
+
+	while (strcmp((*record)->name, name) != 0)
+		record++;
+	return *record;
+#else
+	return find_option(name, false, false, ERROR);
+#endif
+}
+
 #if PG_VERSION_NUM < 160000
 #include "executor/executor.h"
 

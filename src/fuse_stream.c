@@ -10,6 +10,7 @@
 
 #include "am/am.h"
 #include "catalog/history.h"
+#include "catalog/settings.h"
 #include "command/stream_relation.h"
 #include "command/table_options.h"
 #include "command/utility.h"
@@ -40,6 +41,7 @@ _PG_init(void)
 				 "Add fuse_stream to shared_preload_libraries in postgresql.conf, and restart the server.")));
 
 	/* Storage */
+	fuse_settings_init();
 	fuse_history_init();
 	fuse_transaction_init();
 	fuse_am_init();

@@ -7,6 +7,8 @@
  */
 #include "postgres.h"
 
+#include <limits.h>
+
 #include "access/htup_details.h"
 #include "access/reloptions.h"
 #include "access/table.h"
@@ -48,6 +50,9 @@ static const Option options[] = {
 	{OPTION(block_size_threshold, parse_size), 1, 512 * 1024 * 1024},
 	{OPTION(block_per_segment, parse_count), 1, 10000},
 	{OPTION(change_tracking, parse_switch)},
+	{OPTION(data_retention_period_in_hours, parse_count), 1, INT_MAX},
+	{OPTION(data_retention_num_snapshots_to_keep, parse_count), 0, INT_MAX},
+	{OPTION(enable_auto_vacuum, parse_switch)},
 };
 
 static const FuseOptions defaults = {
@@ -116,7 +121,7 @@ parse_switch(const Option *option, const char *text, void *field)
 
 /* The option that an entry names, or NULL. */
 static const Option *
-find_option(const DefElem *def)
+lookup_option(const DefElem *def)
 {
 	if (def->defnamespace != NULL)
 		return NULL;
@@ -134,15 +139,15 @@ apply_option(const Option *option, DefElem *def, FuseOptions *values)
 						 (char *) values + option->offset);
 }
 
-FuseOptions
-fuse_table_options(Relation rel)
+/* The given values, with the table's stored options in their place. */
+static FuseOptions
+apply_stored(Relation rel, FuseOptions values)
 {
-	FuseOptions values = defaults;
 	ListCell *cell;
 
 	foreach(cell, fuse_options_load(RelationGetRelid(rel)))
 	{
-		const Option *option = find_option(lfirst(cell));
+		const Option *option = lookup_option(lfirst(cell));
 
 		if (option != NULL)
 			apply_option(option, lfirst(cell), &values);
@@ -150,10 +155,30 @@ fuse_table_options(Relation rel)
 	return values;
 }
 
+FuseOptions
+fuse_table_options(Relation rel)
+{
+	return apply_stored(rel, defaults);
+}
+
+FuseRetention
+fuse_table_retention(Relation rel)
+{
+	FuseRetention settings = fuse_default_retention(rel->rd_rel->relowner);
+	FuseOptions values = defaults;
+
+	values.data_retention_period_in_hours = settings.hours;
+	values.data_retention_num_snapshots_to_keep = settings.snapshots_to_keep;
+	values.enable_auto_vacuum = settings.auto_vacuum;
+	values = apply_stored(rel, values);
+	return (FuseRetention){Min(values.data_retention_period_in_hours, fuse_max_retention_hours()),
+						   values.data_retention_num_snapshots_to_keep, values.enable_auto_vacuum};
+}
+
 bool
 fuse_option_is_known(const DefElem *def)
 {
-	return find_option(def) != NULL;
+	return lookup_option(def) != NULL;
 }
 
 char *
@@ -170,11 +195,15 @@ fuse_option_names(void)
 DefElem *
 fuse_option_normalize(DefElem *def)
 {
-	const Option *option = find_option(def);
+	Option option = *lookup_option(def);
 	FuseOptions scratch = defaults;
-	const char *text = apply_option(option, def, &scratch);
+	const char *text;
 
-	return makeDefElem(pstrdup(option->name), (Node *) makeString(pstrdup(text)), def->location);
+	/* Only for a new value: a table stays readable when the maximum is lowered. */
+	if (option.offset == offsetof(FuseOptions, data_retention_period_in_hours))
+		option.max = fuse_max_retention_hours();
+	text = apply_option(&option, def, &scratch);
+	return makeDefElem(pstrdup(option.name), (Node *) makeString(pstrdup(text)), def->location);
 }
 
 List *

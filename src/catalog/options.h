@@ -8,6 +8,7 @@
 #include "nodes/parsenodes.h"
 #include "utils/rel.h"
 
+#include "catalog/settings.h"
 #include "parquet/codec.h"
 
 /* The options in force, with defaults filled in. */
@@ -18,10 +19,18 @@ typedef struct FuseOptions
 	int64 block_size_threshold;
 	int block_per_segment;
 	bool change_tracking;
+
+	/* These three default to settings: see fuse_table_retention(). */
+	int data_retention_period_in_hours;
+	int data_retention_num_snapshots_to_keep;
+	bool enable_auto_vacuum;
 } FuseOptions;
 
 /* Cheap enough for every statement.  The transient table of a rewrite has its original's. */
 extern FuseOptions fuse_table_options(Relation rel);
+
+/* The table's options, else the connection's settings, else the global ones.  As cheap. */
+extern FuseRetention fuse_table_retention(Relation rel);
 
 /* Whether a WITH or SET entry names one of these options rather than one of heap's. */
 extern bool fuse_option_is_known(const DefElem *def);

@@ -111,6 +111,10 @@ own_options(List *defs)
 								errmsg("option \"%s\" specified more than once", def->defname)));
 			own = lappend(own, fuse_option_normalize(def));
 		}
+		else if (pg_strcasecmp(def->defname, "snapshot_loc") == 0 ||
+				 pg_strcasecmp(def->defname, "storage_uri") == 0)
+			ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+							errmsg("option \"%s\" is not supported yet", def->defname)));
 		else if (!is_core_option(def))
 			ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 							errmsg("unrecognized option \"%s\" for a fuse table", def->defname),
