@@ -313,3 +313,24 @@ END;
 
 CREATE FUNCTION fuse.flashback(relation regclass, point fuse.point) RETURNS void
     LANGUAGE c AS 'MODULE_PATHNAME', 'fuse_flashback_function';
+
+--
+-- Monitoring
+--
+
+CREATE FUNCTION fuse.progress_reports(
+    OUT pid integer,
+    OUT datid oid,
+    OUT relid oid,
+    OUT command text,
+    OUT phase text,
+    OUT done bigint,
+    OUT total bigint,
+    OUT started_at timestamptz
+) RETURNS SETOF record LANGUAGE c ROWS 10 AS 'MODULE_PATHNAME', 'fuse_progress_reports';
+
+CREATE VIEW fuse.progress AS
+SELECT p.pid, p.datid, d.datname, p.relid, p.command, p.phase, p.done, p.total, p.started_at
+FROM fuse.progress_reports() p
+LEFT JOIN pg_database d ON d.oid = p.datid;
+GRANT SELECT ON fuse.progress TO PUBLIC;

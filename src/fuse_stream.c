@@ -19,6 +19,7 @@
 #include "exec/past.h"
 #include "exec/scan.h"
 #include "exec/stream_scan.h"
+#include "maintenance/progress.h"
 #include "stream/backlog.h"
 #include "stream/consume.h"
 #include "syntax/parser.h"
@@ -60,6 +61,9 @@ _PG_init(void)
 	fuse_stream_hooks_init();
 	fuse_stream_utility_init();
 	fuse_stream_relation_init();
+
+	/* Maintenance */
+	fuse_progress_init();
 
 	/* Statements */
 	fuse_table_options_init();
