@@ -63,7 +63,7 @@ _PG_init(void)
 	fuse_stream_relation_init();
 
 	/* Maintenance */
-	fuse_progress_init();
+	fuse_progress_view_init();
 
 	/* Statements */
 	fuse_table_options_init();

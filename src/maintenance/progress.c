@@ -162,7 +162,7 @@ fuse_progress_reports(PG_FUNCTION_ARGS)
 }
 
 void
-fuse_progress_init(void)
+fuse_progress_view_init(void)
 {
 	static const FuseSharedArea area = {"fuse progress", slots_size, 0, attach_slots};
 

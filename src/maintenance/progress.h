@@ -15,7 +15,7 @@ typedef enum FuseProgressCommand
 	FUSE_PROGRESS_VACUUM
 } FuseProgressCommand;
 
-extern void fuse_progress_init(void);
+extern void fuse_progress_view_init(void);
 
 extern void fuse_progress_begin(Oid relid, FuseProgressCommand command);
 
