@@ -126,6 +126,28 @@ CREATE FUNCTION fuse.block_bytes(schema_name name, table_name name, block_locati
     RETURNS bytea LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'fuse_inspect_block_bytes';
 
 --
+-- Clustering
+--
+
+CREATE FUNCTION fuse.cluster_by(t regclass, key text) RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'fuse_cluster_by_function';
+
+CREATE TYPE fuse.clustering_info AS (
+    cluster_key text,
+    total_block_count bigint,
+    constant_block_count bigint,
+    average_overlaps double precision,
+    average_depth double precision,
+    block_depth_histogram jsonb
+);
+
+CREATE FUNCTION clustering_information(relation regclass) RETURNS SETOF fuse.clustering_info
+    LANGUAGE c STRICT ROWS 1 AS 'MODULE_PATHNAME', 'fuse_inspect_clustering';
+CREATE FUNCTION clustering_information(schema_name name, table_name name)
+    RETURNS SETOF fuse.clustering_info
+    LANGUAGE c STRICT ROWS 1 AS 'MODULE_PATHNAME', 'fuse_inspect_clustering';
+
+--
 -- Time travel
 --
 

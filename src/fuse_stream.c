@@ -11,6 +11,7 @@
 #include "am/am.h"
 #include "catalog/history.h"
 #include "catalog/settings.h"
+#include "command/cluster.h"
 #include "command/stream_relation.h"
 #include "command/table_options.h"
 #include "command/utility.h"
@@ -67,6 +68,7 @@ _PG_init(void)
 
 	/* Statements */
 	fuse_table_options_init();
+	fuse_cluster_init();
 	fuse_utility_init();
 	fuse_parser_init();
 

@@ -39,6 +39,7 @@ struct Option
 
 static const char *parse_codec(const Option *option, const char *text, void *field);
 static const char *parse_count(const Option *option, const char *text, void *field);
+static const char *parse_key(const Option *option, const char *text, void *field);
 static const char *parse_size(const Option *option, const char *text, void *field);
 static const char *parse_switch(const Option *option, const char *text, void *field);
 
@@ -50,6 +51,7 @@ static const Option options[] = {
 	{OPTION(block_size_threshold, parse_size), 1, 512 * 1024 * 1024},
 	{OPTION(block_per_segment, parse_count), 1, 10000},
 	{OPTION(change_tracking, parse_switch)},
+	{OPTION(cluster_by, parse_key)},
 	{OPTION(data_retention_period_in_hours, parse_count), 1, INT_MAX},
 	{OPTION(data_retention_num_snapshots_to_keep, parse_count), 0, INT_MAX},
 	{OPTION(enable_auto_vacuum, parse_switch)},
@@ -108,6 +110,14 @@ parse_size(const Option *option, const char *text, void *field)
 {
 	*(int64 *) field = parse_number(option, text, GUC_UNIT_BYTE);
 	return psprintf(INT64_FORMAT, *(int64 *) field);
+}
+
+/* A bool that says the option is set.  Only the table's columns can tell if the text is right. */
+static const char *
+parse_key(const Option *option, const char *text, void *field)
+{
+	*(bool *) field = true;
+	return text;
 }
 
 /* A bool. */

@@ -19,6 +19,7 @@ typedef struct FuseOptions
 	int64 block_size_threshold;
 	int block_per_segment;
 	bool change_tracking;
+	bool cluster_by; /* whether it is set: table/cluster_key.h reads the text */
 
 	/* These three default to settings: see fuse_table_retention(). */
 	int data_retention_period_in_hours;

@@ -23,6 +23,7 @@
 #include "catalog/options.h"
 #include "catalog/schema.h"
 #include "catalog/stream.h"
+#include "command/cluster.h"
 #include "command/table_options.h"
 #include "compat.h"
 #include "stream/tracking.h"
@@ -143,6 +144,7 @@ store_new_options(ObjectAccessType access, Oid class_id, Oid relid, int sub_id, 
 
 		new_table->options = NIL;
 		fuse_options_store(relid, list_concat(fuse_options_load(relid), options));
+		fuse_cluster_key_settle(relid);
 	}
 }
 
@@ -267,6 +269,7 @@ store_options(Oid relid, List *stored)
 	bool begins = tracks_changes(stored) && !tracks_changes(fuse_options_load(relid));
 
 	fuse_options_store(relid, stored);
+	fuse_cluster_key_settle(relid);
 	if (begins && fuse_is_table_oid(relid))
 	{
 		Relation rel = table_open(relid, NoLock);

@@ -47,6 +47,7 @@ typedef struct FuseBlock
 	FusePosition first_position; /* the lowest */
 	FusePosition last_position;	 /* the highest */
 	int64 bytes_uncompressed;
+	FuseBytes key_range; /* see cluster_key.h; empty if it was written under no key */
 
 	/* FUSE_BLOCK_INLINE: the rows, by ascending position. */
 	const FuseRow *rows;

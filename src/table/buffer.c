@@ -19,6 +19,7 @@
 #include "compat.h"
 #include "store/metapage.h"
 #include "table/buffer.h"
+#include "table/cluster_key.h"
 #include "table/table.h"
 
 /* The most that an inline block holds. */
@@ -356,6 +357,8 @@ seal_rows(FusePending *pending, Relation rel, const FuseRow *rows, int nrows)
 	MemoryContext caller = MemoryContextSwitchTo(hold->context);
 	FuseSealedBlock *sealed = palloc0(sizeof(FuseSealedBlock));
 	bool small = nrows <= INLINE_ROWS && nrows < pending->options.row_per_block;
+	FuseBytes key_range;
+	const FuseRow *sorted = fuse_cluster_sort(rel, rows, nrows, &key_range);
 
 	sealed->hold = hold;
 	if (small)
@@ -366,7 +369,10 @@ seal_rows(FusePending *pending, Relation rel, const FuseRow *rows, int nrows)
 					 Min(INLINE_BYTES, pending->options.block_size_threshold / 2))
 		sealed->block.rows = copy_rows(rows, nrows);
 	else
-		fuse_block_write(rel, &pending->options, rows, nrows, &sealed->block);
+		fuse_block_write(rel, &pending->options, sorted, nrows, &sealed->block);
+	sealed->block.key_range = key_range;
+	if (sorted != rows)
+		pfree(unconstify(FuseRow *, sorted));
 
 	describe_segment(pending->storage, rows, &sealed->block, &sealed->segment);
 	MemoryContextSwitchTo(caller);

@@ -130,6 +130,7 @@ encode_segment(const FuseSegment *segment)
 	const FuseEntry *entry = &segment->entry;
 	FusePosition next = entry->first_position;
 	CommandId cid = entry->added_cid;
+	bool keyed = false;
 	StringInfoData out;
 
 	fuse_wire_begin(&out, SEGMENT_VERSION);
@@ -139,6 +140,7 @@ encode_segment(const FuseSegment *segment)
 	{
 		const FuseBlock *block = &segment->blocks[i];
 
+		keyed |= block->key_range.len > 0;
 		fuse_wire_put(&out, block->format);
 		fuse_wire_put(&out, block->row_count);
 		fuse_wire_put(&out, block->first_position - entry->first_position);
@@ -161,6 +163,9 @@ encode_segment(const FuseSegment *segment)
 		next = run->first + run->count;
 		cid = run->cid;
 	}
+
+	for (int i = 0; i < entry->block_count && keyed; i++)
+		fuse_wire_put_bytes(&out, segment->blocks[i].key_range);
 	return fuse_wire_finish(&out);
 }
 
@@ -211,6 +216,9 @@ fuse_segment_decode(const FuseEntry *entry, const bytea *payload)
 		run->cid = cid += fuse_wire_get_signed(&wire);
 		next = run->first + run->count;
 	}
+
+	for (int i = 0; i < entry->block_count && wire.next < wire.end; i++)
+		segment->blocks[i].key_range = fuse_wire_get_bytes(&wire);
 	return segment;
 }
 

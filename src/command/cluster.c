@@ -1,0 +1,161 @@
+/*
+ * cluster.c
+ *		Setting a table's cluster key, keeping it in step with the columns, and RECLUSTER.
+ */
+#include "postgres.h"
+
+#include "access/relation.h"
+#include "access/sysattr.h"
+#include "access/xact.h"
+#include "catalog/objectaccess.h"
+#include "catalog/objectaddress.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "optimizer/optimizer.h"
+#include "utils/acl.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+
+#include "catalog/schema.h"
+#include "command/cluster.h"
+#include "compat.h"
+#include "table/cluster_key.h"
+
+static object_access_hook_type next_object_access_hook = NULL;
+
+PG_FUNCTION_INFO_V1(fuse_cluster_by_function);
+
+static void
+check_owner(Oid relid)
+{
+	if (!object_ownercheck(RelationRelationId, relid, GetUserId()))
+		aclcheck_error(ACLCHECK_NOT_OWNER, get_relkind_objtype(get_rel_relkind(relid)),
+					   get_rel_name(relid));
+}
+
+/* Opens a fuse table for its owner.  Nobody else gets as far as waiting for the lock. */
+static Relation
+open_owned(Oid relid)
+{
+	Relation rel;
+
+	check_owner(relid);
+	rel = relation_open(relid, ShareUpdateExclusiveLock);
+	check_owner(relid);
+	if (!fuse_is_table(rel))
+		ereport(ERROR, (errcode(ERRCODE_WRONG_OBJECT_TYPE),
+						errmsg("\"%s\" is not a fuse table", RelationGetRelationName(rel))));
+	if (RELATION_IS_OTHER_TEMP(rel))
+		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+						errmsg("cannot alter temporary tables of other sessions")));
+	return rel;
+}
+
+/* Makes these expressions the table's key; NIL drops it. */
+static void
+store_key(Relation rel, List *expressions)
+{
+	Oid relid = RelationGetRelid(rel);
+	char *text = expressions != NIL ? fuse_cluster_key_deparse(rel, expressions) : NULL;
+	char *old = fuse_cluster_key_text(relid);
+	List *stored = fuse_options_load(relid);
+	ListCell *cell;
+
+	if (text != NULL && old != NULL ? strcmp(text, old) == 0 : text == old)
+		return;
+	foreach(cell, stored)
+		if (strcmp(lfirst_node(DefElem, cell)->defname, FUSE_CLUSTER_OPTION) == 0)
+			stored = foreach_delete_current(stored, cell);
+	if (text != NULL)
+		stored = lappend(stored, makeDefElem(FUSE_CLUSTER_OPTION, (Node *) makeString(text), -1));
+	fuse_options_store(relid, stored);
+
+	/* Writers will read this text, so it must make sense to them. */
+	(void) fuse_cluster_key_expressions(rel);
+}
+
+void
+fuse_cluster_by(Oid relid, const char *key)
+{
+	Relation rel;
+
+	PreventCommandIfReadOnly("ALTER TABLE");
+	rel = open_owned(relid);
+	store_key(rel, key != NULL ? fuse_cluster_key_parse(rel, key) : NIL);
+	relation_close(rel, NoLock);
+}
+
+Datum
+fuse_cluster_by_function(PG_FUNCTION_ARGS)
+{
+	if (PG_ARGISNULL(0))
+		ereport(ERROR,
+				(errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED), errmsg("the table must not be null")));
+	fuse_cluster_by(PG_GETARG_OID(0),
+					PG_ARGISNULL(1) ? NULL : text_to_cstring(PG_GETARG_TEXT_PP(1)));
+	PG_RETURN_VOID();
+}
+
+void
+fuse_cluster_key_settle(Oid relid)
+{
+	char *text = fuse_cluster_key_text(relid);
+	Relation rel;
+
+	if (text == NULL)
+		return;
+	rel = relation_open(relid, AccessShareLock);
+	store_key(rel, fuse_cluster_key_parse(rel, text));
+	relation_close(rel, NoLock);
+}
+
+/*
+ * Follows a change to a column.  Core calls the hook while the caches still show the column as it
+ * was, so the key can be read with its old name and type, and then written with the new.
+ */
+static void
+follow_column(Relation rel, AttrNumber attnum, bool dropped)
+{
+	List *expressions = fuse_cluster_key_expressions(rel);
+	Bitmapset *columns = NULL;
+
+	pull_varattnos((Node *) expressions, 1, &columns);
+	if (!bms_is_member(attnum - FirstLowInvalidHeapAttributeNumber, columns))
+		return;
+	if (dropped)
+	{
+		ereport(NOTICE, (errmsg("dropping the cluster key of table \"%s\", which uses column \"%s\"",
+								RelationGetRelationName(rel),
+								get_attname(RelationGetRelid(rel), attnum, false))));
+		store_key(rel, NIL);
+		return;
+	}
+	CommandCounterIncrement();
+	store_key(rel, expressions);
+
+	/* A new type must suit the key, also where its text stays the same. */
+	(void) fuse_cluster_key_expressions(rel);
+}
+
+static void
+watch_columns(ObjectAccessType access, Oid class_id, Oid relid, int sub_id, void *arg)
+{
+	if (next_object_access_hook != NULL)
+		next_object_access_hook(access, class_id, relid, sub_id, arg);
+
+	if ((access == OAT_DROP || access == OAT_POST_ALTER) && class_id == RelationRelationId &&
+		sub_id > 0 && fuse_cluster_key_text(relid) != NULL)
+	{
+		Relation rel = relation_open(relid, AccessShareLock);
+
+		follow_column(rel, sub_id, access == OAT_DROP);
+		relation_close(rel, NoLock);
+	}
+}
+
+void
+fuse_cluster_init(void)
+{
+	next_object_access_hook = object_access_hook;
+	object_access_hook = watch_columns;
+}

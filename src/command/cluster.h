@@ -1,0 +1,16 @@
+/*
+ * cluster.h
+ *		Setting a table's cluster key, keeping it in step with the columns, and RECLUSTER.
+ */
+#ifndef FUSE_CLUSTER_H
+#define FUSE_CLUSTER_H
+
+extern void fuse_cluster_init(void);
+
+/* Sets the key to a list of expressions, or drops it for NULL.  Locks, and checks ownership. */
+extern void fuse_cluster_by(Oid relid, const char *key);
+
+/* Checks a key that has just been stored as its user wrote it, and stores its normal form. */
+extern void fuse_cluster_key_settle(Oid relid);
+
+#endif /* FUSE_CLUSTER_H */

@@ -1,0 +1,423 @@
+/*
+ * cluster_key.c
+ *		A table's cluster key: the expressions by which its blocks are sorted.
+ *
+ * The key is stored as text, on which nothing can record a dependency.  So besides the table's
+ * columns it may name only built-in objects, which are neither dropped nor missing in a restore.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/transam.h"
+#include "commands/defrem.h"
+#include "common/hashfn.h"
+#include "executor/executor.h"
+#include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
+#include "parser/parse_collate.h"
+#include "parser/parse_expr.h"
+#include "parser/parse_oper.h"
+#include "parser/parse_relation.h"
+#include "parser/parser.h"
+#include "utils/datum.h"
+#include "utils/guc.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/ruleutils.h"
+
+#include "table/cluster_key.h"
+#include "table/table.h"
+
+typedef struct KeyedRow
+{
+	FuseKeyValue value;
+	const FuseRow *row;
+} KeyedRow;
+
+FuseClusterGuard
+fuse_cluster_enter(Relation rel)
+{
+	static const char *const settings[][2] = {
+		{"search_path", "pg_catalog, pg_temp"},
+		{"datestyle", "ISO, YMD"},
+		{"intervalstyle", "postgres"},
+		{"timezone", "GMT"},
+		{"extra_float_digits", "3"},
+		{"standard_conforming_strings", "on"},
+		{"array_nulls", "on"},
+		{"transform_null_equals", "off"},
+		{"quote_all_identifiers", "off"},
+	};
+	FuseClusterGuard guard;
+
+	GetUserIdAndSecContext(&guard.user, &guard.security_context);
+	SetUserIdAndSecContext(rel->rd_rel->relowner,
+						   guard.security_context | SECURITY_RESTRICTED_OPERATION);
+	guard.guc_level = NewGUCNestLevel();
+	for (int i = 0; i < lengthof(settings); i++)
+		(void) set_config_option(settings[i][0], settings[i][1], PGC_USERSET, PGC_S_SESSION,
+								 GUC_ACTION_SAVE, true, 0, false);
+	return guard;
+}
+
+void
+fuse_cluster_leave(FuseClusterGuard guard)
+{
+	AtEOXact_GUC(false, guard.guc_level);
+	SetUserIdAndSecContext(guard.user, guard.security_context);
+}
+
+char *
+fuse_cluster_key_text(Oid relid)
+{
+	ListCell *cell;
+
+	foreach(cell, fuse_options_load(relid))
+		if (strcmp(lfirst_node(DefElem, cell)->defname, FUSE_CLUSTER_OPTION) == 0)
+			return defGetString(lfirst(cell));
+	return NULL;
+}
+
+static void
+refuse_key(const char *reason)
+{
+	ereport(ERROR,
+			(errcode(ERRCODE_INVALID_OBJECT_DEFINITION), errmsg("a cluster key %s", reason)));
+}
+
+static bool
+is_user_object(Oid oid, void *context)
+{
+	return oid >= FirstNormalObjectId;
+}
+
+/* Refuses the parts of an expression that a key can't have. */
+static bool
+check_node(Node *node, void *context)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, Var))
+	{
+		if (((Var *) node)->varattno <= 0)
+			refuse_key("cannot use a system column or the whole row");
+		return false;
+	}
+	if (!IsA(node, List) && !IsA(node, CaseWhen) &&
+		(check_functions_in_node(node, is_user_object, NULL) || IsA(node, FieldSelect) ||
+		 is_user_object(exprType(node), NULL) ||
+		 (IsA(node, OpExpr) && is_user_object(((OpExpr *) node)->opno, NULL)) ||
+		 (IsA(node, CollateExpr) && is_user_object(exprCollation(node), NULL))))
+		ereport(ERROR,
+				(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				 errmsg("a cluster key can use only built-in functions, operators and types"),
+				 errhint("Cluster by a generated column that has the expression.")));
+	return expression_tree_walker(node, check_node, context);
+}
+
+/* The ResTargets of a text that has expressions and nothing else. */
+static List *
+parse_list(const char *text)
+{
+	SelectStmt *select = (SelectStmt *) linitial_node(
+							 RawStmt, raw_parser(text, RAW_PARSE_PLPGSQL_EXPR))
+							 ->stmt;
+	SelectStmt *bare = makeNode(SelectStmt);
+
+	bare->targetList = select->targetList;
+	if (bare->targetList == NIL || !equal(select, bare))
+		refuse_key("must be a list of expressions");
+	if (list_length(bare->targetList) > INDEX_MAX_KEYS)
+		refuse_key(psprintf("cannot have more than %d expressions", INDEX_MAX_KEYS));
+	return bare->targetList;
+}
+
+/* The "<" of an expression's type; an error if it has none. */
+static Oid
+ordering_operator(Node *expression)
+{
+	Oid less;
+
+	get_sort_group_operators(exprType(expression), true, false, false, &less, NULL, NULL, NULL);
+	return less;
+}
+
+List *
+fuse_cluster_key_parse(Relation rel, const char *text)
+{
+	ParseState *pstate = make_parsestate(NULL);
+	List *expressions = NIL;
+	ListCell *cell;
+
+	addNSItemToQuery(pstate,
+					 addRangeTableEntryForRelation(pstate, rel, AccessShareLock, NULL, false, true),
+					 false, true, true);
+	foreach(cell, parse_list(text))
+	{
+		ResTarget *target = lfirst(cell);
+		Node *expression = transformExpr(pstate, target->val, EXPR_KIND_INDEX_EXPRESSION);
+
+		if (target->name != NULL)
+			refuse_key("must be a list of expressions");
+		assign_expr_collations(pstate, expression);
+		(void) check_node(expression, NULL);
+		if (contain_mutable_functions(expression))
+			refuse_key("can use only immutable functions");
+		if (!contain_var_clause(expression))
+			refuse_key("must use a column in each expression");
+		if (type_is_collatable(exprType(expression)) && !OidIsValid(exprCollation(expression)))
+			refuse_key("must have one collation for each expression");
+		(void) ordering_operator(expression);
+		expressions = lappend(expressions, expression);
+	}
+	free_parsestate(pstate);
+	return expressions;
+}
+
+List *
+fuse_cluster_key_expressions(Relation rel)
+{
+	char *text = fuse_cluster_key_text(RelationGetRelid(rel));
+	FuseClusterGuard guard;
+	List *expressions;
+
+	if (text == NULL)
+		return NIL;
+	guard = fuse_cluster_enter(rel);
+	expressions = fuse_cluster_key_parse(rel, text);
+	fuse_cluster_leave(guard);
+	return expressions;
+}
+
+char *
+fuse_cluster_key_deparse(Relation rel, List *expressions)
+{
+	FuseClusterGuard guard = fuse_cluster_enter(rel);
+	char *text = deparse_expression(
+		(Node *) expressions,
+		deparse_context_for(RelationGetRelationName(rel), RelationGetRelid(rel)), false, false);
+
+	fuse_cluster_leave(guard);
+	return text;
+}
+
+/* A hash of the expressions, less their places in the text, which a column's new name moves. */
+static uint64
+sign_expressions(List *expressions)
+{
+	const char *next = nodeToString(expressions);
+	const char *location;
+	uint64 hash = 0;
+
+	while ((location = strstr(next, ":location ")) != NULL)
+	{
+		hash = hash_bytes_extended((const unsigned char *) next, location - next, hash);
+		next = location + strlen(":location ");
+		next += strspn(next, "-0123456789");
+	}
+	return hash_bytes_extended((const unsigned char *) next, strlen(next), hash);
+}
+
+FuseClusterKey *
+fuse_cluster_key_open(Relation rel)
+{
+	char *text = fuse_cluster_key_text(RelationGetRelid(rel));
+	List *expressions;
+	FuseClusterKey *key;
+
+	if (text == NULL)
+		return NULL;
+	expressions = fuse_cluster_key_parse(rel, text);
+	key = palloc0(sizeof(FuseClusterKey));
+	key->text = text;
+	key->count = list_length(expressions);
+	key->desc = ExecTypeFromExprList(expressions);
+	key->operators = palloc(key->count * sizeof(Oid));
+	key->order = palloc0(key->count * sizeof(SortSupportData));
+	key->signature = sign_expressions(expressions);
+	key->econtext = CreateStandaloneExprContext();
+	key->econtext->ecxt_scantuple =
+		MakeSingleTupleTableSlot(CreateTupleDescCopyConstr(RelationGetDescr(rel)), &TTSOpsHeapTuple);
+
+	for (int i = 0; i < key->count; i++)
+	{
+		Node *expression = list_nth(expressions, i);
+
+		key->operators[i] = ordering_operator(expression);
+		key->order[i].ssup_cxt = CurrentMemoryContext;
+		key->order[i].ssup_collation = exprCollation(expression);
+		PrepareSortSupportFromOrderingOp(key->operators[i], &key->order[i]);
+		key->states =
+			lappend(key->states, ExecInitExpr(expression_planner((Expr *) expression), NULL));
+	}
+	return key;
+}
+
+FuseClusterKey *
+fuse_cluster_key_require(Relation rel)
+{
+	FuseClusterKey *key = fuse_cluster_key_open(rel);
+
+	if (key == NULL)
+		ereport(ERROR, (errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+						errmsg("table \"%s\" has no cluster key", RelationGetRelationName(rel))));
+	return key;
+}
+
+FuseKeyValue
+fuse_cluster_key_of(FuseClusterKey *key, const FuseRow *row)
+{
+	HeapTupleData tuple = {.t_len = row->len, .t_data = row->tuple};
+	FuseKeyValue value = palloc0(key->count * sizeof(NullableDatum));
+
+	ExecStoreHeapTuple(&tuple, key->econtext->ecxt_scantuple, false);
+	for (int i = 0; i < key->count; i++)
+	{
+		Form_pg_attribute attr = TupleDescAttr(key->desc, i);
+		Datum datum =
+			ExecEvalExprSwitchContext(list_nth(key->states, i), key->econtext, &value[i].isnull);
+
+		if (!value[i].isnull)
+			value[i].value = datumCopy(datum, attr->attbyval, attr->attlen);
+	}
+	ExecClearTuple(key->econtext->ecxt_scantuple);
+	ResetExprContext(key->econtext);
+	return value;
+}
+
+int
+fuse_cluster_key_compare(const FuseClusterKey *key, FuseKeyValue a, FuseKeyValue b)
+{
+	int order = 0;
+
+	for (int i = 0; i < key->count && order == 0; i++)
+		order =
+			ApplySortComparator(a[i].value, a[i].isnull, b[i].value, b[i].isnull, &key->order[i]);
+	return order;
+}
+
+/* Ties a range's values to the key, so that neither another key's nor damaged ones are read. */
+static uint64
+sign_range(const FuseClusterKey *key, FuseBytes range)
+{
+	return hash_bytes_extended((const unsigned char *) range.data + sizeof(uint64),
+							   range.len - sizeof(uint64), key->signature);
+}
+
+static void
+put_value(StringInfo out, const FuseClusterKey *key, FuseKeyValue value)
+{
+	for (int i = 0; i < key->count; i++)
+	{
+		Form_pg_attribute attr = TupleDescAttr(key->desc, i);
+		char *next;
+
+		enlargeStringInfo(
+			out, datumEstimateSpace(value[i].value, value[i].isnull, attr->attbyval, attr->attlen));
+		next = out->data + out->len;
+		datumSerialize(value[i].value, value[i].isnull, attr->attbyval, attr->attlen, &next);
+		out->len = next - out->data;
+	}
+}
+
+static FuseKeyValue
+get_value(char **next, const FuseClusterKey *key)
+{
+	FuseKeyValue value = palloc(key->count * sizeof(NullableDatum));
+
+	for (int i = 0; i < key->count; i++)
+		value[i].value = datumRestore(next, &value[i].isnull);
+	return value;
+}
+
+static FuseBytes
+encode_range(const FuseClusterKey *key, FuseKeyValue min, FuseKeyValue max)
+{
+	StringInfoData out;
+	uint64 signature;
+
+	initStringInfo(&out);
+	appendStringInfoSpaces(&out, sizeof(signature));
+	put_value(&out, key, min);
+	put_value(&out, key, max);
+	signature = sign_range(key, (FuseBytes){out.data, out.len});
+	memcpy(out.data, &signature, sizeof(signature));
+	return (FuseBytes){out.data, out.len};
+}
+
+bool
+fuse_cluster_key_range(const FuseClusterKey *key, const FuseBlock *block, FuseKeyValue *min,
+					   FuseKeyValue *max)
+{
+	uint64 signature;
+	char *next;
+
+	if (block->key_range.len <= sizeof(signature))
+		return false;
+	memcpy(&signature, block->key_range.data, sizeof(signature));
+	if (signature != sign_range(key, block->key_range))
+		return false;
+	next = unconstify(char *, block->key_range.data) + sizeof(signature);
+	*min = get_value(&next, key);
+	*max = get_value(&next, key);
+	return true;
+}
+
+/* Equal keys stay in the order of their positions, which are cheaper to store that way. */
+static int
+compare_rows(const void *a, const void *b, void *key)
+{
+	const KeyedRow *x = a;
+	const KeyedRow *y = b;
+	int order = fuse_cluster_key_compare(key, x->value, y->value);
+
+	CHECK_FOR_INTERRUPTS();
+	if (order != 0)
+		return order;
+	return (x->row->position > y->row->position) - (x->row->position < y->row->position);
+}
+
+const FuseRow *
+fuse_cluster_sort(Relation rel, const FuseRow *rows, int nrows, FuseBytes *range)
+{
+	MemoryContext caller = CurrentMemoryContext;
+	MemoryContext work;
+	FuseClusterGuard guard;
+	FuseClusterKey *key;
+	KeyedRow *keyed;
+	FuseRow *sorted;
+
+	*range = (FuseBytes){NULL, 0};
+	if (!fuse_table_write_options(rel).cluster_by)
+		return rows;
+
+	work = AllocSetContextCreate(caller, "fuse cluster sort", ALLOCSET_DEFAULT_SIZES);
+	MemoryContextSwitchTo(work);
+	guard = fuse_cluster_enter(rel);
+	key = fuse_cluster_key_open(rel);
+	if (key == NULL)
+	{
+		/* Another session has just dropped it. */
+		fuse_cluster_leave(guard);
+		MemoryContextSwitchTo(caller);
+		MemoryContextDelete(work);
+		return rows;
+	}
+	keyed = palloc(nrows * sizeof(KeyedRow));
+	for (int i = 0; i < nrows; i++)
+	{
+		CHECK_FOR_INTERRUPTS();
+		keyed[i] = (KeyedRow){fuse_cluster_key_of(key, &rows[i]), &rows[i]};
+	}
+	qsort_arg(keyed, nrows, sizeof(KeyedRow), compare_rows, key);
+	fuse_cluster_leave(guard);
+
+	MemoryContextSwitchTo(caller);
+	sorted = palloc(nrows * sizeof(FuseRow));
+	for (int i = 0; i < nrows; i++)
+		sorted[i] = *keyed[i].row;
+	*range = encode_range(key, keyed[0].value, keyed[nrows - 1].value);
+	MemoryContextDelete(work);
+	return sorted;
+}
