@@ -9,6 +9,7 @@
 #include "access/xact.h"
 #include "catalog/objectaccess.h"
 #include "catalog/objectaddress.h"
+#include "catalog/pg_namespace.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "optimizer/optimizer.h"
@@ -124,9 +125,10 @@ follow_column(Relation rel, AttrNumber attnum, bool dropped)
 		return;
 	if (dropped)
 	{
-		ereport(NOTICE, (errmsg("dropping the cluster key of table \"%s\", which uses column \"%s\"",
-								RelationGetRelationName(rel),
-								get_attname(RelationGetRelid(rel), attnum, false))));
+		ereport(NOTICE,
+				(errmsg("dropping the cluster key of table \"%s\", which uses column \"%s\"",
+						RelationGetRelationName(rel),
+						get_attname(RelationGetRelid(rel), attnum, false))));
 		store_key(rel, NIL);
 		return;
 	}

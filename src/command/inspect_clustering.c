@@ -42,8 +42,7 @@ rounded_average(double sum, int count)
 }
 
 static void
-report_clustering(FunctionCallInfo fcinfo, FuseClusterKey *key,
-				  FuseKeyedBlock *blocks, int count)
+report_clustering(FunctionCallInfo fcinfo, FuseClusterKey *key, FuseKeyedBlock *blocks, int count)
 {
 	double overlaps = 0;
 	double depths = 0;

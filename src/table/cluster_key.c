@@ -120,9 +120,8 @@ check_node(Node *node, void *context)
 static List *
 parse_list(const char *text)
 {
-	SelectStmt *select = (SelectStmt *) linitial_node(
-							 RawStmt, raw_parser(text, RAW_PARSE_PLPGSQL_EXPR))
-							 ->stmt;
+	SelectStmt *select =
+		(SelectStmt *) linitial_node(RawStmt, raw_parser(text, RAW_PARSE_PLPGSQL_EXPR))->stmt;
 	SelectStmt *bare = makeNode(SelectStmt);
 
 	bare->targetList = select->targetList;
@@ -237,8 +236,8 @@ fuse_cluster_key_open(Relation rel)
 	key->order = palloc0(key->count * sizeof(SortSupportData));
 	key->signature = sign_expressions(expressions);
 	key->econtext = CreateStandaloneExprContext();
-	key->econtext->ecxt_scantuple =
-		MakeSingleTupleTableSlot(CreateTupleDescCopyConstr(RelationGetDescr(rel)), &TTSOpsHeapTuple);
+	key->econtext->ecxt_scantuple = MakeSingleTupleTableSlot(
+		CreateTupleDescCopyConstr(RelationGetDescr(rel)), &TTSOpsHeapTuple);
 
 	for (int i = 0; i < key->count; i++)
 	{

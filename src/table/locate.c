@@ -19,6 +19,7 @@
 #include "table/claim_set.h"
 #include "table/entry_cache.h"
 #include "table/locate.h"
+#include "table/position_filter.h"
 #include "table/table.h"
 
 #define RECENT_BLOCKS 16
@@ -133,6 +134,22 @@ typedef struct Lookup
 	bool found;
 } Lookup;
 
+/* False if the block surely lacks the position.  Cheaper than opening it. */
+static bool
+may_hold(Relation rel, const FuseBlock *block, FusePosition position)
+{
+	if (position < block->first_position || position > block->last_position)
+		return false;
+	if (fuse_block_is_scattered(block))
+		return fuse_position_filter_test(rel, block, position);
+	for (int i = 0; i < block->run_count; i++)
+	{
+		if (position < block->runs[i].first + block->runs[i].count)
+			return position >= block->runs[i].first;
+	}
+	return true;
+}
+
 /* Looks for the position in a block that is open. */
 static bool
 try_recent(Lookup *lookup, int index)
@@ -142,8 +159,7 @@ try_recent(Lookup *lookup, int index)
 	FuseLocation *location = lookup->location;
 	bool written = entry->added_by == FUSE_CAUSE_WRITE;
 
-	if (location->position < block->block->first_position ||
-		location->position > block->block->last_position ||
+	if (!may_hold(lookup->rel, block->block, location->position) ||
 		(location->row = fuse_block_find(block->reader, location->position)) < 0)
 		return false;
 
@@ -205,20 +221,6 @@ open_recent(Lookup *lookup, const FuseSegment *segment, const FuseBlock *block, 
 	return index;
 }
 
-/* False if the descriptor alone shows that the block lacks the position. */
-static bool
-may_hold(const FuseBlock *block, FusePosition position)
-{
-	if (position < block->first_position || position > block->last_position)
-		return false;
-	for (int i = 0; i < block->run_count; i++)
-	{
-		if (position < block->runs[i].first + block->runs[i].count)
-			return position >= block->runs[i].first;
-	}
-	return true;
-}
-
 static bool
 search_segment(Lookup *lookup, const FuseSegment *segment, FuseHold *hold, bool reusable)
 {
@@ -226,7 +228,7 @@ search_segment(Lookup *lookup, const FuseSegment *segment, FuseHold *hold, bool 
 	{
 		int index;
 
-		if (!may_hold(&segment->blocks[i], lookup->location->position))
+		if (!may_hold(lookup->rel, &segment->blocks[i], lookup->location->position))
 			continue;
 		index = open_recent(lookup, segment, &segment->blocks[i], hold);
 		try_recent(lookup, index);

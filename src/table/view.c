@@ -17,11 +17,15 @@
 #include "table/buffer.h"
 #include "table/claim_set.h"
 #include "table/fetch.h"
+#include "table/position_filter.h"
 #include "table/table.h"
 #include "table/view.h"
 
 /* The most ranges whose bitmaps a view keeps: 16 MB of them. */
 #define MAX_LOADED_RANGES 4096
+
+/* Searching a block for a position costs about as much as testing this many of its rows. */
+#define ROWS_PER_SEARCH 32
 
 typedef struct RangeBits
 {
@@ -454,6 +458,47 @@ mark_deleted(FuseView *view, Marker *marker, bool only_dead)
 	flush_marker(marker);
 }
 
+/* Whether a block's range has so many deletions that it is better to test each of its rows. */
+static bool
+has_many_deletions(FuseView *view, const FuseBlock *block)
+{
+	FuseDeletedSet *set = view->deleted;
+	int first = first_range_from(set, block->first_position);
+	int end = first_range_from(set, block->last_position + FUSE_RANGE_SIZE);
+	int64 count = 0;
+
+	/* Its rows come in any order, so their bitmaps must all fit. */
+	if (end - first > MAX_LOADED_RANGES)
+		return false;
+	for (int i = first; i < end && count <= block->row_count / ROWS_PER_SEARCH; i++)
+		count += pg_popcount((const char *) &load_range(view, &set->ranges[i])->deleted,
+							 sizeof(FuseRangeBitmap));
+	return count > block->row_count / ROWS_PER_SEARCH;
+}
+
+/* Does what mark_deleted() does, at a cost that depends on the block's rows and not its range. */
+static void
+test_each_row(FuseView *view, Marker *marker, bool only_dead)
+{
+	FuseDeletedSet *set = view->deleted;
+	FusePosition *positions = fuse_block_all_positions(view->rel, marker->block);
+
+	marker->bitmap = palloc0(bitmap_words(marker->block) * sizeof(uint64));
+	for (int row = 0; row < marker->block->row_count; row++)
+	{
+		int i = first_range_from(set, positions[row]);
+		const RangeBits *bits;
+
+		if (i == set->count || set->ranges[i].range != FUSE_RANGE_OF(positions[row]))
+			continue;
+		bits = load_range(view, &set->ranges[i]);
+		if (fuse_range_test(only_dead ? &bits->dead : &bits->deleted,
+							FUSE_RANGE_OFFSET(positions[row])))
+			marker->bitmap[row / 64] |= UINT64CONST(1) << (row % 64);
+	}
+	pfree(positions);
+}
+
 static void
 mark_later_commands(const FuseView *view, const FuseSegment *segment, Marker *marker)
 {
@@ -483,7 +528,11 @@ hidden_rows(FuseView *view, const FuseSegment *segment, const FuseBlock *block,
 	marker.bitmap = NULL;
 	marker.count = 0;
 
-	mark_deleted(view, &marker, only_dead);
+	if (block->format == FUSE_BLOCK_PARQUET && block->run_count == 0 &&
+		has_many_deletions(view, block))
+		test_each_row(view, &marker, only_dead);
+	else
+		mark_deleted(view, &marker, only_dead);
 	if (is_cut(view, segment))
 		mark_later_commands(view, segment, &marker);
 
