@@ -356,3 +356,92 @@ SELECT p.pid, p.datid, d.datname, p.relid, p.command, p.phase, p.done, p.total, 
 FROM fuse.progress_reports() p
 LEFT JOIN pg_database d ON d.oid = p.datid;
 GRANT SELECT ON fuse.progress TO PUBLIC;
+
+--
+-- SHOW CREATE TABLE.  The search path makes every name come out with its schema.
+--
+
+CREATE FUNCTION fuse.column_definition(relation regclass, number smallint) RETURNS text
+    LANGUAGE sql STRICT STABLE SET search_path = pg_catalog, pg_temp
+BEGIN ATOMIC
+    SELECT concat_ws(' ', quote_ident(a.attname),
+        CASE WHEN c.relispartition THEN 'WITH OPTIONS'
+             ELSE coalesce(serial.type, format_type(a.atttypid, a.atttypmod)) END,
+        CASE WHEN a.attcollation <> t.typcollation AND NOT c.relispartition
+             THEN 'COLLATE ' || a.attcollation::regcollation::text END,
+        CASE WHEN a.attnotnull THEN 'NOT NULL' END,
+        CASE WHEN serial.type IS NOT NULL
+                  OR (a.attinhcount > 0 AND (a.attgenerated <> '' OR a.attidentity <> '')) THEN NULL
+             WHEN a.attidentity <> '' THEN format(
+                 'GENERATED %s AS IDENTITY (START %s INCREMENT %s MINVALUE %s MAXVALUE %s CACHE %s%s)',
+                 CASE a.attidentity WHEN 'a' THEN 'ALWAYS' ELSE 'BY DEFAULT' END,
+                 s.seqstart, s.seqincrement, s.seqmin, s.seqmax, s.seqcache,
+                 CASE WHEN s.seqcycle THEN ' CYCLE' END)
+             WHEN a.attgenerated <> '' THEN format(
+                 'GENERATED ALWAYS AS (%s) %s', pg_get_expr(d.adbin, d.adrelid),
+                 CASE a.attgenerated WHEN 's' THEN 'STORED' ELSE 'VIRTUAL' END)
+             ELSE 'DEFAULT ' || pg_get_expr(d.adbin, d.adrelid) END)
+    FROM pg_attribute a
+    JOIN pg_class c ON c.oid = a.attrelid
+    JOIN pg_type t ON t.oid = a.atttypid
+    LEFT JOIN pg_attrdef d ON (d.adrelid, d.adnum) = (a.attrelid, a.attnum)
+    LEFT JOIN pg_sequence s
+        ON s.seqrelid = pg_get_serial_sequence(relation::text, a.attname)::regclass
+    LEFT JOIN (VALUES ('int2', 'smallserial'), ('int4', 'serial'), ('int8', 'bigserial'))
+            serial (base, type)
+        ON serial.base = t.typname AND NOT c.relispartition
+           AND pg_get_expr(d.adbin, d.adrelid) = format('nextval(%L::regclass)', s.seqrelid::regclass)
+    WHERE a.attrelid = relation AND a.attnum = number;
+END;
+
+CREATE FUNCTION fuse.show_create_table(relation regclass, OUT name text, OUT statement text)
+    LANGUAGE plpgsql STRICT STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    c pg_class;
+    method text;
+    elements text;
+    parents text;
+    key text;
+    options text[];
+BEGIN
+    SELECT * INTO c FROM pg_class WHERE oid = relation AND relkind IN ('r', 'p');
+    IF NOT FOUND THEN
+        RAISE wrong_object_type USING MESSAGE = format('"%s" is not a table', relation);
+    ELSIF NOT has_table_privilege(relation, 'SELECT') THEN
+        RAISE insufficient_privilege USING MESSAGE = 'permission denied for table ' || c.relname;
+    END IF;
+
+    method := (SELECT amname FROM pg_am WHERE oid = c.relam);
+    elements := array_to_string(
+        ARRAY(SELECT fuse.column_definition(relation, attnum) FROM pg_attribute
+              WHERE attrelid = relation AND attnum > 0 AND NOT attisdropped ORDER BY attnum) ||
+        ARRAY(SELECT format('CONSTRAINT %I %s', conname, pg_get_constraintdef(oid))
+              FROM pg_constraint
+              WHERE conrelid = relation AND contype NOT IN ('n', 't') AND conislocal
+                AND conparentid = 0
+              ORDER BY conname), E',\n    ');
+    parents := (SELECT string_agg(inhparent::regclass::text, ', ' ORDER BY inhseqno)
+                FROM pg_inherits WHERE inhrelid = relation);
+    SELECT min(option_value) FILTER (WHERE option_name = 'cluster_by'),
+           array_agg(format('%I = %L', option_name, option_value) ORDER BY option_name COLLATE "C")
+               FILTER (WHERE option_name <> 'cluster_by')
+    INTO key, options FROM pg_options_to_table(c.reloptions);
+
+    name := c.relname;
+    statement := concat_ws(' ', 'CREATE',
+        CASE c.relpersistence WHEN 'u' THEN 'UNLOGGED' WHEN 't' THEN 'TEMPORARY' END, 'TABLE',
+        CASE c.relpersistence WHEN 't' THEN quote_ident(c.relname)
+             ELSE format('%s.%I', c.relnamespace::regnamespace, c.relname) END,
+        CASE WHEN c.relispartition THEN 'PARTITION OF ' || parents END,
+        E'(\n    ' || elements || E'\n)',
+        CASE WHEN c.relispartition THEN pg_get_expr(c.relpartbound, c.oid)
+             ELSE 'INHERITS (' || parents || ')' END,
+        'PARTITION BY ' || pg_get_partkeydef(relation),
+        CASE method WHEN 'fuse'
+             THEN concat_ws(' ', 'ENGINE = FUSE', 'CLUSTER BY (' || key || ')',
+                            array_to_string(options, ' '))
+             ELSE nullif(concat_ws(' ', 'USING ' || quote_ident(method),
+                                   'WITH (' || array_to_string(options, ', ') || ')'), '') END,
+        (SELECT 'TABLESPACE ' || quote_ident(spcname) FROM pg_tablespace WHERE oid = c.reltablespace));
+END
+$$;

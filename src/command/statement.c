@@ -14,8 +14,11 @@
 
 #include "catalog/schema.h"
 #include "command/command_tag.h"
+#include "command/create_table.h"
 #include "command/point.h"
 #include "command/flashback.h"
+#include "command/raw.h"
+#include "command/set.h"
 #include "command/statement.h"
 
 typedef struct Statement
@@ -23,7 +26,7 @@ typedef struct Statement
 	const char *name; /* also its command tag */
 	bool (*is_carried_by)(const Node *stmt);
 	void (*run)(Node *carrier, FuseUtility *call);
-	Node *(*point)(Node *carrier); /* its raw point in time, if it can have one */
+	Node *(*point)(Node *carrier); /* the raw expression that can have parameters */
 } Statement;
 
 static post_parse_analyze_hook_type next_post_analyze;
@@ -222,7 +225,49 @@ run_privileges(Node *stmt, FuseUtility *call)
 	fuse_utility_continue(call);
 }
 
+/* OPTIMIZE TABLE and RECLUSTER travel as CLUSTER on the index with the empty name. */
+Node *
+fuse_carry_maintenance(FuncCall *function)
+{
+	ClusterStmt *carrier = makeNode(ClusterStmt);
+
+	carrier->indexname = pstrdup("");
+	carrier->params = list_make1(argument(strVal(llast(function->funcname)), function));
+	return (Node *) carrier;
+}
+
+/* Whether the node is such a carrier. */
+static bool
+carries_maintenance(const Node *stmt)
+{
+	const ClusterStmt *cluster = (const ClusterStmt *) stmt;
+
+	return IsA(stmt, ClusterStmt) && cluster->indexname != NULL && cluster->indexname[0] == '\0';
+}
+
+/* Whether the node is such a carrier, of OPTIMIZE TABLE. */
+static bool
+carries_optimize(const Node *stmt)
+{
+	return carries_maintenance(stmt) &&
+		   find_argument(((const ClusterStmt *) stmt)->params, "optimize") != NULL;
+}
+
+/* Calls the plain form. */
+static void
+run_maintenance(Node *stmt, FuseUtility *call)
+{
+	DefElem *function = linitial(castNode(ClusterStmt, stmt)->params);
+
+	fuse_raw_run(fuse_raw_select_from(castNode(FuncCall, function->arg)), call);
+}
+
 static const Statement statements[] = {
+	{"CREATE TABLE", fuse_carries_create_table, fuse_run_create_table,
+	 fuse_create_table_parameters},
+	{"OPTIMIZE TABLE", carries_optimize, run_maintenance},
+	{"ALTER TABLE", carries_maintenance, run_maintenance},
+	{"SET", fuse_carries_set_global, fuse_run_set_global},
 	{"ALTER STREAM", carries_alter_stream, run_alter_stream},
 	{"GRANT", carries_grant, run_privileges},
 	{"REVOKE", carries_privileges, run_privileges},
@@ -277,6 +322,9 @@ find_parameters(ParseState *pstate, Query *query, JumbleState *jumble)
 		(void) transformExpr(pstate, copyObject(point), EXPR_KIND_SELECT_TARGET);
 		PopActiveSnapshot();
 	}
+
+	/* The utility hook would be too late: core describes the result of SHOW before it. */
+	fuse_qualify_setting(query);
 	if (next_post_analyze != NULL)
 		next_post_analyze(pstate, query, jumble);
 }

@@ -22,8 +22,10 @@ enum
 	TOKEN_END = 0,
 	TOKEN_IDENTIFIER = 258,
 	TOKEN_UNICODE_IDENTIFIER = 259,
+	TOKEN_DECIMAL = 260,
 	TOKEN_STRING = 261,
 	TOKEN_UNICODE_STRING = 262,
+	TOKEN_INTEGER = 266,
 	TOKEN_LAST_NON_KEYWORD = 274
 };
 
@@ -335,6 +337,49 @@ fuse_cursor_boolean(FuseCursor *cursor)
 		fuse_cursor_fail(cursor, "TRUE or FALSE");
 	fuse_cursor_skip(cursor);
 	return value;
+}
+
+char *
+fuse_cursor_identifier(FuseCursor *cursor, const char *what)
+{
+	FuseCursor start = *cursor;
+	RangeVar *name = fuse_cursor_relation(cursor, what);
+
+	if (name->schemaname != NULL)
+		fuse_cursor_fail(&start, psprintf("%s with no dots", what));
+	return name->relname;
+}
+
+char *
+fuse_cursor_value(FuseCursor *cursor)
+{
+	bool negative = fuse_cursor_accept(cursor, "-");
+	const FuseToken *token = peek(cursor);
+
+	if (token->type == TOKEN_INTEGER || token->type == TOKEN_DECIMAL)
+	{
+		fuse_cursor_skip(cursor);
+		return psprintf("%s%s", negative ? "-" : "",
+						fuse_cursor_text_since(cursor, token->location));
+	}
+	if (negative || (token->value == NULL && token->type != TOKEN_UNICODE_STRING))
+		fuse_cursor_fail(cursor, "a value");
+	return read_value(cursor);
+}
+
+void
+fuse_cursor_expect_end(const FuseCursor *cursor)
+{
+	if (!fuse_cursor_at_statement_end(cursor))
+		fuse_cursor_fail(cursor, "the end of the statement");
+}
+
+char *
+fuse_cursor_text_since(const FuseCursor *cursor, int start)
+{
+	const FuseToken *last = peek(cursor) - 1;
+
+	return pnstrdup(cursor->text + start, last->location + last->length - start);
 }
 
 void

@@ -39,6 +39,14 @@ extern void fuse_cursor_expect(FuseCursor *cursor, const char *words);
 extern RangeVar *fuse_cursor_relation(FuseCursor *cursor, const char *what);
 extern char *fuse_cursor_string(FuseCursor *cursor);
 extern bool fuse_cursor_boolean(FuseCursor *cursor);
+extern char *fuse_cursor_identifier(FuseCursor *cursor, const char *what); /* with no dots */
+extern char *fuse_cursor_value(FuseCursor *cursor); /* a word, a string or a number */
+
+/* Insists that nothing more comes in the statement. */
+extern void fuse_cursor_expect_end(const FuseCursor *cursor);
+
+/* The text from a byte offset to the end of the token last passed. */
+extern char *fuse_cursor_text_since(const FuseCursor *cursor, int start);
 
 /* Passes the tokens up to a closing parenthesis, and returns them as a raw expression. */
 extern Node *fuse_cursor_last_argument(FuseCursor *cursor);

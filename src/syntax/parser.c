@@ -22,6 +22,7 @@
 #include "syntax/points.h"
 #include "syntax/redirect.h"
 #include "syntax/streams.h"
+#include "syntax/tables.h"
 
 /* Where a form can stand, and how it gets into the stock parse tree. */
 typedef struct Placement
@@ -88,6 +89,12 @@ static const Form forms[] = {
 	{"DESCRIBE STREAM", &whole_statement, fuse_parse_describe_stream},
 	{"ON STREAM", &in_grant, fuse_parse_on_stream},
 	{"DROP STREAM", &whole_statement, fuse_parse_drop_stream},
+	{"CREATE", &whole_statement, fuse_parse_create_table},
+	{"ALTER TABLE", &whole_statement, fuse_parse_alter_table},
+	{"OPTIMIZE TABLE", &whole_statement, fuse_parse_optimize},
+	{"VACUUM TABLE", &whole_statement, fuse_parse_vacuum},
+	{"SHOW CREATE", &whole_statement, fuse_parse_show_create},
+	{"SET GLOBAL", &whole_statement, fuse_parse_set_global},
 };
 
 static bool native_syntax = true;

@@ -8,7 +8,7 @@
 #include "nodes/makefuncs.h"
 #include "utils/builtins.h"
 
-#include "catalog/schema.h"
+#include "command/raw.h"
 #include "command/statement.h"
 #include "syntax/points.h"
 #include "syntax/streams.h"
@@ -51,14 +51,6 @@ parse_stream_options(FuseCursor *cursor, FuseStreamDefinition *definition)
 	}
 }
 
-/* Insists that nothing more comes. */
-static void
-expect_end(const FuseCursor *cursor)
-{
-	if (!fuse_cursor_at_statement_end(cursor))
-		fuse_cursor_fail(cursor, "the end of the statement");
-}
-
 /*
  * CREATE [OR REPLACE] STREAM [IF NOT EXISTS] name
  *     {[COPY GRANTS] ON TABLE name [{AT | BEFORE} (point)] [option = value ...] | CLONE name [COPY
@@ -90,7 +82,7 @@ fuse_parse_create_stream(FuseCursor *cursor)
 		definition.clone = true;
 		definition.source = fuse_cursor_relation(cursor, "a stream name");
 		definition.copy_grants = fuse_cursor_accept(cursor, "COPY GRANTS");
-		expect_end(cursor);
+		fuse_cursor_expect_end(cursor);
 		return fuse_carry_create_stream(&definition, NULL);
 	}
 
@@ -118,20 +110,8 @@ fuse_parse_drop_stream(FuseCursor *cursor)
 		behavior = DROP_CASCADE;
 	else if (!fuse_cursor_accept(cursor, "RESTRICT") && !fuse_cursor_at_statement_end(cursor))
 		fuse_cursor_fail(cursor, "CASCADE, RESTRICT or the end of the statement");
-	expect_end(cursor);
+	fuse_cursor_expect_end(cursor);
 	return fuse_carry_drop_stream(name, if_exists, behavior);
-}
-
-/* A name with no dots. */
-static char *
-parse_identifier(FuseCursor *cursor, const char *what)
-{
-	FuseCursor start = *cursor;
-	RangeVar *name = fuse_cursor_relation(cursor, what);
-
-	if (name->schemaname != NULL)
-		fuse_cursor_fail(&start, psprintf("%s with no dots", what));
-	return name->relname;
 }
 
 /* The role of OWNER TO, as the ALTER FOREIGN TABLE that gives it a stream. */
@@ -150,7 +130,7 @@ parse_owner(FuseCursor *cursor, RangeVar *name)
 	else
 	{
 		role->roletype = ROLESPEC_CSTRING;
-		role->rolename = parse_identifier(cursor, "a role name");
+		role->rolename = fuse_cursor_identifier(cursor, "a role name");
 	}
 
 	cmd->subtype = AT_ChangeOwner;
@@ -194,7 +174,7 @@ parse_alteration(FuseCursor *cursor, RangeVar *name)
 	rename = makeNode(RenameStmt);
 	rename->renameType = OBJECT_FOREIGN_TABLE;
 	rename->relation = name;
-	rename->newname = parse_identifier(cursor, "a stream name");
+	rename->newname = fuse_cursor_identifier(cursor, "a stream name");
 	return (Node *) rename;
 }
 
@@ -210,41 +190,8 @@ fuse_parse_alter_stream(FuseCursor *cursor)
 	if_exists = fuse_cursor_accept(cursor, "IF EXISTS");
 	name = fuse_cursor_relation(cursor, "a stream name");
 	alteration = parse_alteration(cursor, name);
-	expect_end(cursor);
+	fuse_cursor_expect_end(cursor);
 	return fuse_carry_alter_stream(name, if_exists, alteration);
-}
-
-/* A string constant, or the null constant. */
-static Node *
-make_constant(char *value)
-{
-	A_Const *constant = makeNode(A_Const);
-
-	constant->isnull = value == NULL;
-	if (value != NULL)
-		constant->val.sval = *makeString(value);
-	constant->location = -1;
-	return (Node *) constant;
-}
-
-/* SELECT * FROM fuse.function(arguments).  As a query, it can be described and fetched from. */
-static Node *
-select_from(const char *function, List *arguments)
-{
-	List *name = list_make2(makeString(pstrdup(FUSE_SCHEMA)), makeString(pstrdup(function)));
-	SelectStmt *select = makeNode(SelectStmt);
-	RangeFunction *from = makeNode(RangeFunction);
-	ResTarget *target = makeNode(ResTarget);
-	ColumnRef *star = makeNode(ColumnRef);
-
-	star->fields = list_make1(makeNode(A_Star));
-	star->location = target->location = -1;
-	target->val = (Node *) star;
-	from->functions =
-		list_make1(list_make2(makeFuncCall(name, arguments, COERCE_EXPLICIT_CALL, -1), NIL));
-	select->targetList = list_make1(target);
-	select->fromClause = list_make1(from);
-	return (Node *) select;
 }
 
 /* SHOW STREAMS [LIKE 'pattern'] [IN [SCHEMA] name] */
@@ -265,10 +212,11 @@ fuse_parse_show_streams(FuseCursor *cursor)
 
 		if (fuse_cursor_accept(&ahead, "SCHEMA") && !fuse_cursor_at_statement_end(&ahead))
 			*cursor = ahead;
-		schema = pstrdup(quote_identifier(parse_identifier(cursor, "a schema name")));
+		schema = pstrdup(quote_identifier(fuse_cursor_identifier(cursor, "a schema name")));
 	}
-	expect_end(cursor);
-	return select_from("show_streams", list_make2(make_constant(pattern), make_constant(schema)));
+	fuse_cursor_expect_end(cursor);
+	return fuse_raw_select_from(fuse_raw_call(
+		"show_streams", list_make2(fuse_raw_string(pattern), fuse_raw_string(schema))));
 }
 
 /* SHOW STREAMS alone passes the stock grammar, as if it named a setting. */
@@ -283,7 +231,7 @@ fuse_claim_show_streams(List *statements)
 
 		if (IsA(raw->stmt, VariableShowStmt) &&
 			strcmp(((VariableShowStmt *) raw->stmt)->name, "streams") == 0)
-			raw->stmt = select_from("show_streams", NIL);
+			raw->stmt = fuse_raw_select_from(fuse_raw_call("show_streams", NIL));
 	}
 }
 
@@ -296,9 +244,10 @@ fuse_parse_describe_stream(FuseCursor *cursor)
 	fuse_cursor_skip(cursor);
 	fuse_cursor_expect(cursor, "STREAM");
 	name = fuse_cursor_relation(cursor, "a stream name");
-	expect_end(cursor);
-	return select_from("describe_stream",
-					   list_make1(make_constant(NameListToQuotedString(fuse_name_parts(name)))));
+	fuse_cursor_expect_end(cursor);
+	return fuse_raw_select_from(
+		fuse_raw_call("describe_stream",
+					  list_make1(fuse_raw_string(NameListToQuotedString(fuse_name_parts(name))))));
 }
 
 /* Whether the statement that the cursor is in is GRANT or REVOKE. */

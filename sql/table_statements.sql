@@ -1,0 +1,98 @@
+-- The native statements on tables, and the names of settings
+CREATE SCHEMA table_statements;
+SET search_path = table_statements, public;
+\pset format unaligned
+\pset tuples_only on
+
+CREATE OR REPLACE TABLE t1 (id INT)
+  enable_auto_vacuum = 1
+  data_retention_num_snapshots_to_keep = 5;
+create table t2 (id int) engine = Fuse COMPRESSION = 'ZSTD', Row_Per_Block = 10 fillfactor = 50;
+ALTER TABLE t1 SET OPTIONS(data_retention_num_snapshots_to_keep = 3, data_retention_period_in_hours = 2160);
+ALTER TABLE t2 UNSET OPTIONS (ROW_PER_BLOCK, fillfactor);
+SHOW CREATE TABLE t1;
+SHOW CREATE TABLE t2;
+
+-- Mistakes
+ALTER TABLE t1 SET OPTIONS (data_retention_period_in_hours = 0);
+ALTER TABLE t1 SET OPTIONS (data_retention_period_in_hours = 2161);
+ALTER TABLE t1 SET OPTIONS (data_retention_num_snapshots_to_keep = -1);
+ALTER TABLE t1 SET OPTIONS (enable_auto_vacuum = 2);
+CREATE TABLE bad (a int) storage_uri = 'file:///blocks/';
+CREATE TABLE bad (a int) snapshot_loc = 'x';
+CREATE TABLE bad (a int) ENGINE = MEMORY;
+CREATE TABLE bad (a int) USING heap compression = lz4;
+CREATE OR REPLACE TABLE IF NOT EXISTS bad (a int);
+CREATE TABLE bad (a int) AS DELETE FROM t1;
+OPTIMIZE TABLE t1;
+\set VERBOSITY terse
+ALTER TABLE t1 UNSET OPTIONS (compresion);
+
+-- Settings
+SET enable_auto_vacuum = 1;
+SHOW enable_auto_vacuum;
+RESET enable_auto_vacuum;
+SHOW fuse.enable_auto_vacuum;
+SET data_retention_time_in_days = 91;
+SET data_retention_time_in_days_max = 1;
+SELECT count(*) FROM t1;
+RESET data_retention_time_in_days_max;
+BEGIN;
+SET GLOBAL enable_auto_vacuum = 1;
+ROLLBACK;
+
+-- A query, which may read the table that it replaces
+CREATE OR REPLACE TABLE r AS SELECT 1 AS a;
+CREATE OR REPLACE TABLE r compression = none AS SELECT a + 1 AS a FROM r;
+CREATE OR REPLACE TABLE r (a bigint PRIMARY KEY, d date, n serial) AS SELECT a + 1, '2020-01-02' FROM r;
+CREATE OR REPLACE TABLE r (a bigint PRIMARY KEY, d date, n serial) AS SELECT a + 1, d FROM r;
+CREATE TABLE IF NOT EXISTS r (a int) ENGINE = FUSE AS SELECT 9;
+CREATE OR REPLACE TABLE r (a int CHECK (a < 0)) AS SELECT a FROM r;
+SELECT a, d = '2020-01-02', n FROM r;
+SHOW CREATE TABLE r;
+DO $$
+BEGIN
+    FOR i IN 1..2 LOOP
+        CREATE OR REPLACE TABLE p (a int) AS SELECT i;
+        CREATE OR REPLACE TABLE q AS SELECT a + i AS b FROM p;
+        ALTER TABLE q SET OPTIONS (compression = zstd);
+        SET LOCAL data_retention_time_in_days = 2;
+    END LOOP;
+END $$;
+SELECT * FROM p, q;
+CREATE OR REPLACE TEMP TABLE tmp (a int) AS VALUES (1);
+CREATE OR REPLACE TEMP TABLE tmp (a int) AS SELECT a + 1 FROM tmp;
+TABLE tmp;
+CREATE VIEW v AS TABLE p;
+CREATE OR REPLACE TABLE p (a int);
+CREATE OR REPLACE TABLE v (a int);
+CREATE STREAM s ON TABLE q;
+CREATE OR REPLACE TABLE q AS SELECT 1 AS b;
+SELECT relname FROM pg_class WHERE relname LIKE 'fuse\_replacing%';
+
+-- What SHOW CREATE TABLE returns makes the same table again.
+CREATE TABLE "Odd one" (
+    id int GENERATED ALWAYS AS IDENTITY (START 5 INCREMENT 2) PRIMARY KEY,
+    "a b" text COLLATE "C" NOT NULL DEFAULT 'it''s' UNIQUE,
+    twice int GENERATED ALWAYS AS (id * 2) STORED,
+    parent int REFERENCES "Odd one" CHECK (parent > 0)
+) block_size_threshold = '1MB';
+SHOW CREATE TABLE "Odd one" \gset
+\echo :statement
+DROP TABLE "Odd one";
+:statement;
+SELECT statement = :'statement' FROM fuse.show_create_table('"Odd one"');
+
+-- Privileges
+CREATE ROLE regress_table_statements;
+GRANT ALL ON SCHEMA table_statements TO regress_table_statements;
+SET ROLE regress_table_statements;
+SHOW CREATE TABLE t1;
+CREATE OR REPLACE TABLE t1 (a int);
+ALTER TABLE t1 SET OPTIONS (enable_auto_vacuum = 0);
+SET data_retention_time_in_days_max = 100;
+RESET ROLE;
+
+SET client_min_messages = warning;
+DROP SCHEMA table_statements CASCADE;
+DROP ROLE regress_table_statements;

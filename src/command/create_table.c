@@ -1,0 +1,188 @@
+/*
+ * create_table.c
+ *		CREATE OR REPLACE TABLE, and CREATE TABLE with both column definitions and a query.
+ *
+ * Both are a series of stock statements.  The query may read the table that is being replaced, so
+ * it runs while that still has its name, into a table with a passing one.
+ */
+#include "postgres.h"
+
+#include "catalog/namespace.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "optimizer/optimizer.h"
+#include "utils/lsyscache.h"
+
+#include "command/create_table.h"
+#include "command/raw.h"
+#include "command/statement.h"
+
+/* It travels as CREATE TABLE in the tablespace with the empty name. */
+Node *
+fuse_carry_create_table(Node *create, Node *query, bool or_replace)
+{
+	CreateStmt *carrier = makeNode(CreateStmt);
+
+	carrier->tablespacename = pstrdup("");
+	carrier->relation = IsA(create, CreateStmt) ? ((CreateStmt *) create)->relation
+												: ((CreateTableAsStmt *) create)->into->rel;
+	carrier->options = list_make3(create, query, makeBoolean(or_replace));
+	return (Node *) carrier;
+}
+
+bool
+fuse_carries_create_table(const Node *stmt)
+{
+	const CreateStmt *create = (const CreateStmt *) stmt;
+
+	return IsA(stmt, CreateStmt) && create->tablespacename != NULL &&
+		   create->tablespacename[0] == '\0';
+}
+
+Node *
+fuse_create_table_parameters(Node *stmt)
+{
+	List *parts = castNode(CreateStmt, stmt)->options;
+	Node *create = linitial(parts);
+	Node *query = IsA(create, CreateStmt) ? lsecond(parts) : ((CreateTableAsStmt *) create)->query;
+	SubLink *exists;
+
+	if (query == NULL || !IsA(query, SelectStmt))
+		return NULL;
+	exists = makeNode(SubLink);
+	exists->subLinkType = EXISTS_SUBLINK;
+	exists->subselect = query;
+	exists->location = -1;
+	return (Node *) exists;
+}
+
+/* DROP TABLE name */
+static void
+drop_table(const RangeVar *name, const FuseUtility *call)
+{
+	DropStmt *drop = makeNode(DropStmt);
+
+	drop->removeType = OBJECT_TABLE;
+	drop->objects = list_make1(fuse_name_parts(name));
+	drop->behavior = DROP_RESTRICT;
+	fuse_raw_run((Node *) drop, call);
+}
+
+/* INSERT INTO name OVERRIDING SYSTEM VALUE query */
+static void
+fill_table(RangeVar *name, Node *query, const FuseUtility *call)
+{
+	InsertStmt *insert = makeNode(InsertStmt);
+
+	insert->relation = name;
+	insert->selectStmt = query;
+	insert->override = OVERRIDING_SYSTEM_VALUE;
+	fuse_raw_run((Node *) insert, call);
+}
+
+/* Replaces a table by CREATE TABLE AS, under the passing name until the old one is gone. */
+static void
+replace_by_query(CreateTableAsStmt *create, RangeVar *name, RangeVar *passing,
+				 const FuseUtility *call)
+{
+	RenameStmt *rename = makeNode(RenameStmt);
+
+	create->into->rel = passing;
+	fuse_raw_run((Node *) create, call);
+	drop_table(name, call);
+
+	rename->renameType = OBJECT_TABLE;
+	rename->relation = passing;
+	rename->newname = name->relname;
+	fuse_raw_run((Node *) rename, call);
+}
+
+/*
+ * Keeps a query's rows in a table with the new one's columns, and returns the query that reads them
+ * back.  The new table can't be made yet: its indexes and sequences need the old one's names.
+ */
+static Node *
+set_rows_aside(const CreateStmt *create, Node *query, RangeVar *passing, const FuseUtility *call)
+{
+	int width = count_nonjunk_tlist_entries(fuse_raw_analyze(query, call)->targetList);
+	CreateStmt *bare = makeNode(CreateStmt);
+	SelectStmt *select = makeNode(SelectStmt);
+	ListCell *cell;
+	Oid relid;
+
+	bare->relation = passing;
+	bare->accessMethod = create->accessMethod;
+	if (create->inhRelations != NIL)
+		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+						errmsg("cannot replace a table with both INHERITS and a query")));
+	foreach(cell, create->tableElts)
+	{
+		Node *element = copyObjectImpl(lfirst(cell));
+
+		if (IsA(element, ColumnDef))
+			((ColumnDef *) element)->constraints = NIL;
+		else if (IsA(element, TableLikeClause))
+			((TableLikeClause *) element)->options = 0;
+		else
+			continue;
+		bare->tableElts = lappend(bare->tableElts, element);
+	}
+	fuse_raw_run((Node *) bare, call);
+	fill_table(passing, query, call);
+
+	/* Columns that the query leaves out get their defaults in the new table. */
+	relid = RangeVarGetRelid(passing, NoLock, false);
+	for (int i = 1; i <= width; i++)
+		select->targetList =
+			lappend(select->targetList, fuse_raw_column(get_attname(relid, i, false)));
+	select->fromClause = list_make1(passing);
+	return (Node *) select;
+}
+
+/* Replaces a table that the caller has locked. */
+static void
+replace_table(Oid old, RangeVar *name, Node *create, Node *query, const FuseUtility *call)
+{
+	RangeVar *passing = copyObject(name);
+
+	passing->relname = psprintf("fuse_replacing_%u", old);
+	if (IsA(create, CreateTableAsStmt))
+	{
+		replace_by_query((CreateTableAsStmt *) create, name, passing, call);
+		return;
+	}
+	if (query != NULL)
+		query = set_rows_aside((CreateStmt *) create, query, passing, call);
+	drop_table(name, call);
+	fuse_raw_run(create, call);
+	if (query != NULL)
+	{
+		fill_table(name, query, call);
+		drop_table(passing, call);
+	}
+}
+
+void
+fuse_run_create_table(Node *stmt, FuseUtility *call)
+{
+	CreateStmt *carrier = castNode(CreateStmt, stmt);
+	RangeVar *name = copyObject(carrier->relation);
+	Node *create = linitial(carrier->options);
+	Node *query = lsecond(carrier->options);
+	bool or_replace = boolVal(lthird(carrier->options));
+	Oid old;
+
+	/* With a lock, this also insists on owning the old table. */
+	PreventCommandIfReadOnly("CREATE TABLE");
+	name->schemaname = get_namespace_name(RangeVarGetAndCheckCreationNamespace(
+		name, or_replace ? AccessExclusiveLock : NoLock, &old));
+	if (or_replace && OidIsValid(old))
+	{
+		replace_table(old, name, create, query, call);
+		return;
+	}
+
+	fuse_raw_run(create, call);
+	if (query != NULL && !OidIsValid(old))
+		fill_table(name, query, call);
+}

@@ -1,0 +1,31 @@
+/*
+ * raw.h
+ *		Building raw parse trees, and running them as parts of a statement of ours.
+ */
+#ifndef FUSE_RAW_H
+#define FUSE_RAW_H
+
+#include "command/utility.h"
+
+/* A string constant, or the null constant. */
+extern Node *fuse_raw_string(const char *value);
+
+/* A cast to a type of pg_catalog. */
+extern Node *fuse_raw_cast(Node *value, const char *type);
+
+/* fuse.function(arguments) */
+extern FuncCall *fuse_raw_call(const char *function, List *arguments);
+
+/* A column for a select list; NULL stands for "*". */
+extern ResTarget *fuse_raw_column(const char *name);
+
+/* SELECT * FROM call.  As a query, it can be described and fetched from. */
+extern Node *fuse_raw_select_from(FuncCall *call);
+
+/* Analyzes a statement, which can use the call's parameters. */
+extern Query *fuse_raw_analyze(Node *stmt, const FuseUtility *call);
+
+/* Runs a statement with the user's privileges, and discards any rows. */
+extern void fuse_raw_run(Node *stmt, const FuseUtility *call);
+
+#endif /* FUSE_RAW_H */
