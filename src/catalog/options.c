@@ -21,6 +21,7 @@
 #include "utils/builtins.h"
 #include "utils/guc.h"
 #include "utils/syscache.h"
+#include "utils/varlena.h"
 
 #include "catalog/options.h"
 
@@ -40,6 +41,7 @@ struct Option
 static const char *parse_codec(const Option *option, const char *text, void *field);
 static const char *parse_count(const Option *option, const char *text, void *field);
 static const char *parse_key(const Option *option, const char *text, void *field);
+static const char *parse_names(const Option *option, const char *text, void *field);
 static const char *parse_size(const Option *option, const char *text, void *field);
 static const char *parse_switch(const Option *option, const char *text, void *field);
 
@@ -50,6 +52,7 @@ static const Option options[] = {
 	{OPTION(row_per_block, parse_count), 1, 10000000},
 	{OPTION(block_size_threshold, parse_size), 1, 512 * 1024 * 1024},
 	{OPTION(block_per_segment, parse_count), 1, 10000},
+	{"bloom_index_columns", parse_names},
 	{OPTION(change_tracking, parse_switch)},
 	{OPTION(cluster_by, parse_key)},
 	{OPTION(data_retention_period_in_hours, parse_count), 1, INT_MAX},
@@ -120,6 +123,41 @@ parse_key(const Option *option, const char *text, void *field)
 	return text;
 }
 
+List *
+fuse_option_split_names(const char *text)
+{
+	List *parts;
+	List *names = NIL;
+	ListCell *cell;
+
+	if (!SplitIdentifierString(pstrdup(text), ',', &parts))
+		refuse_value(&(Option){.name = "bloom_index_columns"}, text,
+					 "column names apart by commas, or none");
+	foreach(cell, parts)
+		names = list_append_unique(names, makeString(lfirst(cell)));
+	return names;
+}
+
+char *
+fuse_option_join_names(List *names)
+{
+	StringInfoData text;
+	ListCell *cell;
+
+	initStringInfo(&text);
+	foreach(cell, names)
+		appendStringInfo(&text, "%s%s", text.len > 0 ? ", " : "",
+						 quote_identifier(strVal(lfirst(cell))));
+	return text.data;
+}
+
+/* Column names, which have no field: see fuse_option_bloom_names(). */
+static const char *
+parse_names(const Option *option, const char *text, void *field)
+{
+	return fuse_option_join_names(fuse_option_split_names(text));
+}
+
 /* A bool. */
 static const char *
 parse_switch(const Option *option, const char *text, void *field)
@@ -183,6 +221,22 @@ fuse_table_retention(Relation rel)
 	values = apply_stored(rel, values);
 	return (FuseRetention){Min(values.data_retention_period_in_hours, fuse_max_retention_hours()),
 						   values.data_retention_num_snapshots_to_keep, values.enable_auto_vacuum};
+}
+
+bool
+fuse_option_bloom_names(Oid relid, List **names)
+{
+	ListCell *cell;
+
+	foreach(cell, fuse_options_load(relid))
+	{
+		if (strcmp(lfirst_node(DefElem, cell)->defname, "bloom_index_columns") == 0)
+		{
+			*names = fuse_option_split_names(defGetString(lfirst(cell)));
+			return true;
+		}
+	}
+	return false;
 }
 
 bool

@@ -33,6 +33,13 @@ extern FuseOptions fuse_table_options(Relation rel);
 /* The table's options, else the connection's settings, else the global ones.  As cheap. */
 extern FuseRetention fuse_table_retention(Relation rel);
 
+/* Sets *names to the Strings in bloom_index_columns; false if the table doesn't set that. */
+extern bool fuse_option_bloom_names(Oid relid, List **names);
+
+/* From that option's text to a list of Strings, and back. */
+extern List *fuse_option_split_names(const char *text);
+extern char *fuse_option_join_names(List *names);
+
 /* Whether a WITH or SET entry names one of these options rather than one of heap's. */
 extern bool fuse_option_is_known(const DefElem *def);
 

@@ -19,6 +19,7 @@
 
 #include "catalog/options.h"
 #include "catalog/schema.h"
+#include "command/bloom_option.h"
 #include "command/option_columns.h"
 
 /*
@@ -33,6 +34,7 @@ static const struct
 	const char *option;
 	FollowColumn follow;
 } followers[] = {
+	{"bloom_index_columns", fuse_bloom_option_follow},
 	{NULL, NULL},
 };
 

@@ -23,6 +23,7 @@
 #include "catalog/options.h"
 #include "catalog/schema.h"
 #include "catalog/stream.h"
+#include "command/bloom_option.h"
 #include "command/cluster.h"
 #include "command/table_options.h"
 #include "compat.h"
@@ -144,6 +145,7 @@ store_new_options(ObjectAccessType access, Oid class_id, Oid relid, int sub_id, 
 
 		new_table->options = NIL;
 		fuse_options_store(relid, list_concat(fuse_options_load(relid), options));
+		fuse_bloom_option_check(relid);
 		fuse_cluster_key_settle(relid);
 	}
 }
@@ -349,6 +351,7 @@ fuse_utility_alter_table(FuseUtility *call)
 	AlterTableStmt *stmt = castNode(AlterTableStmt, call->pstmt->utilityStmt);
 	AlterTableCmd *set_method = NULL;
 	bool sets_options = false;
+	bool retypes = false;
 	ListCell *cell;
 
 	foreach(cell, stmt->cmds)
@@ -356,12 +359,20 @@ fuse_utility_alter_table(FuseUtility *call)
 		AlterTableCmd *cmd = lfirst(cell);
 
 		sets_options |= changes_options(cmd);
+		retypes |= cmd->subtype == AT_AlterColumnType;
 		if (cmd->subtype == AT_SetAccessMethod)
 			set_method = cmd;
 	}
 	if (sets_options || set_method != NULL)
 		alter_options(call, stmt, set_method);
 	fuse_utility_continue(call);
+
+	/* Only now are the columns as the statement leaves them. */
+	if (sets_options || retypes)
+	{
+		CommandCounterIncrement();
+		fuse_bloom_option_check(RangeVarGetRelid(stmt->relation, NoLock, true));
+	}
 }
 
 void

@@ -12,6 +12,7 @@
 #include "optimizer/optimizer.h"
 #include "utils/array.h"
 #include "utils/datum.h"
+#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/typcache.h"
 
@@ -105,6 +106,48 @@ fuse_comparison_recognize(Expr *clause)
 	}
 	return make_comparison(inverted ? get_notclausearg(clause) : clause, BooleanEqualOperator,
 						   (Expr *) makeBoolConst(!inverted, false), InvalidOid, FUSE_SCALAR);
+}
+
+/* Describes "left = right" on text, if that is a jsonb column's member and an operand. */
+static FuseComparison *
+make_member_comparison(Expr *left, Expr *right, Oid collation, FuseQuantifier quantifier)
+{
+	OpExpr *fetch = (OpExpr *) left;
+	FuseComparison *comparison;
+	Var *column;
+	Const *key;
+
+	if (!IsA(left, OpExpr) || get_opcode(fetch->opno) != F_JSONB_OBJECT_FIELD_TEXT)
+		return NULL;
+	column = fuse_expr_column(linitial(fetch->args));
+	key = lsecond(fetch->args);
+	if (column == NULL || !IsA(key, Const) || key->constisnull)
+		return NULL;
+
+	column = makeVar(column->varno, column->varattno, TEXTOID, -1, collation, 0);
+	comparison = make_comparison((Expr *) column, TextEqualOperator, right, collation, quantifier);
+	if (comparison != NULL)
+		comparison->member = DatumGetTextPP(key->constvalue);
+	return comparison;
+}
+
+/* Recognizes an equality on a member. */
+FuseComparison *
+fuse_comparison_recognize_member(Expr *clause)
+{
+	OpExpr *op = (OpExpr *) clause;
+	ScalarArrayOpExpr *in = (ScalarArrayOpExpr *) clause;
+	FuseComparison *comparison = NULL;
+
+	if (IsA(clause, ScalarArrayOpExpr) && in->opno == TextEqualOperator && in->useOr)
+		return make_member_comparison(linitial(in->args), lsecond(in->args), in->inputcollid,
+									  FUSE_ANY);
+	if (IsA(clause, OpExpr) && op->opno == TextEqualOperator)
+		for (int side = 0; side < 2 && comparison == NULL; side++)
+			comparison =
+				make_member_comparison(list_nth(op->args, side), list_nth(op->args, 1 - side),
+									   op->inputcollid, FUSE_SCALAR);
+	return comparison;
 }
 
 /* Tree walker: finds anything whose evaluation could raise an error. */

@@ -18,9 +18,10 @@ typedef enum FuseQuantifier
 typedef struct FuseComparison
 {
 	AttrNumber attnum;
-	Oid column_type; /* the base type */
-	Oid opno;		 /* with the column on its left */
-	Oid left_type;	 /* the operator's */
+	const text *member; /* if set, what is compared is "column ->> member" */
+	Oid column_type;	/* the base type */
+	Oid opno;			/* with the column on its left */
+	Oid left_type;		/* the operator's */
 	Oid right_type;
 	Oid collation;
 	FuseQuantifier quantifier;
@@ -44,6 +45,9 @@ extern Var *fuse_expr_column(Expr *expr);
 
 /* Recognizes a qual of a scan, or returns NULL.  A boolean column counts as "column = true". */
 extern FuseComparison *fuse_comparison_recognize(Expr *clause);
+
+/* Recognizes "column ->> 'key' = operand" on jsonb, also with ANY.  It serves pruning alone. */
+extern FuseComparison *fuse_comparison_recognize_member(Expr *clause);
 
 /* Whether evaluating the operand right now can raise no error. */
 extern bool fuse_comparison_is_safe(const FuseComparison *comparison, PlanState *parent);

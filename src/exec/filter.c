@@ -18,6 +18,7 @@
 #include "exec/comparison.h"
 #include "exec/filter.h"
 #include "exec/predicate.h"
+#include "table/column.h"
 
 bool fuse_enable_vectorization = true;
 
@@ -74,6 +75,8 @@ fuse_filter_create(PlanState *parent, Index varno, List *quals, List *movable)
 		condition->movable = lfirst_int(movable_cell);
 		condition->varies = has_exec_param((Node *) condition->clause, NULL);
 		condition->comparison = fuse_comparison_recognize(condition->clause);
+		if (condition->comparison == NULL)
+			condition->comparison = fuse_comparison_recognize_member(condition->clause);
 		if (fuse_enable_vectorization && (condition->movable || all_vectorized))
 			condition->predicate = fuse_predicate_compile(condition->clause);
 		all_vectorized &= condition->predicate != NULL;
@@ -113,6 +116,11 @@ make_key(FuseFilter *filter, Condition *condition)
 									.collation = comparison->collation,
 									.nvalues = comparison->nvalues,
 									.values = comparison->values};
+	if (comparison->member != NULL)
+	{
+		condition->key.test = FUSE_PRUNE_MEMBER;
+		condition->key.member = fuse_varlena_payload(PointerGetDatum(comparison->member));
+	}
 	return true;
 }
 

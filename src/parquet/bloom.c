@@ -3,6 +3,9 @@
  *		Split-block bloom filters.
  *
  * The high half of a hash picks a block of eight words, and the low half one bit in each.
+ *
+ * One lost bit would hide a row, and Parquet has no checksum here.  So each filter is followed, past
+ * the length that other readers are told, by a CRC for each stripe of its bitset.
  */
 #include "postgres.h"
 
@@ -12,12 +15,14 @@
 #include "port/pg_bitutils.h"
 
 #include "parquet/bloom.h"
+#include "parquet/crc.h"
 #include "parquet/format.h"
 
 #define BLOCK_WORDS 8
 #define BLOCK_BYTES (BLOCK_WORDS * sizeof(uint32))
 #define MAX_BITSET_BYTES (128 * 1024 * 1024)
 #define MAX_HEADER_BYTES 32
+#define STRIPE_BYTES 512
 
 /* The field ids of BloomFilterHeader.  Each of its unions has one choice so far. */
 enum
@@ -130,9 +135,10 @@ parquet_bloom_test(FuseBytes bitset, uint64 hash)
 }
 
 /* Appends a filter as a file stores it. */
-void
+ParquetExtent
 parquet_put_bloom(ParquetBuffer *out, FuseBytes bitset)
 {
+	ParquetExtent filter = {.offset = out->len};
 	ThriftWriter writer;
 
 	thrift_begin(&writer, out);
@@ -141,6 +147,15 @@ parquet_put_bloom(ParquetBuffer *out, FuseBytes bitset)
 		thrift_put_choice(&writer, id, ONLY_CHOICE);
 	thrift_end_struct(&writer);
 	parquet_put(out, bitset.data, bitset.len);
+	filter.len = out->len - filter.offset;
+
+	for (uint32 start = 0; start < bitset.len; start += STRIPE_BYTES)
+	{
+		uint32 crc = parquet_crc32(0, bitset.data + start, Min(bitset.len - start, STRIPE_BYTES));
+
+		parquet_put(out, &crc, sizeof(crc));
+	}
+	return filter;
 }
 
 /* Finds a stored filter's bitset, which is absent if the filter is of a kind that we don't know. */
@@ -170,25 +185,60 @@ locate_bitset(const ParquetSource *source, ParquetExtent filter)
 	return bitset;
 }
 
-/* Tests a chunk's filter where it is stored. */
+/* Finds a named filter. */
+ParquetExtent
+parquet_find_bloom(const ParquetSource *source, const ParquetFooter *footer, const char *name)
+{
+	const char *value = parquet_find_value(footer, name);
+	ParquetExtent filter = {0};
+	char *end;
+
+	if (value == NULL)
+		return filter;
+	filter.offset = strtoll(value, &end, 10);
+	filter.len = strtoll(end, &end, 10);
+	if (*end != '\0' || filter.offset < 0 || filter.len <= 0 ||
+		filter.len > (int64) source->size - filter.offset)
+		parquet_corrupt("A bloom filter lies outside the file.");
+	return filter;
+}
+
+/* Reads and checks a stripe of a stored bitset. */
+static void
+read_stripe(const ParquetSource *source, ParquetExtent bitset, Size number, char *stripe)
+{
+	Size start = number * STRIPE_BYTES;
+	Size len = Min(bitset.len - start, STRIPE_BYTES);
+	uint64 crc_offset = bitset.offset + bitset.len + number * sizeof(uint32);
+	uint32 crc;
+
+	if (crc_offset + sizeof(crc) > source->size)
+		parquet_corrupt("A bloom filter lies outside the file.");
+	source->read(source->arg, bitset.offset + start, len, stripe);
+	source->read(source->arg, crc_offset, sizeof(crc), (char *) &crc);
+	if (crc != parquet_crc32(0, stripe, len))
+		parquet_corrupt("A bloom filter does not match its checksum.");
+}
+
+/* Tests a filter where it is stored. */
 bool
-parquet_bloom_probe(const ParquetSource *source, const ParquetChunk *chunk, const uint64 *hashes,
+parquet_bloom_probe(const ParquetSource *source, ParquetExtent filter, const uint64 *hashes,
 					int count)
 {
 	ParquetExtent bitset = {0};
 
-	if (chunk->bloom.len > 0)
-		bitset = locate_bitset(source, chunk->bloom);
+	if (filter.len > 0)
+		bitset = locate_bitset(source, filter);
 	if (bitset.len == 0)
 		return true;
 
 	for (int i = 0; i < count; i++)
 	{
-		char block[BLOCK_BYTES];
+		Size offset = block_offset(hashes[i], bitset.len);
+		char stripe[STRIPE_BYTES];
 
-		source->read(source->arg, bitset.offset + block_offset(hashes[i], bitset.len), BLOCK_BYTES,
-					 block);
-		if (block_contains(block, hashes[i]))
+		read_stripe(source, bitset, offset / STRIPE_BYTES, stripe);
+		if (block_contains(stripe + offset % STRIPE_BYTES, hashes[i]))
 			return true;
 	}
 	return false;

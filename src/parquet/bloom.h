@@ -19,8 +19,12 @@ extern FuseBytes parquet_bloom_build(const uint64 *hashes, int count, double fpp
 /* False if the hash is surely not in the bitset. */
 extern bool parquet_bloom_test(FuseBytes bitset, uint64 hash);
 
-/* False if a chunk has a filter and none of the hashes is in it.  Reads 32 bytes for each. */
-extern bool parquet_bloom_probe(const ParquetSource *source, const ParquetChunk *chunk,
+/* The filter that parquet_writer_add_bloom() stored under a name; absent if there is none. */
+extern ParquetExtent parquet_find_bloom(const ParquetSource *source, const ParquetFooter *footer,
+										const char *name);
+
+/* False if the filter is present and none of the hashes is in it.  Reads 512 bytes for each. */
+extern bool parquet_bloom_probe(const ParquetSource *source, ParquetExtent filter,
 								const uint64 *hashes, int count);
 
 #endif /* FUSE_PARQUET_BLOOM_H */

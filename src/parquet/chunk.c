@@ -388,19 +388,14 @@ write_page_index(ParquetChunkWriter *writer)
 static void
 write_bloom(ParquetChunkWriter *writer, double fpp)
 {
-	ParquetChunk *chunk = writer->chunk;
-	ParquetBuffer *blooms = &writer->appendix->blooms;
 	FuseRep rep = parquet_field_rep(writer->field);
-	const void *values = chunk->has_dictionary ? writer->dictionary.entries.data : writer->values;
-	int count = chunk->has_dictionary ? writer->dictionary.size : writer->value_count;
+	int count = writer->value_count;
 	uint64 *hashes = palloc(count * sizeof(uint64));
 
 	for (int i = 0; i < count; i++)
-		hashes[i] = parquet_bloom_hash(rep, values, i);
-
-	chunk->bloom.offset = blooms->len;
-	parquet_put_bloom(blooms, parquet_bloom_build(hashes, count, fpp));
-	chunk->bloom.len = blooms->len - chunk->bloom.offset;
+		hashes[i] = parquet_bloom_hash(rep, writer->values, i);
+	writer->chunk->bloom =
+		parquet_put_bloom(&writer->appendix->blooms, parquet_bloom_build(hashes, count, fpp));
 }
 
 /* Writes a chunk. */
@@ -436,7 +431,8 @@ parquet_write_chunk(ParquetChunkWriter *writer, const ParquetField *field, const
 	chunk->pages.len = writer->sink->size - chunk->pages.offset;
 
 	write_page_index(writer);
-	if (bloom_fpp > 0 && field->type != PARQUET_BOOLEAN)
+	if (bloom_fpp > 0 && field->type != PARQUET_BOOLEAN && !chunk->has_dictionary &&
+		writer->value_count > 0)
 		write_bloom(writer, bloom_fpp);
 
 	MemoryContextSwitchTo(caller);

@@ -42,8 +42,8 @@ extern void parquet_put_column_index(ParquetBuffer *out, const ParquetField *fie
 
 /* ---- bloom.c ---- */
 
-/* Appends a BloomFilterHeader and its bitset. */
-extern void parquet_put_bloom(ParquetBuffer *out, FuseBytes bitset);
+/* Appends a BloomFilterHeader and its bitset, whose extent it returns, and their checksums. */
+extern ParquetExtent parquet_put_bloom(ParquetBuffer *out, FuseBytes bitset);
 
 /* ---- page.c ---- */
 

@@ -2,7 +2,7 @@
  * writer.c
  *		Putting a Parquet file together.
  *
- * After the row groups come all bloom filters, all column indexes, all offset indexes, and the
+ * After the row groups come the chunks' bloom filters, all column indexes, all offset indexes, and the
  * footer.
  */
 #include "postgres.h"
@@ -18,6 +18,7 @@ struct ParquetWriter
 	ParquetBuffer groups;	  /* holds footer.groups */
 	ParquetBuffer key_values; /* holds footer.key_values */
 	int next_column;		  /* of the last group; field_count once that is complete */
+	int64 named_bloom_bytes;
 	ParquetSink sink;
 	ParquetAppendix appendix;
 	ParquetChunkWriter *chunk_writer;
@@ -106,6 +107,21 @@ flush_buffer(ParquetWriter *writer, ParquetBuffer *buffer)
 	return offset;
 }
 
+/* Writes a named filter, between chunks. */
+void
+parquet_writer_add_bloom(ParquetWriter *writer, const char *name, FuseBytes bitset)
+{
+	ParquetBuffer buffer;
+	ParquetExtent filter;
+
+	parquet_buffer_init(&buffer);
+	filter = parquet_put_bloom(&buffer, bitset);
+	filter.offset = flush_buffer(writer, &buffer);
+	writer->named_bloom_bytes += filter.len;
+	parquet_writer_add_key_value(
+		writer, name, psprintf(INT64_FORMAT " " INT64_FORMAT, filter.offset, filter.len));
+}
+
 /* Ends the file. */
 void
 parquet_writer_finish(ParquetWriter *writer, ParquetOutput *output)
@@ -118,7 +134,8 @@ parquet_writer_finish(ParquetWriter *writer, ParquetOutput *output)
 
 	Assert(writer->next_column == footer->field_count);
 
-	*output = (ParquetOutput){.group_count = footer->group_count};
+	*output = (ParquetOutput){.group_count = footer->group_count,
+							  .bloom_bytes = writer->named_bloom_bytes};
 	for (int g = 0; g < footer->group_count; g++)
 	{
 		for (int i = 0; i < footer->field_count; i++)

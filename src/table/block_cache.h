@@ -17,6 +17,7 @@ typedef enum FuseCachePart
 	FUSE_CACHE_PAGE_MAP,
 	FUSE_CACHE_PAGE_STATS,
 	FUSE_CACHE_DICTIONARY,
+	FUSE_CACHE_BLOOM, /* made from a dictionary */
 	FUSE_CACHE_PAGE
 } FuseCachePart;
 

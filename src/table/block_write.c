@@ -18,6 +18,7 @@
 #include "compat.h"
 #include "parquet/writer.h"
 #include "table/block_internal.h"
+#include "table/bloom.h"
 
 #define GROUP_ROWS (49 * FUSE_BATCH_ROWS)
 
@@ -52,10 +53,12 @@ typedef struct BlockWriter
 	ParquetField *fields; /* the columns that aren't dropped, then the hidden ones */
 	int nfields;
 	int nvisible;
+	Bitmapset *filtered; /* the columns that get bloom filters */
 
 	/* One pass over the rows. */
 	ParquetWriter *parquet; /* NULL once a guess has proved wrong */
 	FuseColumnStats *stats; /* by attribute number - 1 */
+	int group;
 	MemoryContext scratch;
 	uint32 *offsets; /* for fuse_column_deform() */
 } BlockWriter;
@@ -244,7 +247,10 @@ write_chunk(BlockWriter *writer, ParquetField *field, FuseVectorBuilder *builder
 	if (writer->parquet == NULL)
 		return;
 
-	parquet_writer_add_chunk(writer->parquet, vector, 0, &written);
+	if (bms_is_member(field->field_id, writer->filtered))
+		fuse_bloom_write_chunk(writer->parquet, attr, field, writer->group, vector, &written);
+	else
+		parquet_writer_add_chunk(writer->parquet, vector, 0, &written);
 	fuse_stats_from_parquet(field, &written, vector->count, &stats);
 
 	/* The bounds of an array's bytes, say, are of no use. */
@@ -317,6 +323,7 @@ write_group(BlockWriter *writer, int first_row, int count)
 {
 	MemoryContext caller = MemoryContextSwitchTo(writer->scratch);
 
+	writer->group = first_row / GROUP_ROWS;
 	if (writer->parquet != NULL)
 		parquet_writer_begin_group(writer->parquet, count);
 	memset(writer->offsets, 0, count * sizeof(uint32));
@@ -374,6 +381,7 @@ fuse_block_write(Relation rel, const FuseOptions *options, const FuseRow *rows, 
 	MemoryContextSwitchTo(work);
 	writer.ranked = ascending ? NULL : rank_rows(rows, nrows);
 	writer.fields = palloc((writer.desc->natts + FUSE_HIDDEN_FIELDS) * sizeof(ParquetField));
+	writer.filtered = fuse_bloom_columns(rel);
 	add_visible_fields(&writer);
 	add_hidden_fields(&writer, block);
 

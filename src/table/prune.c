@@ -19,33 +19,15 @@
 #include "utils/timestamp.h"
 
 #include "compat.h"
-#include "table/block_internal.h"
-#include "table/prune.h"
+#include "table/prune_internal.h"
 #include "vector/decimal.h"
 
 /* More than any time zone's offset: a POSIX-style one can reach a week. */
 #define MAX_ZONE_OFFSET (8 * USECS_PER_DAY)
 
-typedef struct Span
-{
-	FuseBound low;
-	FuseBound high;
-} Span;
-
-typedef struct Condition
-{
-	const FusePruneKey *key;
-	const FuseColumnType *type;
-	FuseColumnStats missing; /* describes the rows of a block that lacks the column */
-
-	Span *spans;		 /* ascending at both ends; NULL if bounds can't decide */
-	FuseBytes *numerics; /* the values, if their spans depend on a scale */
-	int scale;			 /* of those spans; -1 before the first */
-	pg_tz *zone;		 /* the time zone that the spans hold in, if it matters */
-} Condition;
-
 struct FusePruner
 {
+	Bitmapset *filtered; /* the columns whose filters are asked; listed if a key could */
 	int count;
 	Condition conditions[FLEXIBLE_ARRAY_MEMBER];
 };
@@ -282,6 +264,13 @@ fuse_pruner_create(Relation rel, const FusePruneKey *keys, int nkeys)
 		condition->scale = -1;
 		if (key->test == FUSE_PRUNE_COMPARE)
 			make_spans(condition);
+		if (fuse_prune_can_probe(condition))
+		{
+			if (pruner->filtered == NULL)
+				pruner->filtered = fuse_bloom_columns(rel);
+			condition->probes = bms_is_member(key->attnum, pruner->filtered);
+			parquet_buffer_init(&condition->hashes);
+		}
 		pruner->count++;
 	}
 	return pruner;
@@ -380,6 +369,10 @@ fuse_prune_group(FusePruner *pruner, FuseBlockReader *reader, int group)
 		if (!may_hold(condition, present ? &stats : &condition->missing))
 			return FUSE_PRUNED_BY_RANGE;
 	}
+	for (int i = 0; i < pruner->count; i++)
+		if (pruner->conditions[i].probes &&
+			!fuse_prune_probe(&pruner->conditions[i], reader, group))
+			return FUSE_PRUNED_BY_BLOOM;
 	return FUSE_MAYBE;
 }
 

@@ -14,6 +14,7 @@
 typedef enum FusePruneTest
 {
 	FUSE_PRUNE_COMPARE,
+	FUSE_PRUNE_MEMBER, /* "column ->> member" equals one of the values, which are text */
 	FUSE_PRUNE_IS_NULL,
 	FUSE_PRUNE_IS_NOT_NULL
 } FusePruneTest;
@@ -30,6 +31,7 @@ typedef struct FusePruneKey
 	Oid collation;
 	int nvalues;
 	const Datum *values; /* none is NULL */
+	FuseBytes member;
 } FusePruneKey;
 
 typedef enum FuseVerdict

@@ -1,0 +1,299 @@
+/*
+ * bloom.c
+ *		The bloom filters of a block's columns: which have one, what it holds, and asking it.
+ *
+ * Parquet's own filter hashes a value's bytes, which is no use where equal values differ in them.
+ * Such a column gets a named filter instead, which other readers don't see.  The name tells the
+ * kind, so a filter is never misread after its column has changed type.
+ */
+#include "postgres.h"
+
+#include <xxhash.h>
+
+#include "catalog/pg_type.h"
+#include "miscadmin.h"
+#include "utils/builtins.h"
+#include "utils/jsonb.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+
+#include "parquet/bloom.h"
+#include "parquet/buffer.h"
+#include "table/block_internal.h"
+#include "table/bloom.h"
+
+/* The lowest rate of false positives at which a full group of distinct values fits 128 kB. */
+#define STORED_FPP 0.008
+
+/* That of the filter which the cache keeps in place of a dictionary. */
+#define DICTIONARY_FPP 0.0001
+
+/* A chunk counts as sorted if enough samples, this far apart, ascend. */
+#define SAMPLE_STRIDE 512
+#define MIN_SAMPLES 64
+
+/* A group with more jsonb members than this goes without a filter, which bounds memory. */
+#define MAX_MEMBERS (8 * 1024 * 1024)
+
+#define NAME_SIZE 64
+
+/* These are stored. */
+static const char *const kind_names[] = {
+	[FUSE_BLOOM_TRIMMED] = "trimmed",
+	[FUSE_BLOOM_NUMERIC] = "numeric",
+	[FUSE_BLOOM_MEMBERS] = "members",
+};
+
+/* Chooses the kind of filter. */
+FuseBloomKind
+fuse_bloom_kind(Oid type, const ParquetField *field)
+{
+	const FuseColumnType *entry = fuse_column_type(type);
+	FuseRep rep = field != NULL ? parquet_field_rep(field) : entry->rep;
+
+	if (entry->order == FUSE_ORDER_NONE)
+		return getBaseType(type) == JSONBOID ? FUSE_BLOOM_MEMBERS : FUSE_BLOOM_NONE;
+	if (entry->type == BPCHAROID)
+		return FUSE_BLOOM_TRIMMED;
+	if (entry->type == NUMERICOID)
+		return rep == FUSE_REP_BYTES ? FUSE_BLOOM_NUMERIC : FUSE_BLOOM_STORED;
+	return rep == entry->rep && rep != FUSE_REP_BOOL ? FUSE_BLOOM_STORED : FUSE_BLOOM_NONE;
+}
+
+/* Lists the columns that get filters. */
+Bitmapset *
+fuse_bloom_columns(Relation rel)
+{
+	List *names = NIL;
+	bool listed = fuse_option_bloom_names(RelationGetRelid(rel), &names);
+	Bitmapset *columns = NULL;
+
+	for (int i = 0; i < RelationGetNumberOfAttributes(rel); i++)
+	{
+		Form_pg_attribute attr = TupleDescAttr(RelationGetDescr(rel), i);
+
+		if (!attr->attisdropped && fuse_bloom_kind(attr->atttypid, NULL) != FUSE_BLOOM_NONE &&
+			(!listed || list_member(names, makeString(NameStr(attr->attname)))))
+			columns = bms_add_member(columns, i + 1);
+	}
+	return columns;
+}
+
+/* Hashes a string as char compares it. */
+uint64
+fuse_bloom_hash_trimmed(FuseBytes string)
+{
+	while (string.len > 0 && string.data[string.len - 1] == ' ')
+		string.len--;
+	return XXH64(string.data, string.len, 0);
+}
+
+/* Hash partitions rely on core's hash, so it can't change.  It leaves the sign out. */
+uint64
+fuse_bloom_hash_numeric(Datum numeric)
+{
+	uint64 hash =
+		DatumGetUInt64(DirectFunctionCall2(hash_numeric_extended, numeric, UInt64GetDatum(0)));
+
+	return XXH64(&hash, sizeof(hash), 0);
+}
+
+/* Hashes a key with its value. */
+uint64
+fuse_bloom_hash_member(FuseBytes key, FuseBytes value)
+{
+	return XXH64(value.data, value.len, XXH64(key.data, key.len, 0));
+}
+
+/* The text that ->> gives for a value; false for null, an array or an object. */
+static bool
+scalar_text(const JsonbValue *value, FuseBytes *text)
+{
+	const char *string;
+
+	if (value->type == jbvString)
+	{
+		*text = (FuseBytes){value->val.string.val, value->val.string.len};
+		return true;
+	}
+	if (value->type == jbvBool)
+		string = value->val.boolean ? "true" : "false";
+	else if (value->type == jbvNumeric)
+		string =
+			DatumGetCString(DirectFunctionCall1(numeric_out, NumericGetDatum(value->val.numeric)));
+	else
+		return false;
+	*text = (FuseBytes){string, strlen(string)};
+	return true;
+}
+
+/* Appends a hash. */
+static void
+put_hash(ParquetBuffer *hashes, uint64 hash)
+{
+	parquet_put(hashes, &hash, sizeof(hash));
+}
+
+/* Appends the hashes of an object's top-level scalars. */
+static void
+put_members(ParquetBuffer *hashes, Jsonb *jsonb)
+{
+	JsonbIterator *iterator = JsonbIteratorInit(&jsonb->root);
+	JsonbIteratorToken token;
+	JsonbValue value;
+	FuseBytes key = {0};
+	FuseBytes text;
+
+	if (!JB_ROOT_IS_OBJECT(jsonb))
+		return;
+	while ((token = JsonbIteratorNext(&iterator, &value, true)) != WJB_DONE)
+	{
+		if (token == WJB_KEY)
+			(void) scalar_text(&value, &key);
+		else if (token == WJB_VALUE && scalar_text(&value, &text))
+			put_hash(hashes, fuse_bloom_hash_member(key, text));
+	}
+}
+
+/* Collects the hashes of a named filter; false if they are too many. */
+static bool
+hash_vector(FuseBloomKind kind, Form_pg_attribute attr, const FuseVector *vector,
+			ParquetBuffer *hashes)
+{
+	MemoryContext work =
+		AllocSetContextCreate(CurrentMemoryContext, "fuse bloom value", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(work);
+
+	for (int i = 0; i < vector->count && hashes->len <= MAX_MEMBERS * sizeof(uint64); i++)
+	{
+		CHECK_FOR_INTERRUPTS();
+		if (vector->nulls != NULL && vector->nulls[i])
+			continue;
+		if (kind == FUSE_BLOOM_TRIMMED)
+			put_hash(hashes, fuse_bloom_hash_trimmed(((const FuseBytes *) vector->values)[i]));
+		else if (kind == FUSE_BLOOM_NUMERIC)
+			put_hash(hashes, fuse_bloom_hash_numeric(fuse_column_datum(attr, vector, i)));
+		else
+			put_members(hashes, DatumGetJsonbP(fuse_column_datum(attr, vector, i)));
+		MemoryContextReset(work);
+	}
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(work);
+	return hashes->len <= MAX_MEMBERS * sizeof(uint64);
+}
+
+/* Whether a large chunk of integers ascends, so that bounds narrow a search to a page or two. */
+static bool
+looks_sorted(const FuseVector *vector)
+{
+	int64 previous = PG_INT64_MIN;
+	int samples = 0;
+
+	if (vector->rep != FUSE_REP_INT32 && vector->rep != FUSE_REP_INT64)
+		return false;
+	for (int i = 0; i < vector->count; i += SAMPLE_STRIDE)
+	{
+		int64 value = vector->rep == FUSE_REP_INT32 ? ((const int32 *) vector->values)[i]
+													: ((const int64 *) vector->values)[i];
+
+		if (vector->nulls != NULL && vector->nulls[i])
+			continue;
+		if (value < previous)
+			return false;
+		samples += value > previous;
+		previous = value;
+	}
+	return samples >= MIN_SAMPLES;
+}
+
+/* Spells the name of a filter. */
+static void
+filter_name(char *name, FuseBloomKind kind, AttrNumber attnum, int group)
+{
+	snprintf(name, NAME_SIZE, "fuse.bloom.%s.%d.%d", kind_names[kind], attnum, group);
+}
+
+/* Writes a chunk with its filter. */
+void
+fuse_bloom_write_chunk(ParquetWriter *writer, Form_pg_attribute attr, const ParquetField *field,
+					   int group, const FuseVector *vector, ParquetStats *stats)
+{
+	FuseBloomKind kind = fuse_bloom_kind(attr->atttypid, field);
+	bool stored = kind == FUSE_BLOOM_STORED;
+	ParquetBuffer hashes;
+	char name[NAME_SIZE];
+
+	parquet_writer_add_chunk(writer, vector, stored && !looks_sorted(vector) ? STORED_FPP : 0,
+							 stats);
+	if (stored || kind == FUSE_BLOOM_NONE)
+		return;
+
+	parquet_buffer_init(&hashes);
+	if (!hash_vector(kind, attr, vector, &hashes))
+		return;
+	filter_name(name, kind, field->field_id, group);
+	parquet_writer_add_bloom(
+		writer, name,
+		parquet_bloom_build((const uint64 *) hashes.data, hashes.len / sizeof(uint64), STORED_FPP));
+}
+
+/* Makes a filter of a chunk's dictionary for the cache, where it takes far less room. */
+static const void *
+load_dictionary_filter(const FuseCacheKey *key, void *arg)
+{
+	ParquetColumn column = *(const ParquetColumn *) arg;
+	FuseBytes *bitset = palloc(sizeof(FuseBytes));
+	MemoryContext work =
+		AllocSetContextCreate(CurrentMemoryContext, "fuse dictionary", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(work);
+	const FuseVector *entries;
+	uint64 *hashes;
+
+	column.convert = NULL;
+	entries = &parquet_read_dictionary(&column, key->group)->vector;
+	hashes = palloc(entries->count * sizeof(uint64));
+	for (int i = 0; i < entries->count; i++)
+		hashes[i] = parquet_bloom_hash(entries->rep, entries->values, i);
+
+	MemoryContextSwitchTo(caller);
+	*bitset = parquet_bloom_build(hashes, entries->count, DICTIONARY_FPP);
+	MemoryContextDelete(work);
+	return bitset;
+}
+
+/* Asks a chunk's dictionary, which lists all of its values. */
+static bool
+probe_dictionary(FuseBlockReader *reader, ParquetColumn *column, int group, const uint64 *hashes,
+				 int count)
+{
+	FuseCacheKey key = fuse_cache_key(reader->rel, &reader->block->address, FUSE_CACHE_BLOOM);
+	const FuseBytes *bitset;
+
+	key.column = column->column;
+	key.group = group;
+	bitset = fuse_cache_get(&key, load_dictionary_filter, column);
+	for (int i = 0; i < count; i++)
+		if (parquet_bloom_test(*bitset, hashes[i]))
+			return true;
+	return false;
+}
+
+/* Asks whatever filter of this kind the chunk has. */
+bool
+fuse_bloom_probe(FuseBlockReader *reader, AttrNumber attnum, int group, FuseBloomKind kind,
+				 const uint64 *hashes, int count)
+{
+	ParquetColumn *column = &fuse_block_column(reader, attnum)->parquet;
+	const ParquetChunk *chunk = &column->footer->groups[group].chunks[column->column];
+	ParquetExtent filter = chunk->bloom;
+	char name[NAME_SIZE];
+
+	if (kind != FUSE_BLOOM_STORED)
+	{
+		filter_name(name, kind, attnum, group);
+		filter = parquet_find_bloom(column->source, column->footer, name);
+	}
+	else if (chunk->has_dictionary)
+		return probe_dictionary(reader, column, group, hashes, count);
+	return parquet_bloom_probe(column->source, filter, hashes, count);
+}
