@@ -84,6 +84,16 @@ smgrzeroextend(SMgrRelation reln, ForkNumber forknum, BlockNumber blocknum, int 
 	((void) (start), pgstat_report_vacuum(relid, shared, live, dead))
 #endif
 
+#if PG_VERSION_NUM < 180000
+#define vacuum_delay_point(is_analyze) vacuum_delay_point()
+#endif
+
+#if PG_VERSION_NUM >= 160000
+#define fuse_set_vacuumed_table(info, rel) ((info)->heaprel = (rel))
+#else
+#define fuse_set_vacuumed_table(info, rel) ((void) 0)
+#endif
+
 /* ---- Privileges and catalogs ---- */
 
 #if PG_VERSION_NUM < 160000

@@ -16,6 +16,7 @@ extern void fuse_am_define_sampling(TableAmRoutine *am);
 extern void fuse_am_define_rows(TableAmRoutine *am);
 extern void fuse_am_define_indexing(TableAmRoutine *am);
 extern void fuse_am_define_relations(TableAmRoutine *am);
+extern void fuse_am_define_vacuum(TableAmRoutine *am);
 
 /* Registers the hook that drops a table's manifests with it. */
 extern void fuse_am_watch_drops(void);

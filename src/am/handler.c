@@ -29,6 +29,7 @@ fuse_am_init(void)
 	fuse_am_define_rows(&routine);
 	fuse_am_define_indexing(&routine);
 	fuse_am_define_relations(&routine);
+	fuse_am_define_vacuum(&routine);
 	fuse_am_watch_drops();
 }
 

@@ -1,6 +1,6 @@
 /*
  * relation.c
- *		The callbacks that create, copy, empty, vacuum and measure a whole relation.
+ *		The callbacks that create, copy, empty and measure a whole relation.
  */
 #include "postgres.h"
 
@@ -13,10 +13,8 @@
 #include "miscadmin.h"
 #include "optimizer/plancat.h"
 #include "storage/bufmgr.h"
-#include "storage/procarray.h"
 #include "utils/inval.h"
 #include "utils/snapmgr.h"
-#include "utils/timestamp.h"
 
 #include "am/am.h"
 #include "am/missing.h"
@@ -123,20 +121,6 @@ copy_for_cluster(Relation old, Relation new, Relation index, bool use_sort,
 	*recently_dead = size.deleted_rows;
 }
 
-/* No 32-bit xid or multixact is stored, so the relation's limits can always advance. */
-static void
-vacuum_relation(Relation rel, VacuumParams *params, BufferAccessStrategy strategy)
-{
-	TimestampTz start = GetCurrentTimestamp();
-	TransactionId frozen_xid = GetOldestNonRemovableTransactionId(rel);
-	FuseTableSize size = fuse_table_measure(rel);
-
-	vac_update_relstats(rel, RelationGetNumberOfBlocks(rel), size.rows, 0, 0,
-						fuse_table_index_traits(rel) != 0, frozen_xid, GetOldestMultiXactId(), NULL,
-						NULL, false);
-	pgstat_report_vacuum(RelationGetRelid(rel), false, size.rows, 0, start);
-}
-
 /* Values are stored whole, in the blocks. */
 static bool
 needs_toast_table(Relation rel)
@@ -176,7 +160,6 @@ fuse_am_define_relations(TableAmRoutine *am)
 	am->relation_nontransactional_truncate = truncate_in_place;
 	am->relation_copy_data = copy_data;
 	am->relation_copy_for_cluster = copy_for_cluster;
-	am->relation_vacuum = vacuum_relation;
 	am->relation_size = table_block_relation_size;
 	am->relation_needs_toast_table = needs_toast_table;
 	am->relation_estimate_size = estimate_size;

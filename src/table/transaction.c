@@ -7,11 +7,13 @@
 #include "access/relation.h"
 #include "access/table.h"
 #include "access/xact.h"
+#include "miscadmin.h"
 #include "storage/predicate.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
 #include "catalog/schema.h"
+#include "table/activity.h"
 #include "table/buffer.h"
 #include "table/claim_set.h"
 #include "table/locate.h"
@@ -356,9 +358,27 @@ hand_up(SubTransactionId child, SubTransactionId parent)
 		fuse_locate_forget();
 }
 
+/* Tells the background worker of the tables that the transaction has written. */
+static void
+note_activity(void)
+{
+	dlist_iter iter;
+
+	dlist_foreach(iter, &fuse_pendings)
+	{
+		FusePending *pending = dlist_container(FusePending, link, iter.cur);
+
+		if (pending->dropped_by == InvalidSubTransactionId)
+			fuse_activity_note(MyDatabaseId, pending->relid, false);
+	}
+}
+
 static void
 on_transaction(XactEvent event, void *arg)
 {
+	if (event == XACT_EVENT_COMMIT || event == XACT_EVENT_PREPARE)
+		note_activity();
+
 	switch (event)
 	{
 		case XACT_EVENT_PRE_COMMIT:
@@ -396,6 +416,7 @@ on_subtransaction(SubXactEvent event, SubTransactionId child, SubTransactionId p
 void
 fuse_transaction_init(void)
 {
+	fuse_activity_init();
 	fuse_buffer_init();
 	fuse_claim_table_init();
 	RegisterXactCallback(on_transaction, NULL);
