@@ -1,0 +1,70 @@
+/*
+ * rewrite.h
+ *		Replacing blocks by new ones that hold the same rows, less the dead.
+ *
+ * Positions and row ids stay, so no reader, writer, index or stream notices.  A rewrite works on the
+ * segments that its snapshot sees, but for those that the current transaction's DML wrote.  It lives
+ * in a child of the memory context that began it.
+ */
+#ifndef FUSE_REWRITE_H
+#define FUSE_REWRITE_H
+
+#include "catalog/history.h"
+#include "table/segment.h"
+
+typedef struct FuseRewrite FuseRewrite;
+
+typedef enum FuseBlockFate
+{
+	FUSE_BLOCK_CARRY,  /* listed as it is in a new segment */
+	FUSE_BLOCK_REWRITE /* its rows go to new blocks; none is read if all are dead */
+} FuseBlockFate;
+
+/* Puts the rewritten rows in order.  Both are called in a short-lived memory context. */
+typedef struct FuseRowSorter
+{
+	void (*put)(void *arg, const FuseRow *row); /* the row lasts only for the call */
+	bool (*next)(void *arg, FuseRow *row);		/* after the last put; lasts until the next call */
+	void *arg;
+} FuseRowSorter;
+
+/* The segment lasts only for the call, as does what is allocated in CurrentMemoryContext. */
+typedef void (*FuseSegmentVisitor)(const FuseSegment *segment, void *arg);
+
+/* Takes the snapshot.  To change anything, the caller already holds ShareUpdateExclusiveLock. */
+extern FuseRewrite *fuse_rewrite_begin(Relation rel);
+
+/* Visits every segment, in no order.  The visitor must not replace any. */
+extern void fuse_rewrite_survey(FuseRewrite *rewrite, FuseSegmentVisitor visit, void *arg);
+
+/* Visits, in order, the segments that have these ascending first positions. */
+extern void fuse_rewrite_visit(FuseRewrite *rewrite, const FusePosition *firsts, int64 count,
+							   FuseSegmentVisitor visit, void *arg);
+
+/* How many rows rewriting the block would drop. */
+extern int32 fuse_rewrite_dead_rows(FuseRewrite *rewrite, const FuseSegment *segment,
+									const FuseBlock *block);
+
+/* Sends the rows of later replacements through a sorter, which must last until the next flush. */
+extern void fuse_rewrite_sort(FuseRewrite *rewrite, const FuseRowSorter *sorter);
+
+/* Retires a segment, given a fate for each of its blocks.  Advances the progress by one step. */
+extern void fuse_rewrite_replace(FuseRewrite *rewrite, const FuseSegment *segment,
+								 const FuseBlockFate *fates);
+
+/* Writes the rows so far, so that later ones share no block with them, and forgets the sorter. */
+extern void fuse_rewrite_flush(FuseRewrite *rewrite);
+
+/* Has the deletions merged in each range that has this many entries; returns whether any has. */
+extern bool fuse_rewrite_merge_deletions(FuseRewrite *rewrite, int min_entries);
+
+/* Writes what is left and notes the operation, if anything changed; returns whether it did. */
+extern bool fuse_rewrite_end(FuseRewrite *rewrite, FuseOperation operation);
+
+/* Ends a rewrite that has replaced no segment, and changes nothing. */
+extern void fuse_rewrite_abandon(FuseRewrite *rewrite);
+
+/* How full a segment of these blocks is; at 1 it takes no more. */
+extern double fuse_segment_fill(const FuseOptions *options, int nblocks, int64 inline_bytes);
+
+#endif /* FUSE_REWRITE_H */
