@@ -23,7 +23,11 @@
 #include "table/bloom.h"
 
 /* The lowest rate of false positives at which a full group of distinct values fits 128 kB. */
-#define STORED_FPP 0.008
+#define LARGE_GROUP_FPP 0.008
+
+/* Small groups come in greater numbers, and each can be a false positive. */
+#define SMALL_GROUP_FPP 0.001
+#define SMALL_GROUP_ROWS 16384
 
 /* That of the filter which the cache keeps in place of a dictionary. */
 #define DICTIONARY_FPP 0.0001
@@ -220,11 +224,11 @@ fuse_bloom_write_chunk(ParquetWriter *writer, Form_pg_attribute attr, const Parq
 {
 	FuseBloomKind kind = fuse_bloom_kind(attr->atttypid, field);
 	bool stored = kind == FUSE_BLOOM_STORED;
+	double fpp = vector->count <= SMALL_GROUP_ROWS ? SMALL_GROUP_FPP : LARGE_GROUP_FPP;
 	ParquetBuffer hashes;
 	char name[NAME_SIZE];
 
-	parquet_writer_add_chunk(writer, vector, stored && !looks_sorted(vector) ? STORED_FPP : 0,
-							 stats);
+	parquet_writer_add_chunk(writer, vector, stored && !looks_sorted(vector) ? fpp : 0, stats);
 	if (stored || kind == FUSE_BLOOM_NONE)
 		return;
 
@@ -234,7 +238,7 @@ fuse_bloom_write_chunk(ParquetWriter *writer, Form_pg_attribute attr, const Parq
 	filter_name(name, kind, field->field_id, group);
 	parquet_writer_add_bloom(
 		writer, name,
-		parquet_bloom_build((const uint64 *) hashes.data, hashes.len / sizeof(uint64), STORED_FPP));
+		parquet_bloom_build((const uint64 *) hashes.data, hashes.len / sizeof(uint64), fpp));
 }
 
 /* Makes a filter of a chunk's dictionary for the cache, where it takes far less room. */
