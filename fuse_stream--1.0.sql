@@ -132,6 +132,10 @@ CREATE FUNCTION fuse.block_bytes(schema_name name, table_name name, block_locati
 CREATE FUNCTION fuse.cluster_by(t regclass, key text) RETURNS void
     LANGUAGE c AS 'MODULE_PATHNAME', 'fuse_cluster_by_function';
 
+CREATE FUNCTION fuse.recluster(t regclass, final boolean DEFAULT false,
+                               condition text DEFAULT NULL, "limit" int DEFAULT NULL) RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'fuse_recluster_function';
+
 CREATE TYPE fuse.clustering_info AS (
     cluster_key text,
     total_block_count bigint,

@@ -41,10 +41,48 @@ SELECT fuse.cluster_by('r', NULL);
 INSERT INTO r VALUES (0);
 SELECT a FROM r;
 
+-- Reclustering moves rows between blocks and changes nothing else.
+CREATE TABLE t (k int, v int, note text) USING fuse WITH (row_per_block = 200);
+CREATE INDEX ON t (v);
+INSERT INTO t SELECT i * 37 % 1000, i, repeat('x', i % 200) FROM generate_series(1, 1000) i;
+SELECT snapshot_id AS loaded FROM fuse_snapshot('t') LIMIT 1 \gset
+CREATE STREAM s ON TABLE t APPEND_ONLY = false;
+UPDATE t SET note = 'changed' WHERE v % 10 = 0;
+DELETE FROM t WHERE v % 7 = 0;
+CREATE TABLE rows_before AS SELECT ctid AS tid, * FROM t;
+CREATE TEMP VIEW changes AS SELECT count(*), md5(string_agg(s::text, '' ORDER BY s::text)) FROM s;
+SELECT md5 AS changes_before FROM changes \gset
+SELECT fuse.recluster('t');
+SELECT fuse.cluster_by('t', 'k');
+SELECT total_block_count, average_overlaps, average_depth FROM clustering_information('t');
+SELECT fuse.recluster('t', true, 'k < 0');
+SELECT fuse.recluster('t', true, 'true; DROP TABLE t');
+SELECT fuse.recluster('t', true, "limit" => 0);
+SELECT fuse.recluster('t', true, 'v BETWEEN 1 AND 400', 2);
+SELECT average_depth > 1 AS overlapping FROM clustering_information('t');
+SELECT fuse.recluster('t', true);
+SELECT average_overlaps, average_depth FROM clustering_information('clustering', 't');
+SELECT count(*) AS snapshots FROM fuse_snapshot('t') \gset
+SELECT fuse.recluster('t', true);
+SELECT count(*) = :snapshots AS nothing_to_do FROM fuse_snapshot('t');
+(SELECT ctid, * FROM t EXCEPT ALL TABLE rows_before) UNION ALL (TABLE rows_before EXCEPT ALL SELECT ctid, * FROM t);
+SELECT count > 0 AS some, md5 = :'changes_before' AS same FROM changes;
+SELECT count(*), sum(k) FROM t AT (SNAPSHOT => :'loaded');
+SET enable_seqscan = off;
+SELECT count(*), count((SELECT 1 FROM t WHERE t.v = b.v AND t.ctid = b.tid AND t.k = b.k)) FROM rows_before b;
+RESET enable_seqscan;
+
+-- Blocks that share one key only touch.
+CREATE TABLE d (k int) USING fuse WITH (row_per_block = 200, cluster_by = 'k');
+INSERT INTO d SELECT i % 2 FROM generate_series(1, 1000) i;
+SELECT fuse.recluster('d', true);
+SELECT * FROM clustering_information('d');
+
 CREATE ROLE regress_cluster_other;
 GRANT USAGE ON SCHEMA clustering TO regress_cluster_other;
 SET ROLE regress_cluster_other;
 SELECT fuse.cluster_by('r', 'a');
+SELECT fuse.recluster('t');
 SELECT * FROM clustering_information('clustering', 'r');
 RESET ROLE;
 

@@ -10,6 +10,7 @@
 #include "catalog/objectaccess.h"
 #include "catalog/objectaddress.h"
 #include "catalog/pg_namespace.h"
+#include "commands/tablecmds.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "optimizer/optimizer.h"
@@ -20,11 +21,13 @@
 #include "catalog/schema.h"
 #include "command/cluster.h"
 #include "compat.h"
+#include "maintenance/recluster.h"
 #include "table/cluster_key.h"
 
 static object_access_hook_type next_object_access_hook = NULL;
 
 PG_FUNCTION_INFO_V1(fuse_cluster_by_function);
+PG_FUNCTION_INFO_V1(fuse_recluster_function);
 
 static void
 check_owner(Oid relid)
@@ -86,14 +89,43 @@ fuse_cluster_by(Oid relid, const char *key)
 	relation_close(rel, NoLock);
 }
 
-Datum
-fuse_cluster_by_function(PG_FUNCTION_ARGS)
+static Oid
+table_argument(FunctionCallInfo fcinfo)
 {
 	if (PG_ARGISNULL(0))
 		ereport(ERROR,
 				(errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED), errmsg("the table must not be null")));
-	fuse_cluster_by(PG_GETARG_OID(0),
-					PG_ARGISNULL(1) ? NULL : text_to_cstring(PG_GETARG_TEXT_PP(1)));
+	return PG_GETARG_OID(0);
+}
+
+static char *
+text_argument(FunctionCallInfo fcinfo, int index)
+{
+	return PG_ARGISNULL(index) ? NULL : text_to_cstring(PG_GETARG_TEXT_PP(index));
+}
+
+Datum
+fuse_cluster_by_function(PG_FUNCTION_ARGS)
+{
+	fuse_cluster_by(table_argument(fcinfo), text_argument(fcinfo, 1));
+	PG_RETURN_VOID();
+}
+
+Datum
+fuse_recluster_function(PG_FUNCTION_ARGS)
+{
+	int limit = PG_ARGISNULL(3) ? PG_INT32_MAX : PG_GETARG_INT32(3);
+	Relation rel;
+
+	PreventCommandIfReadOnly("RECLUSTER");
+	PreventCommandIfParallelMode("RECLUSTER");
+	if (limit < 1)
+		ereport(ERROR, (errcode(ERRCODE_INVALID_ROW_COUNT_IN_LIMIT_CLAUSE),
+						errmsg("the limit of RECLUSTER must be at least 1")));
+	rel = open_owned(table_argument(fcinfo));
+	CheckTableNotInUse(rel, "RECLUSTER");
+	fuse_recluster(rel, !PG_ARGISNULL(1) && PG_GETARG_BOOL(1), text_argument(fcinfo, 2), limit);
+	relation_close(rel, NoLock);
 	PG_RETURN_VOID();
 }
 

@@ -8,6 +8,7 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
+#include "access/sysattr.h"
 #include "access/transam.h"
 #include "commands/defrem.h"
 #include "common/hashfn.h"
@@ -15,6 +16,7 @@
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
+#include "parser/parse_clause.h"
 #include "parser/parse_collate.h"
 #include "parser/parse_expr.h"
 #include "parser/parse_oper.h"
@@ -116,7 +118,7 @@ check_node(Node *node, void *context)
 	return expression_tree_walker(node, check_node, context);
 }
 
-/* The ResTargets of a text that has expressions and nothing else. */
+/* The ResTargets of a text that has expressions and nothing else; otherwise NIL. */
 static List *
 parse_list(const char *text)
 {
@@ -125,11 +127,7 @@ parse_list(const char *text)
 	SelectStmt *bare = makeNode(SelectStmt);
 
 	bare->targetList = select->targetList;
-	if (bare->targetList == NIL || !equal(select, bare))
-		refuse_key("must be a list of expressions");
-	if (list_length(bare->targetList) > INDEX_MAX_KEYS)
-		refuse_key(psprintf("cannot have more than %d expressions", INDEX_MAX_KEYS));
-	return bare->targetList;
+	return equal(select, bare) ? bare->targetList : NIL;
 }
 
 /* The "<" of an expression's type; an error if it has none. */
@@ -142,17 +140,56 @@ ordering_operator(Node *expression)
 	return less;
 }
 
-List *
-fuse_cluster_key_parse(Relation rel, const char *text)
+/* A ParseState that knows the table's columns. */
+static ParseState *
+begin_parse(Relation rel)
 {
 	ParseState *pstate = make_parsestate(NULL);
-	List *expressions = NIL;
-	ListCell *cell;
 
 	addNSItemToQuery(pstate,
 					 addRangeTableEntryForRelation(pstate, rel, AccessShareLock, NULL, false, true),
 					 false, true, true);
-	foreach(cell, parse_list(text))
+	return pstate;
+}
+
+Expr *
+fuse_cluster_condition_parse(Relation rel, const char *text)
+{
+	ParseState *pstate = begin_parse(rel);
+	List *targets = parse_list(text);
+	Bitmapset *columns = NULL;
+	Node *condition;
+	int lowest;
+
+	if (list_length(targets) != 1 || linitial_node(ResTarget, targets)->name != NULL)
+		ereport(ERROR, (errcode(ERRCODE_SYNTAX_ERROR),
+						errmsg("the condition of RECLUSTER must be one expression")));
+	condition = transformWhereClause(pstate, linitial_node(ResTarget, targets)->val,
+									 EXPR_KIND_INDEX_PREDICATE, "WHERE");
+	assign_expr_collations(pstate, condition);
+	pull_varattnos(condition, 1, &columns);
+	lowest = bms_next_member(columns, -1);
+	if (lowest >= 0 && lowest + FirstLowInvalidHeapAttributeNumber <= 0)
+		ereport(ERROR,
+				(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				 errmsg("the condition of RECLUSTER cannot use a system column or the whole row")));
+	free_parsestate(pstate);
+	return (Expr *) condition;
+}
+
+List *
+fuse_cluster_key_parse(Relation rel, const char *text)
+{
+	ParseState *pstate = begin_parse(rel);
+	List *targets = parse_list(text);
+	List *expressions = NIL;
+	ListCell *cell;
+
+	if (targets == NIL)
+		refuse_key("must be a list of expressions");
+	if (list_length(targets) > INDEX_MAX_KEYS)
+		refuse_key(psprintf("cannot have more than %d expressions", INDEX_MAX_KEYS));
+	foreach(cell, targets)
 	{
 		ResTarget *target = lfirst(cell);
 		Node *expression = transformExpr(pstate, target->val, EXPR_KIND_INDEX_EXPRESSION);
@@ -343,6 +380,12 @@ encode_range(const FuseClusterKey *key, FuseKeyValue min, FuseKeyValue max)
 	signature = sign_range(key, (FuseBytes){out.data, out.len});
 	memcpy(out.data, &signature, sizeof(signature));
 	return (FuseBytes){out.data, out.len};
+}
+
+FuseBytes
+fuse_cluster_range_of(FuseClusterKey *key, const FuseRow *first, const FuseRow *last)
+{
+	return encode_range(key, fuse_cluster_key_of(key, first), fuse_cluster_key_of(key, last));
 }
 
 bool

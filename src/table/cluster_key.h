@@ -51,6 +51,9 @@ extern char *fuse_cluster_key_text(Oid relid);
 /* Analyzes a list of expressions over the table's columns, refusing what a key can't have. */
 extern List *fuse_cluster_key_parse(Relation rel, const char *text);
 
+/* Analyzes a condition on the table's rows, such as a partial index could have. */
+extern Expr *fuse_cluster_condition_parse(Relation rel, const char *text);
+
 /* The stored key's expressions, or NIL. */
 extern List *fuse_cluster_key_expressions(Relation rel);
 
@@ -68,6 +71,10 @@ extern FuseKeyValue fuse_cluster_key_of(FuseClusterKey *key, const FuseRow *row)
 
 /* NULLs come last. */
 extern int fuse_cluster_key_compare(const FuseClusterKey *key, FuseKeyValue a, FuseKeyValue b);
+
+/* The FuseBlock.key_range of sorted rows, in CurrentMemoryContext. */
+extern FuseBytes fuse_cluster_range_of(FuseClusterKey *key, const FuseRow *first,
+									   const FuseRow *last);
 
 /* A block's lowest and highest key; false if it was written under another key, or none. */
 extern bool fuse_cluster_key_range(const FuseClusterKey *key, const FuseBlock *block,

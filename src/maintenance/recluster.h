@@ -1,0 +1,17 @@
+/*
+ * recluster.h
+ *		Rewriting blocks whose key ranges overlap into blocks whose ranges don't.
+ */
+#ifndef FUSE_RECLUSTER_H
+#define FUSE_RECLUSTER_H
+
+#include "utils/rel.h"
+
+/*
+ * Sorts the deepest pile of overlapping blocks, or with "final" every pile.  Given a condition,
+ * only blocks with a row that meets it take part, and at most "limit" of them.
+ * The caller holds ShareUpdateExclusiveLock.
+ */
+extern void fuse_recluster(Relation rel, bool final, const char *condition, int limit);
+
+#endif /* FUSE_RECLUSTER_H */
