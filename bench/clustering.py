@@ -3,8 +3,9 @@
 import argparse
 import time
 
-from common import Connection, at_least, connect, describe_machine, print_table, value
 from psycopg import sql
+
+from common import Connection, at_least, connect, describe_machine, print_table, value
 
 BLOCKS = 200
 LOOKUPS = 2000
