@@ -30,7 +30,7 @@ def measure(connection: Connection, rows: int) -> list[str]:
     starts = range(0, rows - width, rows // RANGES + width // 7)
     return [
         str(max(blocks_read(connection, low, low + width) for low in starts)),
-        milliseconds(connection, "SELECT sum((SELECT k FROM t WHERE id = p.id)) FROM probes p"),
+        milliseconds(connection, "SELECT sum((SELECT k FROM t WHERE id = p.id)) FROM ids p"),
         milliseconds(connection, "SELECT sum(k) FROM t"),
     ]
 
@@ -48,7 +48,7 @@ def main() -> None:
             "INSERT INTO t SELECT i, random() * {rows} FROM generate_series(1, {rows}) i",
             "DELETE FROM t WHERE mod(id, 10) = 0",
             "CREATE INDEX ON t (id)",
-            "CREATE TABLE probes AS SELECT (random() * {rows})::int id FROM generate_series(1, {n})",
+            "CREATE TABLE ids AS SELECT (random() * {rows})::int id FROM generate_series(1, {n})",
             "ANALYZE t",
         ):
             connection.execute(sql.SQL(statement).format(rows=rows, size=rows // BLOCKS, n=LOOKUPS))
