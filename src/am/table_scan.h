@@ -52,12 +52,6 @@ typedef struct FuseTableScan
 	BlockNumber sample_blocks;
 } FuseTableScan;
 
-static inline bool
-fuse_row_is_marked(const uint64 *bitmap, int32 row)
-{
-	return bitmap != NULL && ((bitmap[row / 64] >> (row % 64)) & 1) != 0;
-}
-
 extern void fuse_table_scan_open_view(FuseTableScan *scan);
 
 /* Makes a block the open one, to be read with these columns. */

@@ -27,6 +27,31 @@ fuse_block_size(const FuseBlock *block)
 	return size;
 }
 
+static void *
+copy_of(const void *data, Size size)
+{
+	return size > 0 ? memcpy(palloc(size), data, size) : NULL;
+}
+
+FuseBlock *
+fuse_block_copy(const FuseBlock *block)
+{
+	FuseBlock *copy = copy_of(block, sizeof(FuseBlock));
+
+	copy->stats.data = copy_of(block->stats.data, block->stats.len);
+	copy->key_range.data = copy_of(block->key_range.data, block->key_range.len);
+	copy->runs = copy_of(block->runs, block->run_count * sizeof(FuseRun));
+	if (block->format == FUSE_BLOCK_INLINE)
+	{
+		FuseRow *rows = copy_of(block->rows, block->row_count * sizeof(FuseRow));
+
+		for (int i = 0; i < block->row_count; i++)
+			rows[i].tuple = copy_of(rows[i].tuple, rows[i].len);
+		copy->rows = rows;
+	}
+	return copy;
+}
+
 static void
 put_inline(StringInfo out, const FuseBlock *block)
 {

@@ -42,4 +42,7 @@ extern CommandId fuse_segment_command(const FuseSegment *segment, FusePosition p
 /* A block's stored size: of its Parquet file, or of its tuples. */
 extern int64 fuse_block_size(const FuseBlock *block);
 
+/* A copy of a block's description, and of all that it points to, in CurrentMemoryContext. */
+extern FuseBlock *fuse_block_copy(const FuseBlock *block);
+
 #endif /* FUSE_SEGMENT_H */

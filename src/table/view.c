@@ -171,10 +171,21 @@ create_view(Relation rel, FuseSightKind kind, Snapshot snapshot, const FusePoint
 	return view;
 }
 
+/* Learns which ranges have deletions. */
+static void
+find_deleted_ranges(FuseView *view, FusePosition first, FusePosition last)
+{
+	FuseDeletedSet *deleted = view->deleted;
+
+	fuse_manifest_search(FUSE_MANIFEST_DELETIONS, view->storage, &view->sight, first, last,
+						 collect_range, deleted);
+	qsort(deleted->ranges, deleted->count, sizeof(DeletedRange), compare_ranges);
+	deleted->count = qunique(deleted->ranges, deleted->count, sizeof(DeletedRange), compare_ranges);
+}
+
 static void
 fill_view(FuseView *view, FusePosition floor, FusePosition first, FusePosition last)
 {
-	FuseDeletedSet *deleted = view->deleted;
 	Opening opening = {view, floor, NIL};
 	FusePosition reach = 0;
 	ListCell *cell;
@@ -193,11 +204,8 @@ fill_view(FuseView *view, FusePosition floor, FusePosition first, FusePosition l
 		reach = Max(reach, ((FuseSegment *) lfirst(cell))->entry.last_position);
 	}
 
-	fuse_manifest_search(FUSE_MANIFEST_DELETIONS, view->storage, &view->sight,
-						 Min(first, view->segments[0]->entry.first_position), Max(last, reach),
-						 collect_range, deleted);
-	qsort(deleted->ranges, deleted->count, sizeof(DeletedRange), compare_ranges);
-	deleted->count = qunique(deleted->ranges, deleted->count, sizeof(DeletedRange), compare_ranges);
+	find_deleted_ranges(view, Min(first, view->segments[0]->entry.first_position),
+						Max(last, reach));
 }
 
 static bool
@@ -269,6 +277,18 @@ fuse_view_open_latest(Relation rel, Snapshot snapshot)
 	view->deleted->horizon = fuse_horizon(rel);
 	if (view->storage != 0)
 		fill_view(view, fuse_table_floor(rel), 0, PG_INT64_MAX);
+	MemoryContextSwitchTo(caller);
+	return view;
+}
+
+FuseView *
+fuse_view_open_deletions(Relation rel, Snapshot snapshot, FuseXid horizon)
+{
+	MemoryContext caller = CurrentMemoryContext;
+	FuseView *view = create_view(rel, FUSE_SEE_LATEST, snapshot, NULL);
+
+	view->deleted->horizon = horizon;
+	find_deleted_ranges(view, 0, PG_INT64_MAX);
 	MemoryContextSwitchTo(caller);
 	return view;
 }

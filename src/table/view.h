@@ -40,6 +40,9 @@ extern FuseView *fuse_view_open_past(Relation rel, Snapshot snapshot, const Fuse
  */
 extern FuseView *fuse_view_open_latest(Relation rel, Snapshot snapshot);
 
+/* The latest view without its segments, for a caller that finds them itself and has a horizon. */
+extern FuseView *fuse_view_open_deletions(Relation rel, Snapshot snapshot, FuseXid horizon);
+
 extern void fuse_view_close(FuseView *view);
 
 /*
@@ -52,6 +55,13 @@ extern uint64 *fuse_view_hidden_rows(FuseView *view, const FuseSegment *segment,
 /* Of the hidden rows of the latest view, those that no running snapshot sees either. */
 extern uint64 *fuse_view_dead_rows(FuseView *view, const FuseSegment *segment,
 								   const FuseBlock *block, FuseBlockReader *reader, int32 *count);
+
+/* Tests a row in one of those bitmaps. */
+static inline bool
+fuse_row_is_marked(const uint64 *bitmap, int32 row)
+{
+	return bitmap != NULL && ((bitmap[row / 64] >> (row % 64)) & 1) != 0;
+}
 
 /* False if the view surely sees every row of the block.  Needs no reader. */
 extern bool fuse_view_may_hide(FuseView *view, const FuseSegment *segment, const FuseBlock *block);

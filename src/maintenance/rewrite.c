@@ -1,0 +1,503 @@
+/*
+ * rewrite.c
+ *		Replacing blocks by new ones that hold the same rows, less the dead.
+ *
+ * Rows flow from the old blocks, through the sorter if there is one, into one open block; blocks,
+ * new or carried, flow into one open segment.  Besides those two, memory holds a few old segments
+ * and a bit for each position of the ranges that lose rows.
+ *
+ * The manifests are searched as FUSE_SEE_LATEST, which unlike a snapshot's sight does not go through
+ * all that this transaction has retired.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "miscadmin.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+
+#include "maintenance/mend.h"
+#include "maintenance/progress.h"
+#include "maintenance/rewrite.h"
+#include "table/column.h"
+#include "table/fetch.h"
+#include "table/locate.h"
+#include "table/table.h"
+#include "table/transaction.h"
+
+/* How many old segments are in memory at once. */
+#define WINDOW_SEGMENTS 64
+
+/* A segment is read whole, so one is full with this much of inline blocks. */
+#define SEGMENT_INLINE_BYTES (1024 * 1024)
+
+struct FuseRewrite
+{
+	Relation rel;
+	FuseOptions options;
+	MemoryContext context;
+	Snapshot snapshot;
+	CommandId cid;
+	FusePosition floor;
+	FuseView *view; /* of the deletions alone */
+	FuseMending *mending;
+	const FuseRowSorter *sorter;
+	bool replaced;
+
+	/* The open block. */
+	MemoryContext rows_context;
+	FuseRow *rows;
+	int nrows;
+	Size rows_capacity;
+	int64 data_bytes;
+
+	/* The open segment. */
+	MemoryContext blocks_context;
+	List *blocks;
+	int64 inline_bytes;
+};
+
+/* One search for segments. */
+typedef struct SegmentSearch
+{
+	FuseRewrite *rewrite;
+	MemoryContext scratch;
+
+	/* A survey has a visitor; a window has the positions to find, and a segment for each. */
+	FuseSegmentVisitor visit;
+	void *arg;
+	const FusePosition *firsts;
+	int count;
+	FuseSegment **found;
+} SegmentSearch;
+
+/* A context for what is soon thrown away. */
+static MemoryContext
+create_scratch(MemoryContext parent)
+{
+	return AllocSetContextCreate(parent, "fuse rewrite scratch", ALLOCSET_DEFAULT_SIZES);
+}
+
+/* Begins a rewrite. */
+FuseRewrite *
+fuse_rewrite_begin(Relation rel)
+{
+	MemoryContext context =
+		AllocSetContextCreate(CurrentMemoryContext, "fuse rewrite", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(context);
+	FuseRewrite *rewrite = palloc0(sizeof(FuseRewrite));
+	FuseXid horizon;
+
+	rewrite->rel = rel;
+	rewrite->options = fuse_table_options(rel);
+	rewrite->context = context;
+	rewrite->snapshot = RegisterSnapshot(GetTransactionSnapshot());
+	rewrite->cid = GetCurrentCommandId(true);
+	rewrite->floor = fuse_table_floor(rel);
+
+	horizon = fuse_horizon(rel);
+	rewrite->view = fuse_view_open_deletions(rel, rewrite->snapshot, horizon);
+	rewrite->mending = fuse_mending_create(rewrite->view, horizon);
+	rewrite->rows_context =
+		AllocSetContextCreate(context, "fuse rewritten rows", ALLOCSET_DEFAULT_SIZES);
+	rewrite->blocks_context =
+		AllocSetContextCreate(context, "fuse rewritten blocks", ALLOCSET_DEFAULT_SIZES);
+	MemoryContextSwitchTo(caller);
+	return rewrite;
+}
+
+/* Whether a segment is ours to replace.  Our own writes must keep their command ids. */
+static bool
+is_replaceable(const FuseRewrite *rewrite, const FuseEntry *entry)
+{
+	if (entry->last_position < rewrite->floor)
+		return false;
+	if (entry->added == fuse_current_xid())
+		return entry->added_by == FUSE_CAUSE_COMPACTION && entry->added_cid < rewrite->cid;
+	return fuse_point_sees(rewrite->view->sight.point, entry->added, entry->added_cid);
+}
+
+/* Shows a segment to the survey's visitor. */
+static bool
+survey_entry(const FuseEntry *entry, FuseEntryRow *row, void *arg)
+{
+	SegmentSearch *search = arg;
+
+	CHECK_FOR_INTERRUPTS();
+	if (is_replaceable(search->rewrite, entry))
+	{
+		MemoryContext caller = MemoryContextSwitchTo(search->scratch);
+
+		search->visit(fuse_segment_decode(entry, fuse_entry_payload(row)), search->arg);
+		MemoryContextSwitchTo(caller);
+		MemoryContextReset(search->scratch);
+	}
+	return true;
+}
+
+/* Visits every segment. */
+void
+fuse_rewrite_survey(FuseRewrite *rewrite, FuseSegmentVisitor visit, void *arg)
+{
+	SegmentSearch search = {rewrite, create_scratch(rewrite->context), visit, arg};
+
+	fuse_manifest_search(FUSE_MANIFEST_SEGMENTS, rewrite->view->storage, &rewrite->view->sight, 0,
+						 PG_INT64_MAX, survey_entry, &search);
+	MemoryContextDelete(search.scratch);
+}
+
+/* Keeps a segment if the window wants it. */
+static bool
+load_entry(const FuseEntry *entry, FuseEntryRow *row, void *arg)
+{
+	SegmentSearch *search = arg;
+
+	for (int i = 0; i < search->count; i++)
+	{
+		if (search->firsts[i] == entry->first_position && is_replaceable(search->rewrite, entry))
+			search->found[i] = fuse_segment_decode(entry, fuse_entry_payload(row));
+	}
+	return true;
+}
+
+/* Visits chosen segments, a window of them at a time. */
+void
+fuse_rewrite_visit(FuseRewrite *rewrite, const FusePosition *firsts, int64 count,
+				   FuseSegmentVisitor visit, void *arg)
+{
+	MemoryContext window = create_scratch(rewrite->context);
+	MemoryContext caller = MemoryContextSwitchTo(window);
+
+	for (int64 done = 0; done < count; done += WINDOW_SEGMENTS)
+	{
+		FuseSegment *found[WINDOW_SEGMENTS] = {NULL};
+		SegmentSearch search = {rewrite, .firsts = firsts + done,
+								.count = Min(WINDOW_SEGMENTS, count - done), .found = found};
+
+		fuse_manifest_search(FUSE_MANIFEST_SEGMENTS, rewrite->view->storage, &rewrite->view->sight,
+							 search.firsts[0], search.firsts[search.count - 1], load_entry,
+							 &search);
+		for (int i = 0; i < search.count; i++)
+		{
+			if (found[i] == NULL)
+				elog(ERROR, "no segment begins at position " INT64_FORMAT, search.firsts[i]);
+			visit(found[i], arg);
+		}
+		MemoryContextReset(window);
+	}
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(window);
+}
+
+/* Counts a block's dead rows. */
+int32
+fuse_rewrite_dead_rows(FuseRewrite *rewrite, const FuseSegment *segment, const FuseBlock *block)
+{
+	FuseBlockReader *reader;
+	uint64 *dead;
+	int32 count;
+
+	if (!fuse_view_may_hide(rewrite->view, segment, block))
+		return 0;
+	reader = fuse_block_open(rewrite->rel, block);
+	dead = fuse_view_dead_rows(rewrite->view, segment, block, reader, &count);
+	if (dead != NULL)
+		pfree(dead);
+	fuse_block_close(reader);
+	return count;
+}
+
+/* The fuller of a segment's two measures. */
+double
+fuse_segment_fill(const FuseOptions *options, int nblocks, int64 inline_bytes)
+{
+	return Max((double) nblocks / options->block_per_segment,
+			   (double) inline_bytes / SEGMENT_INLINE_BYTES);
+}
+
+/* Orders a list of blocks by position. */
+static int
+compare_blocks(const ListCell *a, const ListCell *b)
+{
+	FusePosition x = ((const FuseBlock *) lfirst(a))->first_position;
+	FusePosition y = ((const FuseBlock *) lfirst(b))->first_position;
+
+	return (x > y) - (x < y);
+}
+
+/* Adds the open segment to the manifest. */
+static void
+close_segment(FuseRewrite *rewrite)
+{
+	FuseSegment segment = {.entry = {.storage = rewrite->view->storage,
+									 .added_cid = rewrite->cid,
+									 .added_by = FUSE_CAUSE_COMPACTION}};
+	MemoryContext caller;
+	ListCell *cell;
+
+	if (rewrite->blocks == NIL)
+		return;
+
+	caller = MemoryContextSwitchTo(rewrite->blocks_context);
+	if (rewrite->sorter == NULL)
+		list_sort(rewrite->blocks, compare_blocks);
+	segment.blocks = palloc(list_length(rewrite->blocks) * sizeof(FuseBlock));
+	foreach(cell, rewrite->blocks)
+		segment.blocks[segment.entry.block_count++] = *(FuseBlock *) lfirst(cell);
+	fuse_segment_add(rewrite->rel, &segment);
+	MemoryContextSwitchTo(caller);
+
+	MemoryContextReset(rewrite->blocks_context);
+	rewrite->blocks = NIL;
+	rewrite->inline_bytes = 0;
+}
+
+/* Adds a copy of a block's description to the open segment. */
+static void
+add_block(FuseRewrite *rewrite, const FuseBlock *block)
+{
+	MemoryContext caller = MemoryContextSwitchTo(rewrite->blocks_context);
+
+	rewrite->blocks = lappend(rewrite->blocks, fuse_block_copy(block));
+	MemoryContextSwitchTo(caller);
+
+	if (block->format == FUSE_BLOCK_INLINE)
+		rewrite->inline_bytes += fuse_block_size(block);
+	if (fuse_segment_fill(&rewrite->options, list_length(rewrite->blocks), rewrite->inline_bytes) >=
+		1)
+		close_segment(rewrite);
+}
+
+#define ST_SORT sort_rows
+#define ST_ELEMENT_TYPE FuseRow
+#define ST_COMPARE(a, b) (((a)->position > (b)->position) - ((a)->position < (b)->position))
+#define ST_CHECK_FOR_INTERRUPTS
+#define ST_SCOPE static
+#define ST_DEFINE
+#include "lib/sort_template.h"
+
+/* Writes the open block. */
+static void
+close_block(FuseRewrite *rewrite)
+{
+	MemoryContext caller;
+	FuseBlock block;
+
+	if (rewrite->nrows == 0)
+		return;
+
+	caller = MemoryContextSwitchTo(rewrite->rows_context);
+	if (rewrite->sorter == NULL)
+		sort_rows(rewrite->rows, rewrite->nrows);
+	fuse_block_write(rewrite->rel, &rewrite->options, rewrite->rows, rewrite->nrows, &block);
+	add_block(rewrite, &block);
+	MemoryContextSwitchTo(caller);
+
+	MemoryContextReset(rewrite->rows_context);
+	rewrite->rows = NULL;
+	rewrite->nrows = 0;
+	rewrite->rows_capacity = 0;
+	rewrite->data_bytes = 0;
+}
+
+/* Adds a copy of a row to the open block, which ends where a writer's would. */
+static void
+add_row(FuseRewrite *rewrite, const FuseRow *row)
+{
+	int64 data_len = row->len - row->tuple->t_hoff;
+	FuseRow *copy;
+
+	if (rewrite->nrows >= rewrite->options.row_per_block ||
+		rewrite->data_bytes + data_len > rewrite->options.block_size_threshold)
+		close_block(rewrite);
+
+	if (rewrite->rows == NULL)
+		rewrite->rows = MemoryContextAlloc(rewrite->rows_context,
+										   (rewrite->rows_capacity = 64) * sizeof(FuseRow));
+	else if ((Size) rewrite->nrows == rewrite->rows_capacity)
+		rewrite->rows =
+			repalloc_huge(rewrite->rows, (rewrite->rows_capacity *= 2) * sizeof(FuseRow));
+
+	copy = &rewrite->rows[rewrite->nrows++];
+	*copy = *row;
+	copy->tuple = memcpy(MemoryContextAlloc(rewrite->rows_context, row->len), row->tuple, row->len);
+	rewrite->data_bytes += data_len;
+}
+
+/* Passes on the selected rows of a batch, formed under the table's present columns. */
+static void
+move_rows(FuseRewrite *rewrite, FuseBlockReader *reader, int32 first, int count,
+		  const FusePosition *positions, const uint64 *dead)
+{
+	TupleDesc desc = RelationGetDescr(rewrite->rel);
+	Datum *columns = palloc0((Size) desc->natts * count * sizeof(Datum));
+	bool *column_nulls = palloc((Size) desc->natts * count);
+	Datum *values = palloc(desc->natts * sizeof(Datum));
+	bool *isnull = palloc(desc->natts);
+	FuseVector vector;
+
+	for (int i = 0; i < desc->natts; i++)
+	{
+		if (TupleDescAttr(desc, i)->attisdropped)
+		{
+			memset(column_nulls + (Size) i * count, true, count);
+			continue;
+		}
+		fuse_block_read(reader, i + 1, first, count, NULL, &vector);
+		fuse_column_datums(TupleDescAttr(desc, i), &vector, NULL, columns + (Size) i * count,
+						   column_nulls + (Size) i * count);
+	}
+	fuse_block_read(reader, FUSE_ATTR_ROW_ID, first, count, NULL, &vector);
+
+	for (int r = 0; r < count; r++)
+	{
+		HeapTuple tuple;
+		FuseRow row;
+
+		if (fuse_row_is_marked(dead, first + r))
+			continue;
+		for (int i = 0; i < desc->natts; i++)
+		{
+			values[i] = columns[(Size) i * count + r];
+			isnull[i] = column_nulls[(Size) i * count + r];
+		}
+		tuple = heap_form_tuple(desc, values, isnull);
+		row = (FuseRow){positions[r], ((const FusePosition *) vector.values)[r], tuple->t_data,
+						tuple->t_len};
+		if (rewrite->sorter != NULL)
+			rewrite->sorter->put(rewrite->sorter->arg, &row);
+		else
+			add_row(rewrite, &row);
+		heap_freetuple(tuple);
+	}
+}
+
+/* Drops a block's dead rows and passes on the others.  Row groups are whole batches. */
+static void
+rewrite_block(FuseRewrite *rewrite, const FuseSegment *segment, const FuseBlock *block)
+{
+	MemoryContext context = create_scratch(rewrite->context);
+	MemoryContext caller = MemoryContextSwitchTo(context);
+	MemoryContext batch = create_scratch(context);
+	FuseBlockReader *reader = fuse_block_open(rewrite->rel, block);
+	int32 ndead;
+	const uint64 *dead = fuse_view_dead_rows(rewrite->view, segment, block, reader, &ndead);
+
+	MemoryContextSwitchTo(batch);
+	for (int64 first = 0; first < block->row_count; first += FUSE_BATCH_ROWS)
+	{
+		int count = Min(block->row_count - first, FUSE_BATCH_ROWS);
+		int live = count;
+		const FusePosition *positions;
+		FuseVector vector;
+
+		CHECK_FOR_INTERRUPTS();
+		fuse_block_read(reader, FUSE_ATTR_POSITION, first, count, NULL, &vector);
+		positions = vector.values;
+		for (int r = 0; dead != NULL && r < count; r++)
+		{
+			if (!fuse_row_is_marked(dead, first + r))
+				continue;
+			fuse_mending_drop(rewrite->mending, positions[r]);
+			live--;
+		}
+		if (live > 0)
+			move_rows(rewrite, reader, first, count, positions, dead);
+		MemoryContextReset(batch);
+	}
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(context);
+}
+
+/* Sets the sorter. */
+void
+fuse_rewrite_sort(FuseRewrite *rewrite, const FuseRowSorter *sorter)
+{
+	fuse_rewrite_flush(rewrite);
+	rewrite->sorter = sorter;
+}
+
+/* Replaces a segment.  Retiring comes first, so that a conflict is found before the work. */
+void
+fuse_rewrite_replace(FuseRewrite *rewrite, const FuseSegment *segment, const FuseBlockFate *fates)
+{
+	Assert(is_replaceable(rewrite, &segment->entry));
+	rewrite->replaced = true;
+	fuse_manifest_retire(FUSE_MANIFEST_SEGMENTS, &segment->entry, FUSE_CAUSE_COMPACTION,
+						 rewrite->cid);
+
+	for (int i = 0; i < segment->entry.block_count; i++)
+	{
+		CHECK_FOR_INTERRUPTS();
+		if (fates[i] == FUSE_BLOCK_CARRY)
+			add_block(rewrite, &segment->blocks[i]);
+		else
+			rewrite_block(rewrite, segment, &segment->blocks[i]);
+	}
+	fuse_progress_advance(1);
+}
+
+/* Empties the sorter and the open block. */
+void
+fuse_rewrite_flush(FuseRewrite *rewrite)
+{
+	if (rewrite->sorter != NULL)
+	{
+		MemoryContext scratch = create_scratch(rewrite->context);
+		MemoryContext caller = MemoryContextSwitchTo(scratch);
+		FuseRow row;
+
+		while (rewrite->sorter->next(rewrite->sorter->arg, &row))
+		{
+			CHECK_FOR_INTERRUPTS();
+			add_row(rewrite, &row);
+			MemoryContextReset(scratch);
+		}
+		MemoryContextSwitchTo(caller);
+		MemoryContextDelete(scratch);
+	}
+	close_block(rewrite);
+	rewrite->sorter = NULL;
+}
+
+/* Notes the crowded ranges. */
+bool
+fuse_rewrite_merge_deletions(FuseRewrite *rewrite, int min_entries)
+{
+	return fuse_mending_add_crowded(rewrite->mending, min_entries);
+}
+
+/* Releases the snapshot and the memory. */
+static void
+release(FuseRewrite *rewrite)
+{
+	UnregisterSnapshot(rewrite->snapshot);
+	MemoryContextDelete(rewrite->context);
+}
+
+/* Finishes the rewrite.  Deletions come last, since until now they told which rows are dead. */
+bool
+fuse_rewrite_end(FuseRewrite *rewrite, FuseOperation operation)
+{
+	bool changed;
+
+	fuse_rewrite_flush(rewrite);
+	close_segment(rewrite);
+	changed = fuse_mending_apply(rewrite->mending, rewrite->cid) || rewrite->replaced;
+	if (changed)
+	{
+		fuse_transaction_note(rewrite->rel, operation);
+		CommandCounterIncrement();
+		fuse_locate_forget();
+	}
+	release(rewrite);
+	return changed;
+}
+
+/* Ends a rewrite that only looked. */
+void
+fuse_rewrite_abandon(FuseRewrite *rewrite)
+{
+	Assert(!rewrite->replaced);
+	release(rewrite);
+}
