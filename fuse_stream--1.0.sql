@@ -449,3 +449,10 @@ BEGIN
         (SELECT 'TABLESPACE ' || quote_ident(spcname) FROM pg_tablespace WHERE oid = c.reltablespace));
 END
 $$;
+
+--
+-- Compaction
+--
+
+CREATE FUNCTION fuse.optimize(t regclass, action text, "limit" int DEFAULT NULL) RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'fuse_optimize_function';

@@ -15,6 +15,7 @@
 #include "storage/lmgr.h"
 
 #include "maintenance/compact.h"
+#include "maintenance/key_sort.h"
 #include "maintenance/progress.h"
 #include "maintenance/rewrite.h"
 #include "table/table.h"
@@ -277,6 +278,34 @@ replace_segment(const FuseSegment *segment, void *arg)
 	fuse_rewrite_replace(compaction->rewrite, segment, fates);
 }
 
+/* FuseRowSorter.put */
+static void
+put_row(void *sort, const FuseRow *row)
+{
+	fuse_key_sort_put(sort, row);
+}
+
+/* FuseRowSorter.next */
+static bool
+next_row(void *sort, FuseRow *row)
+{
+	return fuse_key_sort_next(sort, row);
+}
+
+/* Replaces the segments, with all rewritten rows in the order of the cluster key. */
+static void
+replace_sorted(Compaction *compaction, Relation rel, const FusePosition *firsts, int64 count)
+{
+	FuseClusterGuard guard = fuse_cluster_enter(rel);
+	FuseRowSorter sorter = {put_row, next_row, fuse_key_sort_begin(fuse_cluster_key_require(rel))};
+
+	fuse_rewrite_sort(compaction->rewrite, &sorter);
+	fuse_rewrite_visit(compaction->rewrite, firsts, count, replace_segment, compaction);
+	fuse_rewrite_flush(compaction->rewrite);
+	fuse_key_sort_end(sorter.arg);
+	fuse_cluster_leave(guard);
+}
+
 /* Compacts a table. */
 bool
 fuse_compact(Relation rel, FuseCompaction what, int limit, bool unasked)
@@ -297,7 +326,11 @@ fuse_compact(Relation rel, FuseCompaction what, int limit, bool unasked)
 		fuse_rewrite_merge_deletions(compaction.rewrite, compaction.thresholds->deletion_entries);
 
 	fuse_progress_phase("rewriting segments", count);
-	fuse_rewrite_visit(compaction.rewrite, firsts, count, replace_segment, &compaction);
+	if (what == FUSE_COMPACT_ALL && count > 0 &&
+		fuse_cluster_key_text(RelationGetRelid(rel)) != NULL)
+		replace_sorted(&compaction, rel, firsts, count);
+	else
+		fuse_rewrite_visit(compaction.rewrite, firsts, count, replace_segment, &compaction);
 	changed = fuse_rewrite_end(compaction.rewrite, unasked ? FUSE_OP_UPKEEP : FUSE_OP_COMPACT);
 	fuse_progress_end();
 	pfree(firsts);

@@ -1,0 +1,14 @@
+/*
+ * optimize.h
+ *		OPTIMIZE TABLE.
+ */
+#ifndef FUSE_OPTIMIZE_H
+#define FUSE_OPTIMIZE_H
+
+/*
+ * Runs "compact", "compact segment", "purge" or "all" on a table, or on each fuse table among its
+ * partitions.  Locks, and checks ownership.  A limit of 0 is none.
+ */
+extern void fuse_optimize(Oid relid, const char *action, int limit);
+
+#endif /* FUSE_OPTIMIZE_H */
