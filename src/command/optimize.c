@@ -73,7 +73,8 @@ optimize_table(Relation rel, const Action *action, int limit)
 	if (action->compacts)
 		fuse_compact(rel, action->what, limit, false);
 	if (action->purges)
-		fuse_purge(rel);
+		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+						errmsg("OPTIMIZE TABLE cannot purge history")));
 }
 
 /* Runs OPTIMIZE TABLE. */
