@@ -78,6 +78,13 @@ INSERT INTO d SELECT i % 2 FROM generate_series(1, 1000) i;
 SELECT fuse.recluster('d', true);
 SELECT * FROM clustering_information('d');
 
+-- Compaction sorts what it merges.
+CREATE TABLE m (k int) USING fuse WITH (cluster_by = '-k');
+INSERT INTO m VALUES (1), (3);
+INSERT INTO m VALUES (2), (4);
+SELECT fuse.optimize('m', 'compact');
+SELECT array_agg(k) FROM m;
+
 CREATE ROLE regress_cluster_other;
 GRANT USAGE ON SCHEMA clustering TO regress_cluster_other;
 SET ROLE regress_cluster_other;

@@ -19,6 +19,7 @@
 #include "maintenance/mend.h"
 #include "maintenance/progress.h"
 #include "maintenance/rewrite.h"
+#include "table/cluster_key.h"
 #include "table/column.h"
 #include "table/fetch.h"
 #include "table/locate.h"
@@ -281,6 +282,8 @@ static void
 close_block(FuseRewrite *rewrite)
 {
 	MemoryContext caller;
+	const FuseRow *rows;
+	FuseBytes key_range;
 	FuseBlock block;
 
 	if (rewrite->nrows == 0)
@@ -289,7 +292,9 @@ close_block(FuseRewrite *rewrite)
 	caller = MemoryContextSwitchTo(rewrite->rows_context);
 	if (rewrite->sorter == NULL)
 		sort_rows(rewrite->rows, rewrite->nrows);
-	fuse_block_write(rewrite->rel, &rewrite->options, rewrite->rows, rewrite->nrows, &block);
+	rows = fuse_cluster_sort(rewrite->rel, rewrite->rows, rewrite->nrows, &key_range);
+	fuse_block_write(rewrite->rel, &rewrite->options, rows, rewrite->nrows, &block);
+	block.key_range = key_range;
 	add_block(rewrite, &block);
 	MemoryContextSwitchTo(caller);
 
