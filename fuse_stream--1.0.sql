@@ -12,6 +12,7 @@ CREATE TABLE fuse.storage (
     created_by xid8 NOT NULL,
     created_at timestamptz NOT NULL,
     kept_since timestamptz NOT NULL,
+    purged_through xid8 NOT NULL,
     relid oid NOT NULL,
     tracked_since bytea,
     tracked_at timestamptz
@@ -22,6 +23,7 @@ CREATE TABLE fuse.snapshot (
     storage bigint NOT NULL,
     committed_at timestamptz NOT NULL,
     xid xid8 NOT NULL,
+    keeps_since timestamptz NOT NULL,
     operations integer NOT NULL,
     query_ids bytea NOT NULL,
     PRIMARY KEY (storage, committed_at)
@@ -150,6 +152,19 @@ CREATE FUNCTION clustering_information(relation regclass) RETURNS SETOF fuse.clu
 CREATE FUNCTION clustering_information(schema_name name, table_name name)
     RETURNS SETOF fuse.clustering_info
     LANGUAGE c STRICT ROWS 1 AS 'MODULE_PATHNAME', 'fuse_inspect_clustering';
+
+--
+-- Vacuum
+--
+
+CREATE PROCEDURE fuse.vacuum(
+    t regclass,
+    dry_run boolean DEFAULT false,
+    INOUT snapshots bigint DEFAULT NULL,
+    INOUT segments bigint DEFAULT NULL,
+    INOUT blocks bigint DEFAULT NULL,
+    INOUT bytes bigint DEFAULT NULL
+) LANGUAGE c AS 'MODULE_PATHNAME', 'fuse_vacuum_procedure';
 
 --
 -- Time travel

@@ -22,6 +22,7 @@
 #include "exec/scan.h"
 #include "exec/stream_scan.h"
 #include "maintenance/progress.h"
+#include "maintenance/vacuum.h"
 #include "stream/backlog.h"
 #include "stream/consume.h"
 #include "syntax/parser.h"
@@ -48,6 +49,7 @@ _PG_init(void)
 	fuse_history_init();
 	fuse_transaction_init();
 	fuse_am_init();
+	fuse_auto_vacuum_init();
 	fuse_cache_init();
 
 	/* Queries */

@@ -32,11 +32,12 @@ typedef struct FormData_fuse_snapshot
 	int64 storage;
 	TimestampTz committed_at;
 	uint64 xid;
+	TimestampTz keeps_since;
 	int32 operations;
 } FormData_fuse_snapshot;
 
-#define Natts_fuse_snapshot 5
-#define Anum_fuse_snapshot_query_ids 5
+#define Natts_fuse_snapshot 6
+#define Anum_fuse_snapshot_query_ids 6
 
 typedef struct FormData_fuse_storage
 {
@@ -44,12 +45,13 @@ typedef struct FormData_fuse_storage
 	uint64 created_by;
 	TimestampTz created_at;
 	TimestampTz kept_since;
+	uint64 purged_through;
 	Oid relid;
 } FormData_fuse_storage;
 
-#define Natts_fuse_storage 7
-#define Anum_fuse_storage_tracked_since 6
-#define Anum_fuse_storage_tracked_at 7
+#define Natts_fuse_storage 8
+#define Anum_fuse_storage_tracked_since 7
+#define Anum_fuse_storage_tracked_at 8
 
 /* The sub-id, within the access method's lock tag, of the clock lock. */
 #define CLOCK_LOCK 1
@@ -143,7 +145,7 @@ insert_commit(const FuseCommit *commit)
 	bool isnull[Natts_fuse_snapshot] = {false};
 	Datum values[Natts_fuse_snapshot] = {
 		Int64GetDatum(commit->storage), TimestampTzGetDatum(commit->time),
-		UInt64GetDatum(commit->xid), Int32GetDatum(commit->operations), PointerGetDatum(query_ids)};
+		UInt64GetDatum(commit->xid), TimestampTzGetDatum(Min(commit->keeps_since, commit->time)), Int32GetDatum(commit->operations), PointerGetDatum(query_ids)};
 
 	SET_VARSIZE(query_ids, VARHDRSZ + size);
 	if (size > 0)
@@ -223,6 +225,8 @@ read_commits(FuseCatalogScan *scan, int limit)
 		commit->storage = form->storage;
 		commit->time = form->committed_at;
 		commit->xid = form->xid;
+		commit->keeps_since = form->keeps_since;
+		commit->tid = tuple->t_self;
 		commit->operations = form->operations;
 		commit->nquery_ids = VARSIZE_ANY_EXHDR(query_ids) / sizeof(pg_uuid_t);
 		commit->query_ids = (pg_uuid_t *) VARDATA(query_ids);
@@ -282,18 +286,89 @@ fuse_history_from(FuseStorageId storage, Snapshot snapshot, FuseXid xid)
 		scan_storage(FUSE_SNAPSHOT, FUSE_SNAPSHOT_XID_INDEX, storage, snapshot, &key), INT_MAX);
 }
 
-FuseCommit *
-fuse_history_last(FuseStorageId storage, Snapshot snapshot, TimestampTz time)
+/* At most "count" commits at or before a time, newest first. */
+static List *
+read_backward(FuseStorageId storage, Snapshot snapshot, TimestampTz time, int count)
 {
 	FuseCatalogScan *scan;
 	ScanKeyData key;
-	List *commits;
 
 	ScanKeyInit(&key, 2, BTLessEqualStrategyNumber, F_TIMESTAMPTZ_LE, TimestampTzGetDatum(time));
 	scan = scan_storage(FUSE_SNAPSHOT, FUSE_SNAPSHOT_PKEY, storage, snapshot, &key);
 	scan->direction = BackwardScanDirection;
-	commits = read_commits(scan, 1);
+	return read_commits(scan, count);
+}
+
+FuseCommit *
+fuse_history_last(FuseStorageId storage, Snapshot snapshot, TimestampTz time)
+{
+	List *commits = read_backward(storage, snapshot, time, 1);
+
 	return commits != NIL ? linitial(commits) : NULL;
+}
+
+List *
+fuse_history_newest(FuseStorageId storage, Snapshot snapshot, TimestampTz time, int count)
+{
+	List *listed = NIL;
+	List *page;
+
+	while (list_length(listed) < count &&
+		   (page = read_backward(storage, snapshot, time, count - list_length(listed))) != NIL)
+	{
+		ListCell *cell;
+
+		foreach(cell, page)
+		{
+			if (fuse_commit_is_listed(lfirst(cell)))
+				listed = lappend(listed, lfirst(cell));
+		}
+		time = ((FuseCommit *) llast(page))->time - 1;
+	}
+	return listed;
+}
+
+void
+fuse_history_remove(const FuseCommit *commit)
+{
+	ItemPointerData tid = commit->tid;
+
+	fuse_catalog_delete(FUSE_SNAPSHOT, &tid);
+}
+
+TimestampTz
+fuse_history_kept_since(FuseStorageId storage)
+{
+	List *latest = fuse_history_newest(storage, SnapshotSelf, DT_NOEND, 1);
+	TimestampTz time = latest != NIL ? ((FuseCommit *) linitial(latest))->keeps_since : 0;
+	FuseOrigin origin;
+
+	return fuse_origin_get(storage, &origin) ? Max(time, origin.kept_since) : time;
+}
+
+TimestampTz
+fuse_history_start(FuseStorageId storage)
+{
+	TimestampTz kept_since = fuse_history_kept_since(storage);
+	FuseCommit *first;
+	FuseOrigin origin;
+
+	if (!fuse_origin_get(storage, &origin))
+	{
+		/* Either it is new, or a rollback took the row from a storage that stayed in the file. */
+		List *commits = fuse_history_page(storage, SnapshotSelf, DT_NOBEGIN, 1);
+
+		return commits != NIL ? Max(((FuseCommit *) linitial(commits))->time, kept_since)
+							  : DT_NOEND;
+	}
+	if (kept_since != 0)
+		return kept_since;
+	if (origin.created_by == fuse_current_xid())
+		return DT_NOEND;
+
+	/* If its creator also filled the storage, the table was never empty in it. */
+	first = fuse_history_of(storage, SnapshotSelf, origin.created_by);
+	return first != NULL ? first->time : origin.created_at;
 }
 
 void
@@ -303,7 +378,7 @@ fuse_origin_add(FuseStorageId storage, Oid relid)
 									   [Anum_fuse_storage_tracked_at - 1] = true};
 	Datum values[Natts_fuse_storage] = {
 		Int64GetDatum(storage), UInt64GetDatum(U64FromFullTransactionId(GetTopFullTransactionId())),
-		TimestampTzGetDatum(draw_time(0)), TimestampTzGetDatum(0), ObjectIdGetDatum(relid)};
+		TimestampTzGetDatum(draw_time(0)), TimestampTzGetDatum(0), UInt64GetDatum(0), ObjectIdGetDatum(relid)};
 
 	fuse_catalog_insert(FUSE_STORAGE, values, isnull);
 }
@@ -314,7 +389,7 @@ origin_of(HeapTuple tuple)
 	const FormData_fuse_storage *form = (FormData_fuse_storage *) GETSTRUCT(tuple);
 
 	return (FuseOrigin){form->storage, form->relid, form->created_by, form->created_at,
-						form->kept_since};
+						form->kept_since, form->purged_through};
 }
 
 bool
@@ -366,20 +441,18 @@ fuse_origins_all(void)
 }
 
 void
-fuse_origin_set_kept_since(FuseStorageId storage, TimestampTz time)
+fuse_origin_set_kept(FuseStorageId storage, Oid relid, TimestampTz kept_since,
+					 FuseXid purged_through)
 {
-	FuseCatalogScan *scan =
-		scan_storage(FUSE_STORAGE, FUSE_STORAGE_PKEY, storage, SnapshotSelf, NULL);
-	HeapTuple tuple = fuse_catalog_next(scan);
+	FuseCatalogScan *scan;
+	HeapTuple tuple;
 
-	if (tuple == NULL)
-		elog(ERROR, "storage " UINT64_FORMAT " has no origin", (uint64) storage);
-	if (origin_of(tuple).kept_since < time)
-	{
-		tuple = heap_copytuple(tuple);
-		((FormData_fuse_storage *) GETSTRUCT(tuple))->kept_since = time;
-		fuse_catalog_update(FUSE_STORAGE, &tuple->t_self, tuple);
-	}
+	fuse_origin_move(storage, relid);
+	scan = scan_storage(FUSE_STORAGE, FUSE_STORAGE_PKEY, storage, SnapshotSelf, NULL);
+	tuple = heap_copytuple(fuse_catalog_next(scan));
+	((FormData_fuse_storage *) GETSTRUCT(tuple))->kept_since = kept_since;
+	((FormData_fuse_storage *) GETSTRUCT(tuple))->purged_through = purged_through;
+	fuse_catalog_update(FUSE_STORAGE, &tuple->t_self, tuple);
 	fuse_catalog_end(scan);
 }
 

@@ -31,11 +31,20 @@ typedef struct FuseCommit
 	FuseStorageId storage;
 	TimestampTz time; /* strictly increasing, and the same for all of a transaction's tables */
 	FuseXid xid;
+	TimestampTz keeps_since; /* if not 0, the history before this time is not to be read any more */
 	int operations;
 	int nquery_ids;
 	pg_uuid_t *query_ids;
 	TransactionId in_flight; /* not stored: set by a dirty snapshot while it is still committing */
+	ItemPointerData tid;	 /* not stored */
 } FuseCommit;
+
+/* Whether users know a commit as a snapshot.  Upkeep changes no row, and nobody asked for it. */
+static inline bool
+fuse_commit_is_listed(const FuseCommit *commit)
+{
+	return commit->operations != FUSE_OP_UPKEEP;
+}
 
 /* A row of fuse.storage. */
 typedef struct FuseOrigin
@@ -45,11 +54,15 @@ typedef struct FuseOrigin
 	FuseXid created_by;
 	TimestampTz created_at;
 	TimestampTz kept_since; /* vacuum has dropped the history before this time; 0 for none */
+	FuseXid purged_through; /* a point that doesn't see this one has lost entries; 0 for none */
 } FuseOrigin;
 
 extern void fuse_history_init(void);
 
-/* Draws the transaction's commit time and records these FuseCommits under it. */
+/*
+ * Draws the transaction's commit time and records these FuseCommits under it.  A keeps_since of
+ * DT_NOEND stands for that time.
+ */
 extern void fuse_history_record(List *commits);
 
 /* The storage's FuseCommits later than "after" that the snapshot sees, oldest first. */
@@ -71,6 +84,18 @@ extern List *fuse_history_from(FuseStorageId storage, Snapshot snapshot, FuseXid
 
 /* The latest commit at or before a time, or NULL. */
 extern FuseCommit *fuse_history_last(FuseStorageId storage, Snapshot snapshot, TimestampTz time);
+
+/* At most "count" listed FuseCommits at or before a time, newest first. */
+extern List *fuse_history_newest(FuseStorageId storage, Snapshot snapshot, TimestampTz time,
+								 int count);
+
+extern void fuse_history_remove(const FuseCommit *commit);
+
+/* The time before which the storage's history has expired; 0 if none has. */
+extern TimestampTz fuse_history_kept_since(FuseStorageId storage);
+
+/* The earliest time at which the storage can be read; DT_NOEND if no history has committed. */
+extern TimestampTz fuse_history_start(FuseStorageId storage);
 
 /* The time now, and no earlier than any commit time drawn so far. */
 extern TimestampTz fuse_history_now(void);
@@ -94,11 +119,9 @@ extern List *fuse_origins_of(Oid relid);
 /* The FuseOrigins of all storages. */
 extern List *fuse_origins_all(void);
 
-/*
- * Ends the reading of points before a time; it never moves back.  The caller keeps the snapshot row
- * that is in force at that time.
- */
-extern void fuse_origin_set_kept_since(FuseStorageId storage, TimestampTz time);
+/* Records how far vacuum has come.  The caller keeps the snapshot row at "kept_since". */
+extern void fuse_origin_set_kept(FuseStorageId storage, Oid relid, TimestampTz kept_since,
+								 FuseXid purged_through);
 
 /* Deletes all manifest rows of a storage. */
 extern void fuse_history_drop(FuseStorageId storage);

@@ -184,11 +184,20 @@ emit_snapshot(FunctionCallInfo fcinfo, const FuseCommit *commit, const FuseCommi
 	fuse_inspect_emit(fcinfo, values, isnull, lengthof(values));
 }
 
+/* The index of the last listed commit before an index, or -1. */
+static int
+previous_listed(List *commits, int index)
+{
+	while (--index >= 0 && !fuse_commit_is_listed(list_nth(commits, index)))
+		continue;
+	return index;
+}
+
 /* Adds the storage's commits to the result, newest first. */
 static void
 emit_snapshots(FunctionCallInfo fcinfo, FuseStorageId storage, Snapshot snapshot)
 {
-	List *commits = fuse_history_since(storage, snapshot, DT_NOBEGIN);
+	List *commits = fuse_history_since(storage, snapshot, fuse_history_kept_since(storage) - 1);
 	MemoryContext row_context =
 		AllocSetContextCreate(CurrentMemoryContext, "fuse snapshot row", ALLOCSET_DEFAULT_SIZES);
 	Ledger ledger;
@@ -200,15 +209,18 @@ emit_snapshots(FunctionCallInfo fcinfo, FuseStorageId storage, Snapshot snapshot
 	totals = ledger.live;
 	add_totals(&totals, change_of(&ledger, fuse_current_xid()), -1);
 
-	for (int i = list_length(commits) - 1; i >= 0; i--)
+	/* Upkeep is not listed, and counts as a part of the commit before it. */
+	for (int end = list_length(commits), i = previous_listed(commits, end); i >= 0;)
 	{
-		FuseCommit *commit = list_nth(commits, i);
+		int previous = previous_listed(commits, i);
 		MemoryContext outer = MemoryContextSwitchTo(row_context);
 
-		emit_snapshot(fcinfo, commit, i > 0 ? list_nth(commits, i - 1) : NULL, &totals);
+		emit_snapshot(fcinfo, list_nth(commits, i), previous >= 0 ? list_nth(commits, previous) : NULL, &totals);
 		MemoryContextSwitchTo(outer);
 		MemoryContextReset(row_context);
-		add_totals(&totals, change_of(&ledger, commit->xid), -1);
+		for (; end > i; end--)
+			add_totals(&totals, change_of(&ledger, ((FuseCommit *) list_nth(commits, end - 1))->xid), -1);
+		i = previous;
 	}
 	MemoryContextDelete(row_context);
 	hash_destroy(ledger.changes);

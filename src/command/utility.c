@@ -15,6 +15,7 @@
 #include "command/table_options.h"
 #include "command/truncate.h"
 #include "command/utility.h"
+#include "command/vacuum.h"
 #include "table/pending.h"
 #include "table/query_id.h"
 #include "table/transaction.h"
@@ -66,6 +67,7 @@ static const UtilityRule rules[] = {
 	{T_AlterTableStmt, fuse_utility_alter_with_streams, true},
 	{T_RenameStmt, fuse_utility_rename, true},
 	{T_ClusterStmt, run_cluster, true},
+	{T_VacuumStmt, fuse_utility_vacuum, true},
 	{T_TruncateStmt, fuse_utility_truncate, true},
 };
 

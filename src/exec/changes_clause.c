@@ -78,6 +78,7 @@ fuse_changes_clause_open(List *arguments, ExprContext *context, FuseWindow *wind
 							: fuse_moment_resolve(window->rel, value);
 	window->storage = fuse_table_storage(window->rel);
 	window->snapshot = fuse_moment_snapshot();
+	fuse_moment_check_kept(window->rel, window->from);
 
 	if (runs_backwards(window))
 	{

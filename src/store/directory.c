@@ -110,6 +110,17 @@ find_free_slot(Relation rel, const FuseMetapage *meta)
 	return slot;
 }
 
+/* Writes back a copy of the metapage that was taken under the extension lock. */
+static void
+update_metapage(GenericXLogState *state, Buffer buffer, FuseMetapage *meta)
+{
+	FuseMetapage *stored = fuse_metapage_of(GenericXLogRegisterBuffer(state, buffer, 0));
+
+	/* Positions are handed out under the buffer lock alone, so our copy of them is stale. */
+	meta->next_position = stored->next_position;
+	*stored = *meta;
+}
+
 /*
  * Gives the entry its pages and writes it to a slot, in one WAL record with the metapage.  "meta"
  * is the caller's copy of that, taken under the extension lock.
@@ -122,7 +133,6 @@ place_entry(Relation rel, FuseMetapage *meta, uint32 slot, FuseDirectoryEntry *e
 	GenericXLogState *state;
 	Buffer metabuffer;
 	Buffer buffer;
-	FuseMetapage *stored;
 	Page page;
 
 	if (meta->directory[extent] == 0)
@@ -139,12 +149,7 @@ place_entry(Relation rel, FuseMetapage *meta, uint32 slot, FuseDirectoryEntry *e
 		LockBuffer(buffer, BUFFER_LOCK_EXCLUSIVE);
 
 	state = GenericXLogStart(rel);
-	stored = fuse_metapage_of(GenericXLogRegisterBuffer(state, metabuffer, 0));
-
-	/* Positions are handed out under the buffer lock alone, so our copy of them is stale. */
-	meta->next_position = stored->next_position;
-	*stored = *meta;
-
+	update_metapage(state, metabuffer, meta);
 	page = GenericXLogRegisterBuffer(state, buffer, new_page ? GENERIC_XLOG_FULL_IMAGE : 0);
 	if (new_page)
 		fuse_page_init(page, FUSE_SLOTS_PER_PAGE * sizeof(FuseDirectoryEntry));
@@ -179,5 +184,152 @@ fuse_directory_append(Relation rel, FuseDirectoryEntry *entry)
 	LockRelationForExtension(rel, ExclusiveLock);
 	fuse_metapage_read(rel, &meta);
 	place_entry(rel, &meta, meta.slot_count, entry);
+	UnlockRelationForExtension(rel, ExclusiveLock);
+}
+
+/* Reads every entry into a palloc'd array. */
+static FuseDirectoryEntry *
+read_directory(Relation rel, const FuseMetapage *meta)
+{
+	FuseDirectoryEntry *entries =
+		palloc_extended(meta->slot_count * sizeof(FuseDirectoryEntry), MCXT_ALLOC_HUGE);
+
+	for (uint32 slot = 0; slot < meta->slot_count; slot += FUSE_SLOTS_PER_PAGE)
+	{
+		Buffer buffer = ReadBuffer(rel, page_of_slot(meta, slot));
+
+		LockBuffer(buffer, BUFFER_LOCK_SHARE);
+		memcpy(&entries[slot], entry_of_slot(BufferGetPage(buffer), slot),
+			   Min(meta->slot_count - slot, FUSE_SLOTS_PER_PAGE) * sizeof(FuseDirectoryEntry));
+		UnlockReleaseBuffer(buffer);
+	}
+	return entries;
+}
+
+FuseStoredBlock *
+fuse_store_list(Relation rel, uint32 *count)
+{
+	FuseDirectoryEntry *entries;
+	FuseStoredBlock *blocks;
+	FuseMetapage meta;
+
+	fuse_metapage_read(rel, &meta);
+	entries = read_directory(rel, &meta);
+	blocks = palloc_extended(meta.slot_count * sizeof(FuseStoredBlock), MCXT_ALLOC_HUGE);
+	for (uint32 slot = 0; slot < meta.slot_count; slot++)
+		blocks[slot] = (FuseStoredBlock){slot, entries[slot].id, entries[slot].writer,
+										 (int64) entries[slot].pages.count * BLCKSZ};
+	pfree(entries);
+	*count = meta.slot_count;
+	return blocks;
+}
+
+int64
+fuse_store_capacity(Relation rel)
+{
+	int64 pages = (int64) RelationGetNumberOfBlocks(rel) - 1;
+	FuseMetapage meta;
+
+	fuse_metapage_read(rel, &meta);
+	for (int i = 0; i < FUSE_DIRECTORY_EXTENTS && meta.directory[i] != 0; i++)
+		pages -= 1 << i;
+	return pages * BLCKSZ;
+}
+
+/* Empties a slot, unless another backend has freed its block already. */
+static void
+clear_slot(Relation rel, const FuseMetapage *meta, const FuseStoredBlock *block)
+{
+	Buffer buffer = ReadBuffer(rel, page_of_slot(meta, block->slot));
+
+	LockBuffer(buffer, BUFFER_LOCK_EXCLUSIVE);
+	if (entry_of_slot(BufferGetPage(buffer), block->slot)->id == block->id)
+	{
+		GenericXLogState *state = GenericXLogStart(rel);
+
+		*entry_of_slot(GenericXLogRegisterBuffer(state, buffer, 0), block->slot) =
+			(FuseDirectoryEntry){0};
+		GenericXLogFinish(state);
+	}
+	UnlockReleaseBuffer(buffer);
+}
+
+static int
+by_first_page(const void *a, const void *b)
+{
+	BlockNumber x = ((const FuseExtent *) a)->first;
+	BlockNumber y = ((const FuseExtent *) b)->first;
+
+	return (x > y) - (x < y);
+}
+
+static int
+by_size_descending(const void *a, const void *b)
+{
+	BlockNumber x = ((const FuseExtent *) a)->count;
+	BlockNumber y = ((const FuseExtent *) b)->count;
+
+	return (x < y) - (x > y);
+}
+
+/* Sets what the metapage says of free slots and pages, from the directory alone. */
+static void
+find_gaps(Relation rel, FuseMetapage *meta)
+{
+	FuseDirectoryEntry *entries = read_directory(rel, meta);
+	FuseExtent *extents = palloc_extended(
+		((Size) meta->slot_count + FUSE_DIRECTORY_EXTENTS) * sizeof(FuseExtent), MCXT_ALLOC_HUGE);
+	uint32 used = 0;
+	uint32 gaps = 0;
+
+	meta->first_free_slot = meta->slot_count;
+	for (uint32 slot = 0; slot < meta->slot_count; slot++)
+	{
+		if (entries[slot].id != 0)
+			extents[used++] = entries[slot].pages;
+		else
+			meta->first_free_slot = Min(meta->first_free_slot, slot);
+	}
+	for (int i = 0; i < FUSE_DIRECTORY_EXTENTS && meta->directory[i] != 0; i++)
+		extents[used++] = (FuseExtent){meta->directory[i], 1U << i};
+	qsort(extents, used, sizeof(FuseExtent), by_first_page);
+
+	/* The gaps take the place of the extents, which are always at least one ahead. */
+	meta->end = FUSE_METAPAGE + 1;
+	for (uint32 i = 0; i < used; i++)
+	{
+		FuseExtent extent = extents[i];
+
+		if (extent.first > meta->end)
+			extents[gaps++] = (FuseExtent){meta->end, extent.first - meta->end};
+		meta->end = extent.first + extent.count;
+	}
+	qsort(extents, gaps, sizeof(FuseExtent), by_size_descending);
+	meta->free_count = Min(gaps, FUSE_FREE_EXTENTS);
+	memcpy(meta->free, extents, meta->free_count * sizeof(FuseExtent));
+
+	pfree(extents);
+	pfree(entries);
+}
+
+/* A crash in the middle leaves gaps off the list, until the next call finds them again. */
+void
+fuse_store_free(Relation rel, const FuseStoredBlock *blocks, int count)
+{
+	GenericXLogState *state;
+	FuseMetapage meta;
+	Buffer buffer;
+
+	LockRelationForExtension(rel, ExclusiveLock);
+	fuse_metapage_read(rel, &meta);
+	for (int i = 0; i < count; i++)
+		clear_slot(rel, &meta, &blocks[i]);
+	find_gaps(rel, &meta);
+
+	buffer = fuse_metapage_lock(rel, BUFFER_LOCK_EXCLUSIVE);
+	state = GenericXLogStart(rel);
+	update_metapage(state, buffer, &meta);
+	GenericXLogFinish(state);
+	UnlockReleaseBuffer(buffer);
 	UnlockRelationForExtension(rel, ExclusiveLock);
 }

@@ -41,6 +41,24 @@ extern void fuse_store_read(Relation rel, const FuseAddress *address, uint64 off
 extern void fuse_store_prefetch(Relation rel, const FuseAddress *address, uint64 offset,
 								size_t len);
 
+/* An entry of the relation's block directory. */
+typedef struct FuseStoredBlock
+{
+	uint32 slot;
+	uint64 id;	   /* 0 if the slot is unused */
+	uint64 writer; /* the top-level xid8 */
+	int64 bytes;   /* of its pages */
+} FuseStoredBlock;
+
+/* The whole directory, by slot, palloc'd. */
+extern FuseStoredBlock *fuse_store_list(Relation rel, uint32 *count);
+
+/* Gives the pages of these blocks to later writes.  No rollback undoes it. */
+extern void fuse_store_free(Relation rel, const FuseStoredBlock *blocks, int count);
+
+/* The bytes of the file that blocks have or can get. */
+extern int64 fuse_store_capacity(Relation rel);
+
 /* Copies the storage, with no gaps, into an empty relation.  Every address holds there too. */
 extern void fuse_store_copy(Relation from, Relation to);
 

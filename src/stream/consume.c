@@ -82,6 +82,13 @@ fuse_end_point_fix(Snapshot snapshot)
 	MemoryContextSwitchTo(caller);
 }
 
+/* The snapshot of the end point, if there is one yet. */
+Snapshot
+fuse_end_snapshot(void)
+{
+	return end_snapshot;
+}
+
 /* Opens a stream's source, and checks that it still has the history that the offset is in. */
 static Relation
 open_source(const FuseStream *stream)
@@ -170,13 +177,13 @@ fuse_stream_open_window(Relation stream_rel, FuseWindow *window)
 	return stream;
 }
 
-/* Whether a snapshot sees the latest version of a stream's row. */
+/* Whether a snapshot sees the stream's latest consumer.  Vacuum moves offsets too, over nothing. */
 static bool
 sees_latest(Snapshot snapshot, FuseStream *latest)
 {
 	FuseStream *seen = fuse_stream_get(latest->relid, snapshot);
 
-	return seen != NULL && ItemPointerEquals(&seen->tid, &latest->tid);
+	return seen != NULL && seen->advanced_at == latest->advanced_at;
 }
 
 /* Notes a stream as consumed. */
@@ -252,7 +259,7 @@ store_offsets(void)
 			continue;
 		stream = fuse_stream_get(relid, NULL);
 		fuse_stream_as_consumed(stream);
-		stream->advanced_at = GetCurrentTimestamp();
+		stream->advanced_at = Max(GetCurrentTimestamp(), stream->advanced_at + 1);
 		fuse_stream_update(stream);
 	}
 }

@@ -17,6 +17,9 @@ extern void fuse_consume_init(void);
 /* Makes a statement's snapshot the transaction's end point, unless it has one. */
 extern void fuse_end_point_fix(Snapshot snapshot);
 
+/* That snapshot, or NULL. */
+extern Snapshot fuse_end_snapshot(void);
+
 /*
  * Fixes where a stream's window ends for this transaction, unless that is done: at the end point,
  * or if "max_rows" is not 0, after about that many rows.

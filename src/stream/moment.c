@@ -82,25 +82,11 @@ range_of(Relation rel)
 	Range range = {rel, fuse_table_storage(rel), 0, DT_NOEND};
 	FuseOrigin origin;
 
+	range.first = fuse_history_start(range.storage);
 	if (fuse_origin_get(range.storage, &origin))
-	{
-		/* If its creator also filled the storage, the table was never empty in it. */
-		FuseCommit *filled = fuse_history_of(range.storage, SnapshotSelf, origin.created_by);
-
 		range.creator = origin.created_by;
-		if (origin.created_by != fuse_current_xid())
-			range.first = Max(filled ? filled->time : origin.created_at, origin.kept_since);
-	}
-	else
-	{
-		/* Either it is new, or a rollback took the row from a storage that stayed in the file. */
-		List *commits = fuse_history_since(range.storage, SnapshotSelf, DT_NOBEGIN);
-
-		if (commits != NIL)
-			range.first = ((FuseCommit *) linitial(commits))->time;
-		else
-			range.creator = fuse_current_xid();
-	}
+	else if (range.first == DT_NOEND)
+		range.creator = fuse_current_xid();
 	range.last = settled_time(range.storage, range.first);
 	return range;
 }
@@ -238,15 +224,13 @@ is_first_storage(const Range *range)
 	/* Nothing updates the catalog row of a system column, so its writer made the table. */
 	HeapTuple column = SearchSysCache2(ATTNUM, ObjectIdGetDatum(RelationGetRelid(range->rel)),
 									   Int16GetDatum(MinCommandIdAttributeNumber));
-	FuseOrigin origin;
 	TransactionId creator;
 
 	if (!HeapTupleIsValid(column))
 		elog(ERROR, "cache lookup failed for relation %u", RelationGetRelid(range->rel));
 	creator = HeapTupleHeaderGetRawXmin(column->t_data);
 	ReleaseSysCache(column);
-	return creator == (TransactionId) range->creator &&
-		   !(fuse_origin_get(range->storage, &origin) && origin.kept_since != 0);
+	return creator == (TransactionId) range->creator && fuse_history_kept_since(range->storage) == 0;
 }
 
 /* Whether a parent, or if that is partitioned any table under it, had begun by a time. */
@@ -272,6 +256,26 @@ parent_existed(Oid parent, TimestampTz time)
 
 /* ---- Points ---- */
 
+/*
+ * Vacuum drops what upkeep has replaced as soon as it follows only commits that every readable
+ * point sees.  Such a point must then see that upkeep too, which changes none of its rows.
+ */
+static List *
+without_purged_upkeep(List *later, FuseXid purged_through)
+{
+	bool purged = false;
+
+	for (int i = list_length(later) - 1; i >= 0; i--)
+	{
+		FuseCommit *commit = list_nth(later, i);
+
+		purged |= commit->xid == purged_through;
+		if (purged && !fuse_commit_is_listed(commit))
+			later = list_delete_nth_cell(later, i);
+	}
+	return later;
+}
+
 /* The point that sees the commits up to a settled time, and none of this transaction's writes. */
 static FusePoint *
 point_at(const Range *range, TimestampTz time)
@@ -279,6 +283,7 @@ point_at(const Range *range, TimestampTz time)
 	Snapshot snapshot;
 	FusePoint *now;
 	List *later;
+	FuseOrigin origin = {0};
 	FuseXid *unseen;
 	int count;
 	ListCell *cell;
@@ -289,6 +294,15 @@ point_at(const Range *range, TimestampTz time)
 	now = fuse_point_from_snapshot(snapshot);
 	later = fuse_history_since(range->storage, snapshot, time);
 	UnregisterSnapshot(snapshot);
+
+	/* Vacuum may have taken rows of that list since the range was found. */
+	if (fuse_origin_get(range->storage, &origin) && time < origin.kept_since)
+	{
+		Range latest = range_of(range->rel);
+
+		raise_too_early(&latest);
+	}
+	later = without_purged_upkeep(later, origin.purged_through);
 
 	count = now->nunseen;
 	unseen = palloc((count + list_length(later) + 1) * sizeof(FuseXid));
@@ -370,12 +384,9 @@ void
 fuse_moment_check_kept(Relation rel, const FusePoint *point)
 {
 	FuseOrigin origin;
-	FuseCommit *oldest;
 
-	if (!fuse_origin_get(fuse_table_storage(rel), &origin) || origin.kept_since == 0)
-		return;
-	oldest = fuse_history_last(origin.storage, SnapshotSelf, origin.kept_since);
-	if (oldest != NULL && fuse_point_limit(point, oldest->xid) != InvalidCommandId)
+	if (fuse_origin_get(fuse_table_storage(rel), &origin) && origin.purged_through != 0 &&
+		fuse_point_limit(point, origin.purged_through) != InvalidCommandId)
 	{
 		Range range = range_of(rel);
 

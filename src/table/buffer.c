@@ -21,6 +21,7 @@
 #include "table/buffer.h"
 #include "table/cluster_key.h"
 #include "table/table.h"
+#include "table/transaction.h"
 
 /* The most that an inline block holds. */
 #define INLINE_ROWS 128
@@ -384,6 +385,12 @@ fuse_buffer_seal(FusePending *pending, Relation rel)
 {
 	FuseOpenRows *open = &pending->open;
 	dlist_head blocks = DLIST_STATIC_INIT(blocks);
+
+	if (!pending->wrote_block && (open->count > INLINE_ROWS || open->data_bytes > INLINE_BYTES))
+	{
+		pending->wrote_block = true;
+		fuse_vacuum_hooks->before_first_block(rel);
+	}
 
 	for (int i = 0; i < open->nowners; i++)
 	{

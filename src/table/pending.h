@@ -74,6 +74,7 @@ typedef struct FusePending
 	dlist_node link;
 	Oid relid;
 	SubTransactionId dropped_by;
+	bool wrote_block; /* a Parquet one */
 
 	/* Positions that we have taken and not used: [next_position, end_position). */
 	FusePosition next_position;

@@ -26,6 +26,8 @@
 
 dlist_head fuse_pendings = DLIST_STATIC_INIT(fuse_pendings);
 
+const FuseVacuumHooks *fuse_vacuum_hooks;
+
 /* These are in TopTransactionContext. */
 static HTAB *pending_by_storage;
 static FusePending *latest_pending;
@@ -274,9 +276,27 @@ record_origins(void)
 	created_tables = NIL;
 }
 
+/* Lets enable_auto_vacuum act on a table, and returns where its history starts from now on. */
+static TimestampTz
+apply_retention(const FusePending *pending, const FuseCommit *commit, FlushScope scope)
+{
+	bool bulky = pending->wrote_block || (commit->operations & FUSE_OP_TRUNCATE) != 0;
+	TimestampTz keeps_since;
+	Relation rel;
+
+	/* The relation that a rewrite wrote to is gone. */
+	if (!fuse_commit_is_listed(commit) || !fuse_is_table_oid(pending->relid))
+		return 0;
+
+	rel = table_open(pending->relid, NoLock);
+	keeps_since = fuse_vacuum_hooks->before_record(rel, bulky && scope == FLUSH_COMMIT);
+	table_close(rel, NoLock);
+	return keeps_since;
+}
+
 /* Turns the notes into a snapshot row for each table. */
 static void
-record_commits(void)
+record_commits(FlushScope scope)
 {
 	List *commits = NIL;
 	dlist_iter iter;
@@ -302,6 +322,7 @@ record_commits(void)
 				!same_query(note, &commit->query_ids[commit->nquery_ids - 1]))
 				commit->query_ids[commit->nquery_ids++] = note->query_id;
 		}
+		commit->keeps_since = apply_retention(pending, commit, scope);
 		commits = lappend(commits, commit);
 		pending->notes = NIL;
 	}
@@ -322,7 +343,7 @@ finish_transaction(FlushScope scope)
 	PushActiveSnapshot(GetTransactionSnapshot());
 	flush_tables(scope);
 	record_origins();
-	record_commits();
+	record_commits(scope);
 	PopActiveSnapshot();
 	MemoryContextSwitchTo(caller);
 }
@@ -383,6 +404,7 @@ on_transaction(XactEvent event, void *arg)
 	{
 		case XACT_EVENT_PRE_COMMIT:
 			finish_transaction(FLUSH_COMMIT);
+			fuse_vacuum_hooks->after_record();
 			break;
 		case XACT_EVENT_PRE_PREPARE:
 			finish_transaction(FLUSH_PREPARE);

@@ -9,6 +9,24 @@
 
 extern void fuse_transaction_init(void);
 
+/* Where enable_auto_vacuum joins in. */
+typedef struct FuseVacuumHooks
+{
+	/* Before the transaction writes its first Parquet block to the table. */
+	void (*before_first_block)(Relation rel);
+
+	/*
+	 * As the transaction commits or prepares; returns FuseCommit.keeps_since.  "bulky" says that it
+	 * commits, and has written a Parquet block or truncated.
+	 */
+	TimestampTz (*before_record)(Relation rel, bool bulky);
+
+	/* In every transaction that commits, once its snapshot rows are there. */
+	void (*after_record)(void);
+} FuseVacuumHooks;
+
+extern const FuseVacuumHooks *fuse_vacuum_hooks;
+
 /* Notes that the current subtransaction changes the table, so that its commit is a snapshot. */
 extern void fuse_transaction_note(Relation rel, FuseOperation operation);
 

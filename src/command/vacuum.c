@@ -1,0 +1,186 @@
+/*
+ * vacuum.c
+ *		VACUUM TABLE, and what stock VACUUM does to a fuse table's history.
+ *
+ * Core's lazy VACUUM can't write under an xid, so history goes first, in ordinary transactions.
+ * VACUUM FULL then has only the blocks that are still needed to copy.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/xact.h"
+#include "catalog/namespace.h"
+#include "catalog/pg_inherits.h"
+#include "catalog/pg_namespace.h"
+#include "commands/defrem.h"
+#include "executor/spi.h"
+#include "funcapi.h"
+#include "miscadmin.h"
+#include "utils/acl.h"
+#include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
+
+#include "catalog/history.h"
+#include "catalog/schema.h"
+#include "command/vacuum.h"
+#include "compat.h"
+#include "maintenance/vacuum.h"
+
+/* Adds a table, or the partitions under it. */
+static List *
+add_with_partitions(List *tables, Oid relid)
+{
+	if (get_rel_relkind(relid) == RELKIND_PARTITIONED_TABLE)
+		return list_concat(tables, find_all_inheritors(relid, NoLock, NULL));
+	return lappend_oid(tables, relid);
+}
+
+static bool
+is_own_fuse_table(Oid relid)
+{
+	return fuse_is_table_oid(relid) && object_ownercheck(RelationRelationId, relid, GetUserId());
+}
+
+/* The fuse tables of a VACUUM whose history the user may drop.  Core reports on all others. */
+static List *
+tables_to_vacuum(const VacuumStmt *stmt)
+{
+	List *tables = NIL;
+	ListCell *cell;
+
+	foreach(cell, stmt->rels)
+		tables = add_with_partitions(
+			tables, RangeVarGetRelid(lfirst_node(VacuumRelation, cell)->relation, NoLock, true));
+	foreach(cell, stmt->rels == NIL ? fuse_origins_all() : NIL)
+		tables = lappend_oid(tables, ((FuseOrigin *) lfirst(cell))->relid);
+
+	foreach(cell, tables)
+	{
+		if (!is_own_fuse_table(lfirst_oid(cell)))
+			tables = foreach_delete_current(tables, cell);
+	}
+	return tables;
+}
+
+static bool
+has_option(const VacuumStmt *stmt, const char *name)
+{
+	ListCell *cell;
+
+	foreach(cell, stmt->options)
+	{
+		if (strcmp(lfirst_node(DefElem, cell)->defname, name) == 0)
+			return defGetBoolean(lfirst(cell));
+	}
+	return false;
+}
+
+static void
+next_utility_transaction(void)
+{
+	MemoryContext context = CurrentMemoryContext;
+
+	if (ActiveSnapshotSet())
+		PopActiveSnapshot();
+	CommitTransactionCommand();
+	StartTransactionCommand();
+	MemoryContextSwitchTo(context);
+}
+
+void
+fuse_utility_vacuum(FuseUtility *call)
+{
+	VacuumStmt *stmt = castNode(VacuumStmt, call->pstmt->utilityStmt);
+	int flags = has_option(stmt, "skip_locked") ? FUSE_VACUUM_SKIP_LOCKED : 0;
+	ListCell *cell;
+
+	if (stmt->is_vacuumcmd && !RecoveryInProgress() && !XactReadOnly &&
+		!has_option(stmt, "only_database_stats"))
+	{
+		PreventInTransactionBlock(call->context == PROCESS_UTILITY_TOPLEVEL, "VACUUM");
+		foreach(cell, tables_to_vacuum(stmt))
+		{
+			fuse_vacuum(lfirst_oid(cell), flags, next_utility_transaction);
+			next_utility_transaction();
+		}
+	}
+	fuse_utility_continue(call);
+}
+
+static void
+next_procedure_transaction(void)
+{
+	MemoryContext context = CurrentMemoryContext;
+
+	SPI_commit();
+	MemoryContextSwitchTo(context);
+}
+
+static void
+check_vacuum_allowed(FunctionCallInfo fcinfo)
+{
+	Oid relid = PG_GETARG_OID(0);
+	char relkind = PG_ARGISNULL(0) ? '\0' : get_rel_relkind(relid);
+
+	if (PG_ARGISNULL(0) || PG_ARGISNULL(1))
+		ereport(ERROR, (errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
+						errmsg("the table and dry_run cannot be null")));
+	if (relkind == '\0')
+		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_TABLE),
+						errmsg("relation with OID %u does not exist", relid)));
+	if (!object_ownercheck(RelationRelationId, relid, GetUserId()))
+		aclcheck_error(ACLCHECK_NOT_OWNER, OBJECT_TABLE, get_rel_name(relid));
+	if (relkind != RELKIND_PARTITIONED_TABLE && !fuse_is_table_oid(relid))
+		ereport(ERROR, (errcode(ERRCODE_WRONG_OBJECT_TYPE),
+						errmsg("\"%s\" is not a fuse table", get_rel_name(relid)),
+						errhint("Use VACUUM without TABLE.")));
+
+	PreventCommandDuringRecovery("VACUUM TABLE");
+	PreventCommandIfReadOnly("VACUUM TABLE");
+	if (castNode(CallContext, fcinfo->context)->atomic)
+		ereport(ERROR, (errcode(ERRCODE_ACTIVE_SQL_TRANSACTION),
+						errmsg("VACUUM TABLE cannot run inside a transaction block"),
+						errhint("OPTIMIZE TABLE ... PURGE can.")));
+}
+
+PG_FUNCTION_INFO_V1(fuse_vacuum_procedure);
+
+/* CALL fuse.vacuum(table, dry_run) */
+Datum
+fuse_vacuum_procedure(PG_FUNCTION_ARGS)
+{
+	int64 totals[4] = {0};
+	Datum values[lengthof(totals)];
+	bool isnull[lengthof(totals)] = {false};
+	TupleDesc desc;
+	ListCell *cell;
+
+	check_vacuum_allowed(fcinfo);
+	SPI_connect_ext(SPI_OPT_NONATOMIC);
+	foreach(cell, add_with_partitions(NIL, PG_GETARG_OID(0)))
+	{
+		FuseVacuumReport report;
+
+		if (!is_own_fuse_table(lfirst_oid(cell)))
+			continue;
+
+		/* A procedure that calls us may have written already. */
+		if (TransactionIdIsValid(GetTopTransactionIdIfAny()))
+			next_procedure_transaction();
+		report = fuse_vacuum(lfirst_oid(cell), PG_GETARG_BOOL(1) ? FUSE_VACUUM_DRY_RUN : 0,
+							 next_procedure_transaction);
+		totals[0] += report.snapshots;
+		totals[1] += report.segments;
+		totals[2] += report.blocks;
+		totals[3] += report.bytes;
+	}
+
+	/* Whatever follows in a calling procedure must not join a transaction that streams skip. */
+	next_procedure_transaction();
+	SPI_finish();
+
+	for (int i = 0; i < lengthof(totals); i++)
+		values[i] = Int64GetDatum(totals[i]);
+	get_call_result_type(fcinfo, NULL, &desc);
+	return HeapTupleGetDatum(heap_form_tuple(BlessTupleDesc(desc), values, isnull));
+}

@@ -1,0 +1,175 @@
+/*
+ * auto_vacuum.c
+ *		Vacuuming as part of a commit: enable_auto_vacuum, and OPTIMIZE TABLE ... PURGE.
+ *
+ * The commit's own snapshot row says where the history now starts.  That takes no lock and changes
+ * no shared row, so it always happens.  Deleting what lies before costs in proportion to the
+ * manifests, so only a commit that has written a Parquet block or truncated tries it, if the
+ * table's lock is free; the rest is left to the background worker.
+ */
+#include "postgres.h"
+
+#include "access/relation.h"
+#include "access/xact.h"
+#include "commands/tablecmds.h"
+#include "storage/lmgr.h"
+#include "utils/memutils.h"
+#include "utils/resowner.h"
+#include "utils/snapmgr.h"
+
+#include "catalog/options.h"
+#include "catalog/schema.h"
+#include "maintenance/compact.h"
+#include "maintenance/expire.h"
+#include "maintenance/space.h"
+#include "maintenance/worker.h"
+#include "table/table.h"
+#include "table/transaction.h"
+
+/* The tables whose history this transaction's commit trims, in TopTransactionContext. */
+static List *to_trim;
+
+static void
+trim_at_commit(Relation rel)
+{
+	MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
+
+	to_trim = list_append_unique_oid(to_trim, RelationGetRelid(rel));
+	MemoryContextSwitchTo(caller);
+}
+
+/* Runs a step in a subtransaction, so that its failure is only a warning. */
+static void
+try_step(void (*step)(Relation rel), Relation rel)
+{
+	MemoryContext context = CurrentMemoryContext;
+	ResourceOwner owner = CurrentResourceOwner;
+
+	BeginInternalSubTransaction(NULL);
+	PG_TRY();
+	{
+		PushActiveSnapshot(GetLatestSnapshot());
+		step(rel);
+		PopActiveSnapshot();
+		ReleaseCurrentSubTransaction();
+	}
+	PG_CATCH();
+	{
+		ErrorData *error;
+
+		MemoryContextSwitchTo(context);
+		error = CopyErrorData();
+		FlushErrorState();
+		RollbackAndReleaseCurrentSubTransaction();
+		MemoryContextSwitchTo(context);
+		CurrentResourceOwner = owner;
+
+		if (error->sqlerrcode == ERRCODE_QUERY_CANCELED)
+			ReThrowError(error);
+		ereport(WARNING, (errcode(error->sqlerrcode),
+						  errmsg("could not vacuum table \"%s\": %s", RelationGetRelationName(rel),
+								 error->message)));
+	}
+	PG_END_TRY();
+	MemoryContextSwitchTo(context);
+	CurrentResourceOwner = owner;
+}
+
+static void
+retire_dead_blocks(Relation rel)
+{
+	fuse_compact(rel, FUSE_COMPACT_DEAD, 0, true);
+}
+
+static void
+expire_history(Relation rel)
+{
+	FuseVacuumReport report = {0};
+
+	fuse_expire(rel, false, &report);
+}
+
+/* Pages that an earlier commit let go can be freed by now, just in time to be used again. */
+static void
+before_first_block(Relation rel)
+{
+	if (ActiveSnapshotSet() && fuse_table_retention(rel).auto_vacuum)
+		fuse_free_unused_blocks(rel);
+}
+
+static TimestampTz
+before_record(Relation rel, bool bulky)
+{
+	if (!fuse_table_retention(rel).auto_vacuum && !list_member_oid(to_trim, RelationGetRelid(rel)))
+		return 0;
+
+	/* Compaction must come before the commit draws its time, to follow all that it has seen. */
+	if (bulky && ConditionalLockRelation(rel, ShareUpdateExclusiveLock))
+	{
+		try_step(retire_dead_blocks, rel);
+		trim_at_commit(rel);
+	}
+	fuse_worker_request(RelationGetRelid(rel));
+	return fuse_retention_start(rel, true);
+}
+
+static void
+after_record(void)
+{
+	List *tables = to_trim;
+	ListCell *cell;
+
+	to_trim = NIL;
+	foreach(cell, tables)
+	{
+		Relation rel;
+
+		/* A rollback to a savepoint may have released the lock, or undone the table. */
+		if (!ConditionalLockRelationOid(lfirst_oid(cell), ShareUpdateExclusiveLock) ||
+			!fuse_is_table_oid(lfirst_oid(cell)))
+			continue;
+		rel = relation_open(lfirst_oid(cell), NoLock);
+		if (fuse_table_storage(rel) != 0)
+			try_step(expire_history, rel);
+		relation_close(rel, NoLock);
+		fuse_worker_request(lfirst_oid(cell));
+	}
+}
+
+void
+fuse_auto_vacuum_after_alter(Relation rel)
+{
+	if (fuse_table_retention(rel).auto_vacuum)
+		trim_at_commit(rel);
+}
+
+void
+fuse_purge(Relation rel)
+{
+	/* An open cursor on the past would miss the manifest rows that its own transaction deletes. */
+	CheckTableNotInUse(rel, "OPTIMIZE TABLE");
+	if (fuse_table_storage(rel) == 0)
+		return;
+
+	fuse_free_unused_blocks(rel);
+	expire_history(rel);
+
+	/* What this transaction has compacted can only go once it is a snapshot. */
+	trim_at_commit(rel);
+}
+
+static void
+on_transaction(XactEvent event, void *arg)
+{
+	if (event == XACT_EVENT_COMMIT || event == XACT_EVENT_ABORT || event == XACT_EVENT_PREPARE)
+		to_trim = NIL;
+}
+
+void
+fuse_auto_vacuum_init(void)
+{
+	static const FuseVacuumHooks hooks = {before_first_block, before_record, after_record};
+
+	fuse_vacuum_hooks = &hooks;
+	RegisterXactCallback(on_transaction, NULL);
+}

@@ -1,0 +1,358 @@
+/*
+ * expire.c
+ *		Deleting the manifest rows that neither retention nor a stream needs.
+ *
+ * A retired entry can go once every point that may still be read sees its retirement.  Running
+ * queries need no thought here: they read the manifests through their own snapshots.
+ *
+ * Retirers hold a table lock until they commit, so a point that sees one sees all before it.  We
+ * record the latest whose entries are gone, and that tells any point whether it can be read.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "miscadmin.h"
+#include "storage/lmgr.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+
+#include "catalog/history.h"
+#include "catalog/options.h"
+#include "maintenance/expire.h"
+#include "stream/backlog.h"
+#include "stream/consume.h"
+#include "table/locate.h"
+#include "table/table.h"
+
+typedef struct Expiry
+{
+	Relation rel;
+	FuseStorageId storage;
+	Snapshot snapshot;
+	bool alone;
+	FuseVacuumReport *report;
+
+	FusePoint *present; /* what the snapshot sees; of this transaction, all if it is alone */
+	TimestampTz start; /* of the history that retention keeps */
+	FusePoint *oldest; /* the table then */
+	List *offsets;	   /* the FusePoints that streams need */
+
+	FuseManifest manifest; /* that is being visited */
+	FusePosition floor;	   /* of the oldest point */
+	FuseXid purged;		   /* the latest retirer of an entry that was deleted, */
+	TimestampTz purged_at; /* and when it committed */
+	FuseXid last_retirer;  /* of the entry before */
+} Expiry;
+
+TimestampTz
+fuse_retention_start(Relation rel, bool committing)
+{
+	FuseRetention retention = fuse_table_retention(rel);
+	FuseStorageId storage = fuse_table_storage(rel);
+	int count = retention.snapshots_to_keep - committing;
+	List *kept;
+
+	if (retention.snapshots_to_keep == 0)
+	{
+		/* The snapshot that was in force when the period began is the table for a part of it. */
+		kept = fuse_history_newest(storage, SnapshotSelf,
+								   GetCurrentTimestamp() - retention.hours * USECS_PER_HOUR, 1);
+		return kept != NIL ? ((FuseCommit *) linitial(kept))->time : 0;
+	}
+	if (count == 0)
+		return DT_NOEND;
+
+	kept = fuse_history_newest(storage, SnapshotSelf, DT_NOEND, count + 1);
+	return list_length(kept) > count ? ((FuseCommit *) list_nth(kept, count - 1))->time : 0;
+}
+
+/* A point with no cut, which sees all of the current transaction or nothing of it. */
+static FusePoint *
+uncut_point(const FusePoint *now, List *unseen_commits, bool own)
+{
+	FuseXid xmax = own ? Max(now->xmax, now->cut_xid + 1) : now->xmax;
+	FuseXid *unseen = palloc((now->nunseen + list_length(unseen_commits) + (xmax - now->xmax) + 1) *
+							 sizeof(FuseXid));
+	int count = now->nunseen;
+	ListCell *cell;
+
+	memcpy(unseen, now->unseen, count * sizeof(FuseXid));
+	for (FuseXid xid = now->xmax; xid + 1 < xmax; xid++)
+		unseen[count++] = xid;
+	foreach(cell, unseen_commits)
+		unseen[count++] = ((FuseCommit *) lfirst(cell))->xid;
+	if (!own && now->cut_xid != 0)
+		unseen[count++] = now->cut_xid;
+	return fuse_point_make(xmax, unseen, count, 0, 0);
+}
+
+/*
+ * The oldest point that retention keeps.  Upkeep that came next changed no row, so the point may as
+ * well see it; otherwise a table that is left alone would keep every block that was compacted.
+ */
+static FusePoint *
+oldest_point(const Expiry *expiry, const FusePoint *now)
+{
+	List *later = fuse_history_since(expiry->storage, expiry->snapshot, expiry->start);
+	bool recorded = fuse_history_of(expiry->storage, expiry->snapshot, now->cut_xid) != NULL;
+	int upkeep = 0;
+
+	while (upkeep < list_length(later) && !fuse_commit_is_listed(list_nth(later, upkeep)))
+		upkeep++;
+	later = list_copy_tail(later, upkeep);
+	return uncut_point(now, later, later == NIL && (recorded || expiry->alone));
+}
+
+static bool
+sees_whole(const FusePoint *point, FuseXid xid)
+{
+	return fuse_point_limit(point, xid) == InvalidCommandId;
+}
+
+/* The state of a search for what only a stream keeps. */
+typedef struct HoldSearch
+{
+	const Expiry *expiry;
+	const FusePoint *offset;
+	bool found;
+} HoldSearch;
+
+static bool
+visit_held(const FuseEntry *entry, FuseEntryRow *row, void *arg)
+{
+	HoldSearch *search = arg;
+
+	search->found = entry->retired != 0 && sees_whole(search->expiry->oldest, entry->retired) &&
+					!sees_whole(search->offset, entry->retired);
+	return !search->found;
+}
+
+/* Whether an offset needs history that retention would let go. */
+static bool
+holds_back(const Expiry *expiry, const FusePoint *offset)
+{
+	FuseCommit *first = fuse_history_last(expiry->storage, expiry->snapshot, expiry->start);
+	HoldSearch search = {expiry, offset, first != NULL && !sees_whole(offset, first->xid)};
+
+	if (!search.found)
+		fuse_manifest_all(FUSE_MANIFEST_SEGMENTS, expiry->storage, expiry->snapshot, visit_held,
+						  &search);
+	return search.found;
+}
+
+/*
+ * Lets go of the history behind a stream that has nothing to read there, or has left it unread for
+ * too long.  Returns the stream as it then is.  One that is being consumed is left to its consumer.
+ */
+static FuseStream *
+release_stream(const Expiry *expiry, FuseStream *stream)
+{
+	bool idle = !fuse_stream_has_data(stream, expiry->rel, expiry->snapshot);
+	FuseStream *latest;
+
+	if ((!idle &&
+		 fuse_stream_stale_after(stream, expiry->rel, expiry->snapshot) > GetCurrentTimestamp()) ||
+		!holds_back(expiry, stream->offset) ||
+		!ConditionalLockRelationOid(stream->relid, FUSE_CONSUMER_LOCK))
+		return stream;
+
+	latest = fuse_stream_get(stream->relid, NULL);
+	if (latest == NULL || !ItemPointerEquals(&latest->tid, &stream->tid))
+		return stream;
+
+	if (idle)
+	{
+		/* Consumers tell each other's work by advanced_at, and this is none. */
+		stream->offset = fuse_point_union(stream->offset, expiry->present);
+		stream->initial_pending = false;
+	}
+	else
+		stream->stale = FUSE_STALE_EXPIRED;
+	fuse_stream_update(stream);
+	return stream;
+}
+
+/* Adds the offset that a snapshot of this transaction sees, which may be an earlier one. */
+static void
+hold_own_window(Expiry *expiry, Oid relid, Snapshot snapshot)
+{
+	FuseStream *seen = snapshot != NULL ? fuse_stream_get(relid, snapshot) : NULL;
+
+	if (seen != NULL)
+		expiry->offsets = lappend(expiry->offsets, seen->offset);
+}
+
+static void
+gather_offsets(Expiry *expiry)
+{
+	ListCell *cell;
+
+	foreach(cell, fuse_streams_of(RelationGetRelid(expiry->rel)))
+	{
+		FuseStream *stream = lfirst(cell);
+
+		if (fuse_stream_stale_reason(stream, expiry->rel) != NULL)
+			continue;
+		stream = release_stream(expiry, stream);
+		if (stream->stale == FUSE_STALE_NO)
+			expiry->offsets = lappend(expiry->offsets, stream->offset);
+
+		/* Our own deletions of manifest rows show through our older snapshots. */
+		hold_own_window(expiry, stream->relid, fuse_end_snapshot());
+		if (IsolationUsesXactSnapshot())
+			hold_own_window(expiry, stream->relid, GetTransactionSnapshot());
+	}
+}
+
+/* Whether retention and every stream are past a transaction. */
+static bool
+is_forgotten(const Expiry *expiry, FuseXid xid)
+{
+	ListCell *cell;
+
+	foreach(cell, expiry->offsets)
+	{
+		if (!sees_whole(lfirst(cell), xid))
+			return false;
+	}
+	return sees_whole(expiry->oldest, xid);
+}
+
+static void
+note_purged(Expiry *expiry, FuseXid retirer)
+{
+	FuseCommit *commit;
+	TimestampTz time;
+
+	if (retirer == expiry->last_retirer)
+		return;
+	expiry->last_retirer = retirer;
+
+	commit = fuse_history_of(expiry->storage, expiry->snapshot, retirer);
+	time = retirer == fuse_current_xid() ? DT_NOEND : commit != NULL ? commit->time : DT_NOBEGIN;
+	if (time > expiry->purged_at)
+	{
+		expiry->purged = retirer;
+		expiry->purged_at = time;
+	}
+}
+
+static bool
+visit_entry(const FuseEntry *entry, FuseEntryRow *row, void *arg)
+{
+	Expiry *expiry = arg;
+
+	if (entry->added_by == FUSE_CAUSE_LOCK)
+	{
+		/* We see it, so its transaction has ended. */
+		if (entry->added == fuse_current_xid())
+			return true;
+	}
+	else if (entry->added_by == FUSE_CAUSE_TRUNCATE)
+	{
+		/* Only a later truncation makes one needless. */
+		if (entry->last_position + 1 >= expiry->floor || !is_forgotten(expiry, entry->added))
+			return true;
+	}
+	else if (entry->retired != 0 && is_forgotten(expiry, entry->retired))
+		note_purged(expiry, entry->retired);
+	else
+		return true;
+
+	fuse_manifest_remove(expiry->manifest, entry);
+	expiry->report->segments += expiry->manifest == FUSE_MANIFEST_SEGMENTS;
+	return true;
+}
+
+static void
+remove_entries(Expiry *expiry, FuseManifest manifest)
+{
+	expiry->manifest = manifest;
+	fuse_manifest_all(manifest, expiry->storage, expiry->snapshot, visit_entry, expiry);
+}
+
+/* Streams order their batches by commit time, so they keep the rows of what they have not read. */
+static void
+remove_commits(Expiry *expiry)
+{
+	TimestampTz after = DT_NOBEGIN;
+	List *page;
+
+	while ((page = fuse_history_page(expiry->storage, expiry->snapshot, after, 1000)) != NIL)
+	{
+		ListCell *cell;
+
+		foreach(cell, page)
+		{
+			FuseCommit *commit = lfirst(cell);
+
+			if (commit->time >= expiry->start)
+				return;
+			after = commit->time;
+			if (is_forgotten(expiry, commit->xid))
+				fuse_history_remove(commit);
+		}
+		list_free_deep(page);
+	}
+}
+
+/* Counts the snapshots that users could read until now, and no longer can. */
+static int64
+count_expired(const Expiry *expiry, TimestampTz kept_since)
+{
+	int64 count = 0;
+	ListCell *cell;
+
+	if (expiry->start <= kept_since)
+		return 0;
+	foreach(cell, fuse_history_since(expiry->storage, expiry->snapshot, kept_since - 1))
+		count += ((FuseCommit *) lfirst(cell))->time < expiry->start &&
+				 fuse_commit_is_listed(lfirst(cell));
+	return count;
+}
+
+void
+fuse_expire(Relation rel, bool alone, FuseVacuumReport *report)
+{
+	MemoryContext context =
+		AllocSetContextCreate(CurrentMemoryContext, "fuse expire", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(context);
+	Expiry expiry = {rel, fuse_table_storage(rel), .alone = alone, .report = report};
+	TimestampTz kept_since = fuse_history_kept_since(expiry.storage);
+	TimestampTz wanted = fuse_retention_start(rel, false);
+	FuseOrigin origin = {0};
+	FusePoint *now;
+	ListCell *cell;
+
+	expiry.snapshot = RegisterSnapshot(GetLatestSnapshot());
+	expiry.start = Max(wanted, kept_since);
+	now = fuse_point_from_snapshot(expiry.snapshot);
+	expiry.present = uncut_point(now, NIL, alone);
+	expiry.oldest = oldest_point(&expiry, now);
+	expiry.purged_at = DT_NOBEGIN;
+	report->snapshots += count_expired(&expiry, kept_since);
+
+	if (fuse_origin_get(expiry.storage, &origin) && origin.purged_through != 0)
+		note_purged(&expiry, expiry.purged = origin.purged_through);
+	gather_offsets(&expiry);
+
+	expiry.floor = fuse_manifest_floor(expiry.storage, expiry.snapshot, expiry.oldest);
+	foreach(cell, expiry.offsets)
+	{
+		FusePosition floor = fuse_manifest_floor(expiry.storage, expiry.snapshot, lfirst(cell));
+
+		expiry.floor = Min(expiry.floor, floor);
+	}
+
+	remove_entries(&expiry, FUSE_MANIFEST_SEGMENTS);
+	remove_entries(&expiry, FUSE_MANIFEST_DELETIONS);
+	remove_commits(&expiry);
+	if (expiry.start > origin.kept_since || expiry.purged != origin.purged_through)
+		fuse_origin_set_kept(expiry.storage, RelationGetRelid(rel), expiry.start, expiry.purged);
+
+	fuse_locate_forget();
+	UnregisterSnapshot(expiry.snapshot);
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(context);
+}

@@ -1,0 +1,104 @@
+"""Vacuum frees and reuses pages. Each test has its own cluster, where it holds every snapshot."""
+
+import psycopg
+import pytest
+
+LOAD = "INSERT INTO t SELECT g, md5(g::text) FROM generate_series(1, 20000) g"
+TOTAL = "SELECT count(*), sum(id) FROM t"
+
+
+@pytest.fixture
+def cluster(make_cluster):
+    return make_cluster({"autovacuum": "off"})
+
+
+def create(cluster, options):
+    db = cluster.create_database()
+    db.execute(f"CREATE TABLE t (id int, v text) USING fuse WITH (autovacuum_enabled = off, {options})")
+    return db
+
+
+def size(db):
+    return db.value("SELECT pg_relation_size('t')")
+
+
+@pytest.mark.parametrize("auto", [0, 1])
+def test_rewrites_reuse_pages(cluster, auto):
+    db = create(cluster, f"data_retention_num_snapshots_to_keep = 1, enable_auto_vacuum = {auto}")
+    db.execute(LOAD)
+    for _ in range(15):
+        db.execute("UPDATE t SET v = md5(v)")
+        if not auto:
+            db.execute("VACUUM t")
+    live = db.value("SELECT max(file_size) FROM fuse_block('t')")
+    assert size(db) < 4 * live
+    db.execute("VACUUM FULL t")
+    assert size(db) < 1.1 * live
+    assert db.rows(TOTAL) == [(20000, 200010000)]
+
+
+def test_aborted_and_crashed_writes_are_reclaimed(cluster):
+    db = create(cluster, "row_per_block = 5000")
+    with db.connect() as aborted:
+        aborted.execute("BEGIN")
+        aborted.execute(LOAD)
+        aborted.execute("ROLLBACK")
+    crashed = db.connect()
+    crashed.execute("BEGIN")
+    crashed.execute(LOAD)
+    assert db.rows("CALL fuse.vacuum('t', dry_run => true)")[0][2] == 3
+    db.execute("CHECKPOINT")
+    cluster.restart("immediate")
+    crashed.close()
+
+    before = size(db)
+    assert db.rows("CALL fuse.vacuum('t')")[0][2] == 6
+    assert db.rows("CALL fuse.vacuum('t')") == [(0, 0, 0, 0)]
+    db.execute(LOAD)
+    assert size(db) == before
+    assert db.rows(TOTAL) == [(20000, 200010000)]
+
+
+def test_an_old_snapshot_keeps_its_blocks(cluster):
+    db = create(cluster, "data_retention_num_snapshots_to_keep = 1")
+    db.execute(LOAD)
+    with db.connect() as reader:
+        reader.execute("BEGIN ISOLATION LEVEL REPEATABLE READ")
+        reader.execute("SELECT 1")
+        for _ in range(3):
+            db.execute("UPDATE t SET id = id + 1")
+            db.execute("SELECT fuse.optimize('t', 'all')")
+            db.execute("VACUUM t")
+        assert reader.execute(TOTAL).fetchall() == [(20000, 200010000)]
+
+
+def test_retention_by_time(cluster):
+    db = create(cluster, "data_retention_period_in_hours = 2")
+    for n in range(4):
+        db.execute(f"INSERT INTO t VALUES ({n}, 'x')")
+    # Make the commits 4, 3, 1 and 0 hours old.
+    db.execute("UPDATE fuse.storage SET created_at = created_at - interval '5 hours'")
+    for (time,), hours in zip(
+        db.rows("SELECT committed_at FROM fuse.snapshot ORDER BY 1"), [4, 3, 1, 0], strict=True
+    ):
+        db.execute(
+            f"UPDATE fuse.snapshot SET committed_at = committed_at - interval '{hours} hours' "
+            f"WHERE committed_at = '{time}'"
+        )
+    assert db.value("SELECT count(*) FROM t AT (OFFSET => -3.5 * 3600)") == 1
+
+    db.execute("VACUUM t")
+    assert db.rows("SELECT row_count FROM fuse_snapshot('t')") == [(4,), (3,), (2,)]
+    assert db.value("SELECT count(*) FROM t AT (OFFSET => -2 * 3600)") == 2
+    with pytest.raises(psycopg.Error, match="does not reach back"):
+        db.value("SELECT count(*) FROM t AT (OFFSET => -3.5 * 3600)")
+
+
+def test_auto_vacuum_trims_without_the_lock(cluster):
+    db = create(cluster, "data_retention_num_snapshots_to_keep = 2, enable_auto_vacuum = 1")
+    with db.connect() as holder:
+        holder.execute("BEGIN")
+        holder.execute("LOCK t IN SHARE UPDATE EXCLUSIVE MODE")
+        for _ in range(4):
+            db.execute(LOAD)
+        assert db.rows("SELECT row_count FROM fuse_snapshot('t')") == [(80000,), (60000,)]
