@@ -1,8 +1,8 @@
--- Retention and vacuum.  Whether pages are freed at once depends on other snapshots in the
--- database; test/test_vacuum.py covers that in a cluster of its own.
-CREATE TABLE t (id int, v text) USING fuse
-    WITH (data_retention_num_snapshots_to_keep = 3, autovacuum_enabled = off);
-CREATE VIEW kept AS SELECT row_count, operation FROM fuse_snapshot('t');
+-- Retention and vacuum.  The table is temporary, so that no other connection's snapshot matters.
+-- test/test_vacuum.py covers the reuse of pages.
+CREATE TEMP TABLE t (id int, v text) USING fuse
+    WITH (data_retention_num_snapshots_to_keep = 3);
+CREATE TEMP VIEW kept AS SELECT row_count, operation FROM fuse_snapshot('t');
 INSERT INTO t SELECT g, 'first' FROM generate_series(1, 1000) g;
 SELECT snapshot_id AS first FROM fuse_snapshot('t') \gset
 TRUNCATE t;
@@ -12,10 +12,10 @@ INSERT INTO t VALUES (2, 'b');
 UPDATE t SET v = 'c' WHERE id = 2;
 
 -- Nothing expires until vacuum runs, and a dry run only reports.
-CALL fuse.vacuum('t', dry_run => true);
+VACUUM TABLE t DRY RUN;
 TABLE kept;
 SELECT count(*) FROM t AT (SNAPSHOT => :'first');
-CALL fuse.vacuum('t');
+VACUUM TABLE t;
 TABLE kept;
 SELECT * FROM t AT (SNAPSHOT => :'third');
 \set VERBOSITY terse
@@ -34,21 +34,21 @@ SELECT * FROM t ORDER BY id;
 -- So does PURGE, which can be rolled back.
 INSERT INTO t VALUES (5, 'f');
 BEGIN;
-SELECT fuse.optimize('t', 'purge');
+OPTIMIZE TABLE t PURGE;
 SELECT count(*) FROM kept;
 ROLLBACK;
 SELECT count(*) FROM kept;
-SELECT fuse.optimize('t', 'purge');
+OPTIMIZE TABLE t PURGE;
 SELECT count(*) FROM kept;
 
 -- A stream keeps what it has not read, though time travel no longer reaches it.
 ALTER TABLE t SET (data_retention_num_snapshots_to_keep = 1);
-CREATE STREAM s ON TABLE t;
-CREATE STREAM inserts ON TABLE t APPEND_ONLY = true;
+CREATE STREAM pg_temp.s ON TABLE t;
+CREATE STREAM pg_temp.inserts ON TABLE t APPEND_ONLY = true;
 INSERT INTO t SELECT g, 'gone' FROM generate_series(11, 510) g;
 TRUNCATE t;
 INSERT INTO t VALUES (6, 'g');
-CALL fuse.vacuum('t');
+VACUUM TABLE t;
 TABLE kept;
 SELECT id, v, metadata$action FROM s ORDER BY id;
 SELECT count(*) FROM inserts;
@@ -67,7 +67,7 @@ SELECT * FROM s;
 \set VERBOSITY terse
 INSERT INTO t VALUES (7, 'h');
 SELECT id FROM inserts;
-CREATE OR REPLACE STREAM s ON TABLE t;
+CREATE OR REPLACE STREAM pg_temp.s ON TABLE t;
 SELECT count(*) FROM s;
 DROP STREAM s;
 DROP STREAM inserts;
@@ -90,13 +90,13 @@ TABLE kept;
 
 -- What is refused.
 BEGIN;
-CALL fuse.vacuum('t');
+VACUUM TABLE t;
 ROLLBACK;
 CALL fuse.vacuum('kept');
 CALL fuse.vacuum(NULL);
 CREATE ROLE regress_vacuumer;
 SET ROLE regress_vacuumer;
-CALL fuse.vacuum('t');
+VACUUM TABLE t;
 RESET ROLE;
 
 DROP ROLE regress_vacuumer;

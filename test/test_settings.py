@@ -49,3 +49,24 @@ def test_prepared_statements(db: Database) -> None:
     assert db.rows("SHOW CREATE TABLE t") == [("t", statement)]
     db.execute("ALTER TABLE t DROP CLUSTER KEY")
     assert "CLUSTER" not in db.rows("SHOW CREATE TABLE t")[0][1]
+
+
+def test_table_over_connection_over_global(make_cluster: Callable[..., PrivateCluster]) -> None:
+    db = make_cluster({"autovacuum": "off"}).create_database()
+
+    def kept(table: str) -> object:
+        for value in range(12):
+            db.execute(f"INSERT INTO {table} VALUES ({value})")
+        return db.value("SELECT count(*) FROM fuse_snapshot(%s::regclass)", [table])
+
+    db.execute(f"SET GLOBAL {KEEP} = 10")
+    db.execute(f"CREATE OR REPLACE TABLE t1 (id INT) enable_auto_vacuum = 1 {KEEP} = 5")
+    db.execute("CREATE OR REPLACE TABLE t2 (id INT) ENABLE_AUTO_VACUUM = 1")
+    assert (kept("t1"), kept("t2")) == (5, 10)
+    db.execute(f"ALTER TABLE t1 SET OPTIONS({KEEP} = 3)")
+    assert db.value("SELECT count(*) FROM fuse_snapshot('t1')") == 3
+    db.execute(f"SET {KEEP} = 2")
+    assert (kept("t1"), kept("t2")) == (3, 2)
+
+    db.execute("CREATE ROLE visitor; GRANT ALL ON t2 TO visitor; SET ROLE visitor")
+    assert kept("t2") == 10

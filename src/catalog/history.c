@@ -144,8 +144,12 @@ insert_commit(const FuseCommit *commit)
 	bytea *query_ids = palloc(VARHDRSZ + size);
 	bool isnull[Natts_fuse_snapshot] = {false};
 	Datum values[Natts_fuse_snapshot] = {
-		Int64GetDatum(commit->storage), TimestampTzGetDatum(commit->time),
-		UInt64GetDatum(commit->xid), TimestampTzGetDatum(Min(commit->keeps_since, commit->time)), Int32GetDatum(commit->operations), PointerGetDatum(query_ids)};
+		Int64GetDatum(commit->storage),
+		TimestampTzGetDatum(commit->time),
+		UInt64GetDatum(commit->xid),
+		TimestampTzGetDatum(Min(commit->keeps_since, commit->time)),
+		Int32GetDatum(commit->operations),
+		PointerGetDatum(query_ids)};
 
 	SET_VARSIZE(query_ids, VARHDRSZ + size);
 	if (size > 0)
@@ -377,8 +381,12 @@ fuse_origin_add(FuseStorageId storage, Oid relid)
 	bool isnull[Natts_fuse_storage] = {[Anum_fuse_storage_tracked_since - 1] = true,
 									   [Anum_fuse_storage_tracked_at - 1] = true};
 	Datum values[Natts_fuse_storage] = {
-		Int64GetDatum(storage), UInt64GetDatum(U64FromFullTransactionId(GetTopFullTransactionId())),
-		TimestampTzGetDatum(draw_time(0)), TimestampTzGetDatum(0), UInt64GetDatum(0), ObjectIdGetDatum(relid)};
+		Int64GetDatum(storage),
+		UInt64GetDatum(U64FromFullTransactionId(GetTopFullTransactionId())),
+		TimestampTzGetDatum(draw_time(0)),
+		TimestampTzGetDatum(0),
+		UInt64GetDatum(0),
+		ObjectIdGetDatum(relid)};
 
 	fuse_catalog_insert(FUSE_STORAGE, values, isnull);
 }
@@ -388,8 +396,8 @@ origin_of(HeapTuple tuple)
 {
 	const FormData_fuse_storage *form = (FormData_fuse_storage *) GETSTRUCT(tuple);
 
-	return (FuseOrigin){form->storage, form->relid, form->created_by, form->created_at,
-						form->kept_since, form->purged_through};
+	return (FuseOrigin){form->storage,	  form->relid,		form->created_by,
+						form->created_at, form->kept_since, form->purged_through};
 }
 
 bool

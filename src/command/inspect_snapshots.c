@@ -215,11 +215,13 @@ emit_snapshots(FunctionCallInfo fcinfo, FuseStorageId storage, Snapshot snapshot
 		int previous = previous_listed(commits, i);
 		MemoryContext outer = MemoryContextSwitchTo(row_context);
 
-		emit_snapshot(fcinfo, list_nth(commits, i), previous >= 0 ? list_nth(commits, previous) : NULL, &totals);
+		emit_snapshot(fcinfo, list_nth(commits, i),
+					  previous >= 0 ? list_nth(commits, previous) : NULL, &totals);
 		MemoryContextSwitchTo(outer);
 		MemoryContextReset(row_context);
 		for (; end > i; end--)
-			add_totals(&totals, change_of(&ledger, ((FuseCommit *) list_nth(commits, end - 1))->xid), -1);
+			add_totals(&totals,
+					   change_of(&ledger, ((FuseCommit *) list_nth(commits, end - 1))->xid), -1);
 		i = previous;
 	}
 	MemoryContextDelete(row_context);

@@ -73,8 +73,7 @@ optimize_table(Relation rel, const Action *action, int limit)
 	if (action->compacts)
 		fuse_compact(rel, action->what, limit, false);
 	if (action->purges)
-		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-						errmsg("OPTIMIZE TABLE cannot purge history")));
+		fuse_purge(rel);
 }
 
 /* Runs OPTIMIZE TABLE. */

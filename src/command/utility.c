@@ -4,7 +4,9 @@
  */
 #include "postgres.h"
 
+#include "access/table.h"
 #include "access/xact.h"
+#include "catalog/namespace.h"
 #include "miscadmin.h"
 #include "utils/guc.h"
 
@@ -16,6 +18,7 @@
 #include "command/truncate.h"
 #include "command/utility.h"
 #include "command/vacuum.h"
+#include "maintenance/vacuum.h"
 #include "table/pending.h"
 #include "table/query_id.h"
 #include "table/transaction.h"
@@ -32,6 +35,7 @@ typedef struct UtilityRule
 
 static void run_copy(FuseUtility *call);
 static void run_cluster(FuseUtility *call);
+static void run_alter_table(FuseUtility *call);
 
 /*
  * Buffered rows are encoded under the table's current columns, and an index build must find them,
@@ -64,7 +68,7 @@ static const UtilityRule rules[] = {
 	{T_ExplainStmt, fuse_utility_create_table, false},
 	{T_CreateStmt, fuse_utility_create_table, true},
 	{T_CreateTableAsStmt, fuse_utility_create_table, true},
-	{T_AlterTableStmt, fuse_utility_alter_with_streams, true},
+	{T_AlterTableStmt, run_alter_table, true},
 	{T_RenameStmt, fuse_utility_rename, true},
 	{T_ClusterStmt, run_cluster, true},
 	{T_VacuumStmt, fuse_utility_vacuum, true},
@@ -108,6 +112,25 @@ run_cluster(FuseUtility *call)
 {
 	fuse_utility_continue(call);
 	fuse_missing_restore();
+}
+
+/* ALTER TABLE is a change for enable_auto_vacuum too. */
+static void
+run_alter_table(FuseUtility *call)
+{
+	RangeVar *name = castNode(AlterTableStmt, call->pstmt->utilityStmt)->relation;
+	Oid relid;
+
+	fuse_utility_alter_with_streams(call);
+	CommandCounterIncrement();
+	relid = RangeVarGetRelid(name, AccessShareLock, true);
+	if (OidIsValid(relid) && fuse_is_table_oid(relid))
+	{
+		Relation rel = table_open(relid, NoLock);
+
+		fuse_auto_vacuum_after_alter(rel);
+		table_close(rel, NoLock);
+	}
 }
 
 /* Runs a statement without parallel workers, which could not see the rows still buffered. */

@@ -66,9 +66,9 @@ try_step(void (*step)(Relation rel), Relation rel)
 
 		if (error->sqlerrcode == ERRCODE_QUERY_CANCELED)
 			ReThrowError(error);
-		ereport(WARNING, (errcode(error->sqlerrcode),
-						  errmsg("could not vacuum table \"%s\": %s", RelationGetRelationName(rel),
-								 error->message)));
+		ereport(WARNING,
+				(errcode(error->sqlerrcode), errmsg("could not vacuum table \"%s\": %s",
+													RelationGetRelationName(rel), error->message)));
 	}
 	PG_END_TRY();
 	MemoryContextSwitchTo(context);

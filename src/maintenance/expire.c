@@ -20,6 +20,7 @@
 #include "catalog/history.h"
 #include "catalog/options.h"
 #include "maintenance/expire.h"
+#include "maintenance/progress.h"
 #include "stream/backlog.h"
 #include "stream/consume.h"
 #include "table/locate.h"
@@ -34,9 +35,9 @@ typedef struct Expiry
 	FuseVacuumReport *report;
 
 	FusePoint *present; /* what the snapshot sees; of this transaction, all if it is alone */
-	TimestampTz start; /* of the history that retention keeps */
-	FusePoint *oldest; /* the table then */
-	List *offsets;	   /* the FusePoints that streams need */
+	TimestampTz start;	/* of the history that retention keeps */
+	FusePoint *oldest;	/* the table then */
+	List *offsets;		/* the FusePoints that streams need */
 
 	FuseManifest manifest; /* that is being visited */
 	FusePosition floor;	   /* of the oldest point */
@@ -62,6 +63,8 @@ fuse_retention_start(Relation rel, bool committing)
 	}
 	if (count == 0)
 		return DT_NOEND;
+	if (retention.snapshots_to_keep == PG_INT32_MAX)
+		return 0;
 
 	kept = fuse_history_newest(storage, SnapshotSelf, DT_NOEND, count + 1);
 	return list_length(kept) > count ? ((FuseCommit *) list_nth(kept, count - 1))->time : 0;
@@ -243,6 +246,7 @@ visit_entry(const FuseEntry *entry, FuseEntryRow *row, void *arg)
 {
 	Expiry *expiry = arg;
 
+	fuse_progress_advance(1);
 	if (entry->added_by == FUSE_CAUSE_LOCK)
 	{
 		/* We see it, so its transaction has ended. */
@@ -269,6 +273,8 @@ static void
 remove_entries(Expiry *expiry, FuseManifest manifest)
 {
 	expiry->manifest = manifest;
+	fuse_progress_phase(
+		manifest == FUSE_MANIFEST_SEGMENTS ? "expiring segments" : "expiring deletions", 0);
 	fuse_manifest_all(manifest, expiry->storage, expiry->snapshot, visit_entry, expiry);
 }
 

@@ -44,11 +44,13 @@ drop_history(Relation rel, FuseVacuumReport *report)
 {
 	PushActiveSnapshot(GetLatestSnapshot());
 	fuse_compact(rel, FUSE_COMPACT_DEAD, 0, true);
+	fuse_progress_begin(RelationGetRelid(rel), FUSE_PROGRESS_VACUUM);
 	fuse_expire(rel, true, report);
 
 	/* The count goes by a new snapshot, and the catalog snapshot may be an old one. */
 	InvalidateCatalogSnapshot();
 	fuse_count_unused_blocks(rel, report);
+	fuse_progress_end();
 	PopActiveSnapshot();
 }
 

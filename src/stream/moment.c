@@ -230,7 +230,8 @@ is_first_storage(const Range *range)
 		elog(ERROR, "cache lookup failed for relation %u", RelationGetRelid(range->rel));
 	creator = HeapTupleHeaderGetRawXmin(column->t_data);
 	ReleaseSysCache(column);
-	return creator == (TransactionId) range->creator && fuse_history_kept_since(range->storage) == 0;
+	return creator == (TransactionId) range->creator &&
+		   fuse_history_kept_since(range->storage) == 0;
 }
 
 /* Whether a parent, or if that is partitioned any table under it, had begun by a time. */
