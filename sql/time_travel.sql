@@ -122,7 +122,7 @@ SELECT last_query_id() AS rewriting \gset
 SELECT count(*) FROM u AT (STATEMENT => :'rewriting');
 SELECT count(*) FROM u BEFORE (STATEMENT => :'rewriting');
 
--- History before kept_since is out of range.
+-- History before kept_since is out of range, but for a stream's offset.
 UPDATE fuse.storage SET kept_since = :'updated_at' WHERE relid = 't'::regclass;
 SELECT history_begins('t') = :'updated_at';
 SELECT count(*) FROM t AT (SNAPSHOT => :'updated');
