@@ -376,6 +376,27 @@ FROM fuse.progress_reports() p
 LEFT JOIN pg_database d ON d.oid = p.datid;
 GRANT SELECT ON fuse.progress TO PUBLIC;
 
+CREATE FUNCTION fuse.table_state(
+    relation oid,
+    OUT row_count bigint,
+    OUT deleted_count bigint,
+    OUT live_bytes bigint,
+    OUT history_bytes bigint,
+    OUT free_bytes bigint,
+    OUT compression_ratio double precision,
+    OUT block_count bigint,
+    OUT small_blocks bigint,
+    OUT oldest_point timestamptz
+) RETURNS SETOF record LANGUAGE c STRICT ROWS 1 AS 'MODULE_PATHNAME', 'fuse_inspect_table';
+
+CREATE VIEW fuse.tables AS
+SELECT c.oid AS relid, n.nspname AS schema_name, c.relname AS name, state.*
+FROM pg_class c
+JOIN pg_namespace n ON n.oid = c.relnamespace
+CROSS JOIN LATERAL fuse.table_state(c.oid) state
+WHERE c.relam = (SELECT oid FROM pg_am WHERE amname = 'fuse');
+GRANT SELECT ON fuse.tables TO PUBLIC;
+
 --
 -- SHOW CREATE TABLE.  The search path makes every name come out with its schema.
 --

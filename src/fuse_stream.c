@@ -23,6 +23,7 @@
 #include "exec/stream_scan.h"
 #include "maintenance/progress.h"
 #include "maintenance/vacuum.h"
+#include "maintenance/worker.h"
 #include "stream/backlog.h"
 #include "stream/consume.h"
 #include "syntax/parser.h"
@@ -68,6 +69,7 @@ _PG_init(void)
 
 	/* Maintenance */
 	fuse_progress_view_init();
+	fuse_launcher_init();
 
 	/* Statements */
 	fuse_table_options_init();
