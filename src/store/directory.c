@@ -93,6 +93,25 @@ take_pages(Relation rel, FuseMetapage *meta, BlockNumber count)
 	return first;
 }
 
+/*
+ * Gives a block its pages.  If no gap holds it, it fills the largest and goes on elsewhere: a table
+ * whose blocks grow a little with each rewrite could otherwise never reuse one.
+ */
+static void
+take_extents(Relation rel, FuseMetapage *meta, FuseDirectoryEntry *entry)
+{
+	BlockNumber count = fuse_entry_page_count(entry);
+	BlockNumber largest = 0;
+
+	for (uint32 i = 0; i < meta->free_count; i++)
+		largest = Max(largest, meta->free[i].count);
+
+	entry->head.count = largest > 0 ? Min(count, largest) : count;
+	entry->head.first = take_pages(rel, meta, entry->head.count);
+	entry->tail.count = count - entry->head.count;
+	entry->tail.first = entry->tail.count > 0 ? take_pages(rel, meta, entry->tail.count) : 0;
+}
+
 /* The first unused slot, which may be one past the last. */
 static uint32
 find_free_slot(Relation rel, const FuseMetapage *meta)
@@ -138,7 +157,7 @@ place_entry(Relation rel, FuseMetapage *meta, uint32 slot, FuseDirectoryEntry *e
 	if (meta->directory[extent] == 0)
 		meta->directory[extent] = take_pages(rel, meta, 1U << extent);
 	if (entry->id != 0)
-		entry->pages.first = take_pages(rel, meta, entry->pages.count);
+		take_extents(rel, meta, entry);
 	meta->slot_count = Max(meta->slot_count, slot + 1);
 	fuse_pages_extend(rel, meta->end);
 
@@ -218,7 +237,7 @@ fuse_store_list(Relation rel, uint32 *count)
 	blocks = palloc_extended(meta.slot_count * sizeof(FuseStoredBlock), MCXT_ALLOC_HUGE);
 	for (uint32 slot = 0; slot < meta.slot_count; slot++)
 		blocks[slot] = (FuseStoredBlock){slot, entries[slot].id, entries[slot].writer,
-										 (int64) entries[slot].pages.count * BLCKSZ};
+										 (int64) fuse_entry_page_count(&entries[slot]) * BLCKSZ};
 	pfree(entries);
 	*count = meta.slot_count;
 	return blocks;
@@ -277,16 +296,19 @@ static void
 find_gaps(Relation rel, FuseMetapage *meta)
 {
 	FuseDirectoryEntry *entries = read_directory(rel, meta);
-	FuseExtent *extents = palloc_extended(
-		((Size) meta->slot_count + FUSE_DIRECTORY_EXTENTS) * sizeof(FuseExtent), MCXT_ALLOC_HUGE);
+	FuseExtent *extents =
+		palloc_extended((2 * (Size) meta->slot_count + FUSE_DIRECTORY_EXTENTS) * sizeof(FuseExtent),
+						MCXT_ALLOC_HUGE);
 	uint32 used = 0;
 	uint32 gaps = 0;
 
 	meta->first_free_slot = meta->slot_count;
 	for (uint32 slot = 0; slot < meta->slot_count; slot++)
 	{
+		if (entries[slot].tail.count > 0)
+			extents[used++] = entries[slot].tail;
 		if (entries[slot].id != 0)
-			extents[used++] = entries[slot].pages;
+			extents[used++] = entries[slot].head;
 		else
 			meta->first_free_slot = Min(meta->first_free_slot, slot);
 	}

@@ -49,8 +49,23 @@ typedef struct FuseDirectoryEntry
 {
 	uint64 id;	   /* 0 if the slot is unused */
 	uint64 writer; /* the top-level xid8 that wrote the block */
-	FuseExtent pages;
+	FuseExtent head;
+	FuseExtent tail; /* the pages that the head had no room for; mostly none */
 } FuseDirectoryEntry;
+
+static inline BlockNumber
+fuse_entry_page_count(const FuseDirectoryEntry *entry)
+{
+	return entry->head.count + entry->tail.count;
+}
+
+/* Where the block's page with this ordinal is. */
+static inline BlockNumber
+fuse_entry_page(const FuseDirectoryEntry *entry, BlockNumber ordinal)
+{
+	return ordinal < entry->head.count ? entry->head.first + ordinal
+									   : entry->tail.first + (ordinal - entry->head.count);
+}
 
 /* What precedes a block's bytes on each of its pages. */
 typedef struct FuseDataHeader
@@ -90,7 +105,7 @@ extern bool fuse_metapage_write_first(Relation rel, const FuseMetapage *meta);
 /* Makes the file at least this long.  The caller holds the extension lock. */
 extern void fuse_pages_extend(Relation rel, BlockNumber length);
 
-/* Finds pages for a block, and enters it in the directory.  Sets entry->pages.first. */
+/* Finds as many pages as the entry counts, sets its extents, and enters it in the directory. */
 extern uint32 fuse_directory_add(Relation rel, FuseDirectoryEntry *entry);
 
 /* Reads a slot's entry; false if there is no such slot. */

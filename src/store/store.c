@@ -2,7 +2,7 @@
  * store.c
  *		Blocks in the WAL-logged pages of the table's own relation.
  *
- * A block takes consecutive pages, each of which names it.  Pages are reused once vacuum has freed
+ * A block takes one or two runs of pages, each of which names it.  Pages are reused once vacuum has freed
  * them, but block ids are not, so reading through a stale address is an error and never a misread.
  */
 #include "postgres.h"
@@ -15,13 +15,12 @@
 #include "store/layout.h"
 #include "store/metapage.h"
 
-/* Remembers where blocks begin, which saves two page reads on each access. */
+/* Remembers where blocks are, which saves two page reads on each access. */
 typedef struct KnownBlock
 {
 	RelFileLocator file;
 	FuseStorageId storage;
-	uint64 id;
-	BlockNumber first_page;
+	FuseDirectoryEntry entry;
 } KnownBlock;
 
 static KnownBlock known_blocks[256];
@@ -46,8 +45,8 @@ report_missing_block(Relation rel, const FuseAddress *address)
 			 : 0));
 }
 
-/* The block's first page, after checking that it has the bytes [offset, offset + len). */
-static BlockNumber
+/* The block's directory entry, after checking that it has the bytes [offset, offset + len). */
+static FuseDirectoryEntry
 locate_block(Relation rel, const FuseAddress *address, uint64 offset, size_t len)
 {
 	KnownBlock *known = &known_blocks[(address->storage + address->id) % lengthof(known_blocks)];
@@ -56,28 +55,28 @@ locate_block(Relation rel, const FuseAddress *address, uint64 offset, size_t len
 	if (offset > address->size || len > address->size - offset)
 		report_missing_block(rel, address);
 
-	if (known->id != address->id || known->storage != address->storage ||
+	if (known->entry.id != address->id || known->storage != address->storage ||
 		!RelFileLocatorEquals(known->file, rel->rd_locator))
 	{
 		if (!fuse_directory_get(rel, address->slot, &entry) || entry.id != address->id ||
-			(uint64) entry.pages.count * FUSE_BYTES_PER_PAGE < address->size)
+			(uint64) fuse_entry_page_count(&entry) * FUSE_BYTES_PER_PAGE < address->size)
 			report_missing_block(rel, address);
-		*known = (KnownBlock){rel->rd_locator, address->storage, address->id, entry.pages.first};
+		*known = (KnownBlock){rel->rd_locator, address->storage, entry};
 	}
-	return known->first_page;
+	return known->entry;
 }
 
 void
 fuse_store_read(Relation rel, const FuseAddress *address, uint64 offset, size_t len, char *dest)
 {
-	BlockNumber first = locate_block(rel, address, offset, len);
+	FuseDirectoryEntry entry = locate_block(rel, address, offset, len);
 	uint32 ordinal = offset / FUSE_BYTES_PER_PAGE;
 	size_t skip = offset % FUSE_BYTES_PER_PAGE;
 
 	for (; len > 0; ordinal++, skip = 0)
 	{
 		size_t part = Min(len, FUSE_BYTES_PER_PAGE - skip);
-		Buffer buffer = ReadBuffer(rel, first + ordinal);
+		Buffer buffer = ReadBuffer(rel, fuse_entry_page(&entry, ordinal));
 		const FuseDataHeader *header;
 		bool ours;
 
@@ -100,11 +99,11 @@ fuse_store_read(Relation rel, const FuseAddress *address, uint64 offset, size_t 
 void
 fuse_store_prefetch(Relation rel, const FuseAddress *address, uint64 offset, size_t len)
 {
-	BlockNumber first = locate_block(rel, address, offset, len);
+	FuseDirectoryEntry entry = locate_block(rel, address, offset, len);
 
 	for (uint64 page = offset / FUSE_BYTES_PER_PAGE; page * FUSE_BYTES_PER_PAGE < offset + len;
 		 page++)
-		PrefetchBuffer(rel, MAIN_FORKNUM, first + page);
+		PrefetchBuffer(rel, MAIN_FORKNUM, fuse_entry_page(&entry, page));
 }
 
 /* Replaces a page, whatever it held. */
@@ -136,12 +135,12 @@ fuse_store_write(Relation rel, const FuseBytes *pieces, int npieces)
 		address.size += pieces[i].len;
 	Assert(address.storage != 0 && address.size > 0);
 
-	entry.pages.count = (address.size + FUSE_BYTES_PER_PAGE - 1) / FUSE_BYTES_PER_PAGE;
+	entry.head.count = (address.size + FUSE_BYTES_PER_PAGE - 1) / FUSE_BYTES_PER_PAGE;
 	address.slot = fuse_directory_add(rel, &entry);
 	address.id = entry.id;
 
 	remaining = address.size;
-	for (uint32 ordinal = 0; ordinal < entry.pages.count; ordinal++)
+	for (uint32 ordinal = 0; ordinal < fuse_entry_page_count(&entry); ordinal++)
 	{
 		size_t room = Min(remaining, FUSE_BYTES_PER_PAGE);
 		PGAlignedBlock image;
@@ -165,24 +164,25 @@ fuse_store_write(Relation rel, const FuseBytes *pieces, int npieces)
 				used = 0;
 			}
 		}
-		write_page(rel, entry.pages.first + ordinal, &image);
+		write_page(rel, fuse_entry_page(&entry, ordinal), &image);
 	}
 	return address;
 }
 
 /* Copies one block's pages to another relation. */
 static void
-copy_pages(Relation from, FuseExtent source, Relation to, BlockNumber first)
+copy_pages(Relation from, const FuseDirectoryEntry *source, Relation to,
+		   const FuseDirectoryEntry *target)
 {
 	BlockNumber length = RelationGetNumberOfBlocks(from);
 
-	for (BlockNumber i = 0; i < source.count; i++)
+	for (BlockNumber i = 0; i < fuse_entry_page_count(source); i++)
 	{
 		PGAlignedBlock image;
 
-		if (source.first + i < length)
+		if (fuse_entry_page(source, i) < length)
 		{
-			Buffer buffer = ReadBuffer(from, source.first + i);
+			Buffer buffer = ReadBuffer(from, fuse_entry_page(source, i));
 
 			LockBuffer(buffer, BUFFER_LOCK_SHARE);
 			memcpy(image.data, BufferGetPage(buffer), BLCKSZ);
@@ -190,10 +190,10 @@ copy_pages(Relation from, FuseExtent source, Relation to, BlockNumber first)
 		}
 
 		/* An interrupted write leaves pages uninitialized, or after a failover not there at all. */
-		if (source.first + i >= length || PageIsNew(image.data))
+		if (fuse_entry_page(source, i) >= length || PageIsNew(image.data))
 			fuse_page_init(image.data, 0);
 		PageSetLSN(image.data, (XLogRecPtr) InvalidXLogRecPtr);
-		write_page(to, first + i, &image);
+		write_page(to, fuse_entry_page(target, i), &image);
 	}
 }
 
@@ -216,12 +216,12 @@ fuse_store_copy(Relation from, Relation to)
 	for (uint32 slot = 0; slot < old.slot_count; slot++)
 	{
 		FuseDirectoryEntry entry;
-		FuseExtent source;
+		FuseDirectoryEntry source;
 
 		fuse_directory_get(from, slot, &entry);
-		source = entry.pages;
+		source = entry;
 		fuse_directory_append(to, &entry);
 		if (entry.id != 0)
-			copy_pages(from, source, to, entry.pages.first);
+			copy_pages(from, &source, to, &entry);
 	}
 }
