@@ -26,6 +26,7 @@
 #include "maintenance/worker.h"
 #include "stream/backlog.h"
 #include "stream/consume.h"
+#include "stream/holds.h"
 #include "syntax/parser.h"
 #include "table/block_cache.h"
 #include "table/transaction.h"
@@ -61,6 +62,7 @@ _PG_init(void)
 	/* Streams */
 	fuse_backlog_init();
 	fuse_consume_init();
+	fuse_stream_holds_init();
 	fuse_stream_scan_init();
 	fuse_changes_clause_init();
 	fuse_stream_hooks_init();

@@ -14,7 +14,9 @@ def cluster(make_cluster):
 
 def create(cluster, options):
     db = cluster.create_database()
-    db.execute(f"CREATE TABLE t (id int, v text) USING fuse WITH (autovacuum_enabled = off, {options})")
+    db.execute(
+        f"CREATE TABLE t (id int, v text) USING fuse WITH (autovacuum_enabled = off, {options})"
+    )
     return db
 
 

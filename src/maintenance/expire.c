@@ -12,7 +12,6 @@
 
 #include "access/xact.h"
 #include "miscadmin.h"
-#include "storage/lmgr.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
@@ -21,30 +20,10 @@
 #include "catalog/options.h"
 #include "maintenance/expire.h"
 #include "maintenance/progress.h"
-#include "stream/backlog.h"
-#include "stream/consume.h"
 #include "table/locate.h"
 #include "table/table.h"
 
-typedef struct Expiry
-{
-	Relation rel;
-	FuseStorageId storage;
-	Snapshot snapshot;
-	bool alone;
-	FuseVacuumReport *report;
-
-	FusePoint *present; /* what the snapshot sees; of this transaction, all if it is alone */
-	TimestampTz start;	/* of the history that retention keeps */
-	FusePoint *oldest;	/* the table then */
-	List *offsets;		/* the FusePoints that streams need */
-
-	FuseManifest manifest; /* that is being visited */
-	FusePosition floor;	   /* of the oldest point */
-	FuseXid purged;		   /* the latest retirer of an entry that was deleted, */
-	TimestampTz purged_at; /* and when it committed */
-	FuseXid last_retirer;  /* of the entry before */
-} Expiry;
+void (*fuse_expiry_gather_offsets)(FuseExpiry *expiry);
 
 TimestampTz
 fuse_retention_start(Relation rel, bool committing)
@@ -95,7 +74,7 @@ uncut_point(const FusePoint *now, List *unseen_commits, bool own)
  * well see it; otherwise a table that is left alone would keep every block that was compacted.
  */
 static FusePoint *
-oldest_point(const Expiry *expiry, const FusePoint *now)
+oldest_point(const FuseExpiry *expiry, const FusePoint *now)
 {
 	List *later = fuse_history_since(expiry->storage, expiry->snapshot, expiry->start);
 	bool recorded = fuse_history_of(expiry->storage, expiry->snapshot, now->cut_xid) != NULL;
@@ -116,7 +95,7 @@ sees_whole(const FusePoint *point, FuseXid xid)
 /* The state of a search for what only a stream keeps. */
 typedef struct HoldSearch
 {
-	const Expiry *expiry;
+	const FuseExpiry *expiry;
 	const FusePoint *offset;
 	bool found;
 } HoldSearch;
@@ -131,9 +110,8 @@ visit_held(const FuseEntry *entry, FuseEntryRow *row, void *arg)
 	return !search->found;
 }
 
-/* Whether an offset needs history that retention would let go. */
-static bool
-holds_back(const Expiry *expiry, const FusePoint *offset)
+bool
+fuse_expiry_is_held_back(const FuseExpiry *expiry, const FusePoint *offset)
 {
 	FuseCommit *first = fuse_history_last(expiry->storage, expiry->snapshot, expiry->start);
 	HoldSearch search = {expiry, offset, first != NULL && !sees_whole(offset, first->xid)};
@@ -144,73 +122,9 @@ holds_back(const Expiry *expiry, const FusePoint *offset)
 	return search.found;
 }
 
-/*
- * Lets go of the history behind a stream that has nothing to read there, or has left it unread for
- * too long.  Returns the stream as it then is.  One that is being consumed is left to its consumer.
- */
-static FuseStream *
-release_stream(const Expiry *expiry, FuseStream *stream)
-{
-	bool idle = !fuse_stream_has_data(stream, expiry->rel, expiry->snapshot);
-	FuseStream *latest;
-
-	if ((!idle &&
-		 fuse_stream_stale_after(stream, expiry->rel, expiry->snapshot) > GetCurrentTimestamp()) ||
-		!holds_back(expiry, stream->offset) ||
-		!ConditionalLockRelationOid(stream->relid, FUSE_CONSUMER_LOCK))
-		return stream;
-
-	latest = fuse_stream_get(stream->relid, NULL);
-	if (latest == NULL || !ItemPointerEquals(&latest->tid, &stream->tid))
-		return stream;
-
-	if (idle)
-	{
-		/* Consumers tell each other's work by advanced_at, and this is none. */
-		stream->offset = fuse_point_union(stream->offset, expiry->present);
-		stream->initial_pending = false;
-	}
-	else
-		stream->stale = FUSE_STALE_EXPIRED;
-	fuse_stream_update(stream);
-	return stream;
-}
-
-/* Adds the offset that a snapshot of this transaction sees, which may be an earlier one. */
-static void
-hold_own_window(Expiry *expiry, Oid relid, Snapshot snapshot)
-{
-	FuseStream *seen = snapshot != NULL ? fuse_stream_get(relid, snapshot) : NULL;
-
-	if (seen != NULL)
-		expiry->offsets = lappend(expiry->offsets, seen->offset);
-}
-
-static void
-gather_offsets(Expiry *expiry)
-{
-	ListCell *cell;
-
-	foreach(cell, fuse_streams_of(RelationGetRelid(expiry->rel)))
-	{
-		FuseStream *stream = lfirst(cell);
-
-		if (fuse_stream_stale_reason(stream, expiry->rel) != NULL)
-			continue;
-		stream = release_stream(expiry, stream);
-		if (stream->stale == FUSE_STALE_NO)
-			expiry->offsets = lappend(expiry->offsets, stream->offset);
-
-		/* Our own deletions of manifest rows show through our older snapshots. */
-		hold_own_window(expiry, stream->relid, fuse_end_snapshot());
-		if (IsolationUsesXactSnapshot())
-			hold_own_window(expiry, stream->relid, GetTransactionSnapshot());
-	}
-}
-
 /* Whether retention and every stream are past a transaction. */
 static bool
-is_forgotten(const Expiry *expiry, FuseXid xid)
+is_forgotten(const FuseExpiry *expiry, FuseXid xid)
 {
 	ListCell *cell;
 
@@ -223,7 +137,7 @@ is_forgotten(const Expiry *expiry, FuseXid xid)
 }
 
 static void
-note_purged(Expiry *expiry, FuseXid retirer)
+note_purged(FuseExpiry *expiry, FuseXid retirer)
 {
 	FuseCommit *commit;
 	TimestampTz time;
@@ -244,7 +158,7 @@ note_purged(Expiry *expiry, FuseXid retirer)
 static bool
 visit_entry(const FuseEntry *entry, FuseEntryRow *row, void *arg)
 {
-	Expiry *expiry = arg;
+	FuseExpiry *expiry = arg;
 
 	fuse_progress_advance(1);
 	if (entry->added_by == FUSE_CAUSE_LOCK)
@@ -270,7 +184,7 @@ visit_entry(const FuseEntry *entry, FuseEntryRow *row, void *arg)
 }
 
 static void
-remove_entries(Expiry *expiry, FuseManifest manifest)
+remove_entries(FuseExpiry *expiry, FuseManifest manifest)
 {
 	expiry->manifest = manifest;
 	fuse_progress_phase(
@@ -280,7 +194,7 @@ remove_entries(Expiry *expiry, FuseManifest manifest)
 
 /* Streams order their batches by commit time, so they keep the rows of what they have not read. */
 static void
-remove_commits(Expiry *expiry)
+remove_commits(FuseExpiry *expiry)
 {
 	TimestampTz after = DT_NOBEGIN;
 	List *page;
@@ -305,7 +219,7 @@ remove_commits(Expiry *expiry)
 
 /* Counts the snapshots that users could read until now, and no longer can. */
 static int64
-count_expired(const Expiry *expiry, TimestampTz kept_since)
+count_expired(const FuseExpiry *expiry, TimestampTz kept_since)
 {
 	int64 count = 0;
 	ListCell *cell;
@@ -324,7 +238,7 @@ fuse_expire(Relation rel, bool alone, FuseVacuumReport *report)
 	MemoryContext context =
 		AllocSetContextCreate(CurrentMemoryContext, "fuse expire", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(context);
-	Expiry expiry = {rel, fuse_table_storage(rel), .alone = alone, .report = report};
+	FuseExpiry expiry = {rel, fuse_table_storage(rel), .alone = alone, .report = report};
 	TimestampTz kept_since = fuse_history_kept_since(expiry.storage);
 	TimestampTz wanted = fuse_retention_start(rel, false);
 	FuseOrigin origin = {0};
@@ -341,7 +255,7 @@ fuse_expire(Relation rel, bool alone, FuseVacuumReport *report)
 
 	if (fuse_origin_get(expiry.storage, &origin) && origin.purged_through != 0)
 		note_purged(&expiry, expiry.purged = origin.purged_through);
-	gather_offsets(&expiry);
+	fuse_expiry_gather_offsets(&expiry);
 
 	expiry.floor = fuse_manifest_floor(expiry.storage, expiry.snapshot, expiry.oldest);
 	foreach(cell, expiry.offsets)

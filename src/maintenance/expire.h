@@ -5,7 +5,36 @@
 #ifndef FUSE_EXPIRE_H
 #define FUSE_EXPIRE_H
 
+#include "catalog/manifest.h"
 #include "maintenance/vacuum.h"
+
+/* One run of fuse_expire(). */
+typedef struct FuseExpiry
+{
+	Relation rel;
+	FuseStorageId storage;
+	Snapshot snapshot;
+	bool alone;
+	FuseVacuumReport *report;
+
+	FusePoint *present; /* what the snapshot sees; of this transaction, all if it is alone */
+	TimestampTz start;	/* of the history that retention keeps */
+	FusePoint *oldest;	/* the table then */
+	List *offsets;		/* the FusePoints that streams need */
+
+	/* Private. */
+	FuseManifest manifest; /* that is being visited */
+	FusePosition floor;	   /* of the oldest point */
+	FuseXid purged;		   /* the latest retirer of an entry that was deleted, */
+	TimestampTz purged_at; /* and when it committed */
+	FuseXid last_retirer;  /* of the entry before */
+} FuseExpiry;
+
+/* Fills in "offsets".  The layer of streams supplies it. */
+extern void (*fuse_expiry_gather_offsets)(FuseExpiry *expiry);
+
+/* Whether an offset needs history that retention would let go. */
+extern bool fuse_expiry_is_held_back(const FuseExpiry *expiry, const FusePoint *offset);
 
 /*
  * The time of the oldest snapshot that the table's retention keeps, or 0 if it keeps all.  With

@@ -1,0 +1,85 @@
+/*
+ * holds.c
+ *		How streams hold history back from vacuum, and when they stop.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "storage/lmgr.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+
+#include "maintenance/expire.h"
+#include "stream/backlog.h"
+#include "stream/consume.h"
+#include "stream/holds.h"
+
+/*
+ * Lets go of the history behind a stream that has nothing to read there, or has left it unread for
+ * too long.  Returns the stream as it then is.  One that is being consumed is left to its consumer.
+ */
+static FuseStream *
+release_stream(const FuseExpiry *expiry, FuseStream *stream)
+{
+	bool idle = !fuse_stream_has_data(stream, expiry->rel, expiry->snapshot);
+	FuseStream *latest;
+
+	if ((!idle &&
+		 fuse_stream_stale_after(stream, expiry->rel, expiry->snapshot) > GetCurrentTimestamp()) ||
+		!fuse_expiry_is_held_back(expiry, stream->offset) ||
+		!ConditionalLockRelationOid(stream->relid, FUSE_CONSUMER_LOCK))
+		return stream;
+
+	latest = fuse_stream_get(stream->relid, NULL);
+	if (latest == NULL || !ItemPointerEquals(&latest->tid, &stream->tid))
+		return stream;
+
+	if (idle)
+	{
+		/* Consumers tell each other's work by advanced_at, and this is none. */
+		stream->offset = fuse_point_union(stream->offset, expiry->present);
+		stream->initial_pending = false;
+	}
+	else
+		stream->stale = FUSE_STALE_EXPIRED;
+	fuse_stream_update(stream);
+	return stream;
+}
+
+/* Adds the offset that a snapshot of this transaction sees, which may be an earlier one. */
+static void
+hold_own_window(FuseExpiry *expiry, Oid relid, Snapshot snapshot)
+{
+	FuseStream *seen = snapshot != NULL ? fuse_stream_get(relid, snapshot) : NULL;
+
+	if (seen != NULL)
+		expiry->offsets = lappend(expiry->offsets, seen->offset);
+}
+
+static void
+gather_offsets(FuseExpiry *expiry)
+{
+	ListCell *cell;
+
+	foreach(cell, fuse_streams_of(RelationGetRelid(expiry->rel)))
+	{
+		FuseStream *stream = lfirst(cell);
+
+		if (fuse_stream_stale_reason(stream, expiry->rel) != NULL)
+			continue;
+		stream = release_stream(expiry, stream);
+		if (stream->stale == FUSE_STALE_NO)
+			expiry->offsets = lappend(expiry->offsets, stream->offset);
+
+		/* Our own deletions of manifest rows show through our older snapshots. */
+		hold_own_window(expiry, stream->relid, fuse_end_snapshot());
+		if (IsolationUsesXactSnapshot())
+			hold_own_window(expiry, stream->relid, GetTransactionSnapshot());
+	}
+}
+
+void
+fuse_stream_holds_init(void)
+{
+	fuse_expiry_gather_offsets = gather_offsets;
+}
