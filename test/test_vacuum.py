@@ -104,3 +104,19 @@ def test_auto_vacuum_trims_without_the_lock(cluster):
         for _ in range(4):
             db.execute(LOAD)
         assert db.rows("SELECT row_count FROM fuse_snapshot('t')") == [(80000,), (60000,)]
+
+
+def test_failed_auto_vacuum_lets_the_commit_go_on(cluster):
+    db = create(cluster, "data_retention_num_snapshots_to_keep = 1, enable_auto_vacuum = 1")
+    db.execute(LOAD)
+    warnings = []
+    with db.connect() as holder, db.connect(options="-c lock_timeout=50ms") as writer:
+        writer.add_notice_handler(lambda notice: warnings.append(notice.message_primary))
+        writer.execute("BEGIN")
+        writer.execute("LOCK t IN SHARE UPDATE EXCLUSIVE MODE")
+        writer.execute(LOAD)
+        holder.execute("BEGIN")
+        holder.execute("LOCK fuse.storage IN EXCLUSIVE MODE")
+        writer.execute("COMMIT")
+    assert warnings == ['could not vacuum table "t": canceling statement due to lock timeout']
+    assert db.rows(TOTAL) == [(40000, 400020000)]

@@ -38,13 +38,18 @@ trim_at_commit(Relation rel)
 	MemoryContextSwitchTo(caller);
 }
 
-/* Runs a step in a subtransaction, so that its failure is only a warning. */
+/*
+ * Runs a step in a subtransaction, so that its failure is only a warning.  It takes two: core
+ * asserts that the parent of one that is rolled back is not in the middle of COMMIT.
+ */
 static void
 try_step(void (*step)(Relation rel), Relation rel)
 {
 	MemoryContext context = CurrentMemoryContext;
 	ResourceOwner owner = CurrentResourceOwner;
+	ErrorData *volatile error = NULL;
 
+	BeginInternalSubTransaction(NULL);
 	BeginInternalSubTransaction(NULL);
 	PG_TRY();
 	{
@@ -55,24 +60,23 @@ try_step(void (*step)(Relation rel), Relation rel)
 	}
 	PG_CATCH();
 	{
-		ErrorData *error;
-
 		MemoryContextSwitchTo(context);
 		error = CopyErrorData();
 		FlushErrorState();
 		RollbackAndReleaseCurrentSubTransaction();
-		MemoryContextSwitchTo(context);
-		CurrentResourceOwner = owner;
-
-		if (error->sqlerrcode == ERRCODE_QUERY_CANCELED)
-			ReThrowError(error);
-		ereport(WARNING,
-				(errcode(error->sqlerrcode), errmsg("could not vacuum table \"%s\": %s",
-													RelationGetRelationName(rel), error->message)));
 	}
 	PG_END_TRY();
+	ReleaseCurrentSubTransaction();
 	MemoryContextSwitchTo(context);
 	CurrentResourceOwner = owner;
+
+	if (error == NULL)
+		return;
+	if (error->sqlerrcode == ERRCODE_QUERY_CANCELED)
+		ReThrowError(error);
+	ereport(WARNING,
+			(errcode(error->sqlerrcode), errmsg("could not vacuum table \"%s\": %s",
+												RelationGetRelationName(rel), error->message)));
 }
 
 static void
