@@ -26,15 +26,41 @@
 #include "table/table.h"
 #include "table/transaction.h"
 
-/* The tables whose history this transaction's commit trims, in TopTransactionContext. */
+/* A table whose history this transaction's commit trims. */
+typedef struct Trim
+{
+	Oid relid;
+	SubTransactionId asked_in;
+} Trim;
+
+/* In TopTransactionContext, oldest first. */
 static List *to_trim;
+
+static bool
+is_to_trim(Relation rel)
+{
+	ListCell *cell;
+
+	foreach(cell, to_trim)
+	{
+		if (((Trim *) lfirst(cell))->relid == RelationGetRelid(rel))
+			return true;
+	}
+	return false;
+}
 
 static void
 trim_at_commit(Relation rel)
 {
 	MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
 
-	to_trim = list_append_unique_oid(to_trim, RelationGetRelid(rel));
+	if (!is_to_trim(rel))
+	{
+		Trim *trim = palloc(sizeof(Trim));
+
+		*trim = (Trim){RelationGetRelid(rel), GetCurrentSubTransactionId()};
+		to_trim = lappend(to_trim, trim);
+	}
 	MemoryContextSwitchTo(caller);
 }
 
@@ -104,7 +130,7 @@ before_first_block(Relation rel)
 static TimestampTz
 before_record(Relation rel, bool bulky)
 {
-	if (!fuse_table_retention(rel).auto_vacuum && !list_member_oid(to_trim, RelationGetRelid(rel)))
+	if (!fuse_table_retention(rel).auto_vacuum && !is_to_trim(rel))
 		return 0;
 
 	/* Compaction must come before the commit draws its time, to follow all that it has seen. */
@@ -126,17 +152,18 @@ after_record(void)
 	to_trim = NIL;
 	foreach(cell, tables)
 	{
+		Oid relid = ((Trim *) lfirst(cell))->relid;
 		Relation rel;
 
-		/* A rollback to a savepoint may have released the lock, or undone the table. */
-		if (!ConditionalLockRelationOid(lfirst_oid(cell), ShareUpdateExclusiveLock) ||
-			!fuse_is_table_oid(lfirst_oid(cell)))
+		/* The table may have been dropped since. */
+		if (!ConditionalLockRelationOid(relid, ShareUpdateExclusiveLock) ||
+			!fuse_is_table_oid(relid))
 			continue;
-		rel = relation_open(lfirst_oid(cell), NoLock);
+		rel = relation_open(relid, NoLock);
 		if (fuse_table_storage(rel) != 0)
 			try_step(expire_history, rel);
 		relation_close(rel, NoLock);
-		fuse_worker_request(lfirst_oid(cell));
+		fuse_worker_request(relid);
 	}
 }
 
@@ -169,6 +196,14 @@ on_transaction(XactEvent event, void *arg)
 		to_trim = NIL;
 }
 
+static void
+on_subtransaction(SubXactEvent event, SubTransactionId child, SubTransactionId parent, void *arg)
+{
+	while (event == SUBXACT_EVENT_ABORT_SUB && to_trim != NIL &&
+		   ((Trim *) llast(to_trim))->asked_in >= child)
+		to_trim = list_delete_last(to_trim);
+}
+
 void
 fuse_auto_vacuum_init(void)
 {
@@ -176,4 +211,5 @@ fuse_auto_vacuum_init(void)
 
 	fuse_vacuum_hooks = &hooks;
 	RegisterXactCallback(on_transaction, NULL);
+	RegisterSubXactCallback(on_subtransaction, NULL);
 }
