@@ -139,7 +139,7 @@ check_vacuum_allowed(FunctionCallInfo fcinfo)
 	PreventCommandIfReadOnly("VACUUM TABLE");
 	if (castNode(CallContext, fcinfo->context)->atomic)
 		ereport(ERROR, (errcode(ERRCODE_ACTIVE_SQL_TRANSACTION),
-						errmsg("VACUUM TABLE cannot run inside a transaction block"),
+						errmsg("VACUUM TABLE cannot run inside a transaction block or a function"),
 						errhint("OPTIMIZE TABLE ... PURGE can.")));
 }
 
