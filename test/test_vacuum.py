@@ -120,3 +120,25 @@ def test_failed_auto_vacuum_lets_the_commit_go_on(cluster):
         writer.execute("COMMIT")
     assert warnings == ['could not vacuum table "t": canceling statement due to lock timeout']
     assert db.rows(TOTAL) == [(40000, 400020000)]
+
+
+def test_retention_in_days_and_its_maximum(cluster):
+    db = create(cluster, "enable_auto_vacuum = 0")
+    for n in range(5):
+        db.execute(f"INSERT INTO t VALUES ({n}, 'x')")
+    # Make the commits 4.5, 3.5, 2.5, 1.5 and 0.5 days old.
+    with db.connect() as connection:
+        connection.execute("UPDATE fuse.storage SET created_at = created_at - interval '5 days'")
+        connection.execute(
+            "UPDATE fuse.snapshot s SET committed_at = committed_at - interval '24 hours' * "
+            "(SELECT count(*) + 0.5 FROM fuse.snapshot l WHERE l.committed_at > s.committed_at)"
+        )
+        for change, kept in [
+            ("SET data_retention_time_in_days = 4", 5),
+            ("SET data_retention_time_in_days = 3", 4),
+            ("ALTER TABLE t SET (data_retention_period_in_hours = 48)", 3),
+            ("SET data_retention_time_in_days_max = 1", 2),
+        ]:
+            connection.execute(change)
+            connection.execute("VACUUM t")
+            assert db.value("SELECT count(*) FROM fuse_snapshot('t')") == kept, change
