@@ -142,3 +142,18 @@ def test_retention_in_days_and_its_maximum(cluster):
             connection.execute(change)
             connection.execute("VACUUM t")
             assert db.value("SELECT count(*) FROM fuse_snapshot('t')") == kept, change
+
+
+def test_auto_vacuum_at_repeatable_read_after_another(cluster):
+    db = create(cluster, "data_retention_num_snapshots_to_keep = 1, enable_auto_vacuum = 1")
+    db.execute(LOAD)
+    db.execute("DELETE FROM t")
+    warnings = []
+    with db.connect() as writer:
+        writer.add_notice_handler(lambda notice: warnings.append(notice.message_primary))
+        writer.execute("BEGIN ISOLATION LEVEL REPEATABLE READ")
+        writer.execute(LOAD)
+        db.execute(LOAD)  # Drops the dead block, which the writer still sees.
+        writer.execute("COMMIT")
+    assert warnings == []
+    assert db.rows(TOTAL) == [(40000, 400020000)]

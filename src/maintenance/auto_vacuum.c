@@ -96,7 +96,8 @@ try_step(void (*step)(Relation rel), Relation rel)
 	MemoryContextSwitchTo(context);
 	CurrentResourceOwner = owner;
 
-	if (error == NULL)
+	/* At REPEATABLE READ, another transaction may have done the work since our snapshot. */
+	if (error == NULL || error->sqlerrcode == ERRCODE_T_R_SERIALIZATION_FAILURE)
 		return;
 	if (error->sqlerrcode == ERRCODE_QUERY_CANCELED)
 		ReThrowError(error);
