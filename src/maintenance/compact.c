@@ -15,9 +15,9 @@
 #include "storage/lmgr.h"
 
 #include "maintenance/compact.h"
-#include "maintenance/key_sort.h"
 #include "maintenance/progress.h"
 #include "maintenance/rewrite.h"
+#include "table/cluster_key.h"
 #include "table/table.h"
 
 #define TIER_BITS 3
@@ -219,16 +219,6 @@ draw_plan(Compaction *compaction, bool limited)
 	}
 }
 
-/* Orders positions. */
-static int
-compare_positions(const void *a, const void *b)
-{
-	FusePosition x = *(const FusePosition *) a;
-	FusePosition y = *(const FusePosition *) b;
-
-	return (x > y) - (x < y);
-}
-
 /* Begins a rewrite, and returns the first positions of the segments to replace, ascending. */
 static FusePosition *
 choose_segments(Compaction *compaction, Relation rel, int limit, int64 *count)
@@ -251,7 +241,7 @@ choose_segments(Compaction *compaction, Relation rel, int limit, int64 *count)
 			firsts[(*count)++] = compaction->offers[i].first_position;
 	}
 	pfree(compaction->offers);
-	qsort(firsts, *count, sizeof(FusePosition), compare_positions);
+	qsort(firsts, *count, sizeof(FusePosition), fuse_compare_positions);
 
 	/* It takes two to merge. */
 	if (limit == 1 && (compaction->plan.small_tiers != 0 || compaction->plan.short_tier != 0))
@@ -278,34 +268,6 @@ replace_segment(const FuseSegment *segment, void *arg)
 	fuse_rewrite_replace(compaction->rewrite, segment, fates);
 }
 
-/* FuseRowSorter.put */
-static void
-put_row(void *sort, const FuseRow *row)
-{
-	fuse_key_sort_put(sort, row);
-}
-
-/* FuseRowSorter.next */
-static bool
-next_row(void *sort, FuseRow *row)
-{
-	return fuse_key_sort_next(sort, row);
-}
-
-/* Replaces the segments, with all rewritten rows in the order of the cluster key. */
-static void
-replace_sorted(Compaction *compaction, Relation rel, const FusePosition *firsts, int64 count)
-{
-	FuseClusterGuard guard = fuse_cluster_enter(rel);
-	FuseRowSorter sorter = {put_row, next_row, fuse_key_sort_begin(fuse_cluster_key_require(rel))};
-
-	fuse_rewrite_sort(compaction->rewrite, &sorter);
-	fuse_rewrite_visit(compaction->rewrite, firsts, count, replace_segment, compaction);
-	fuse_rewrite_flush(compaction->rewrite);
-	fuse_key_sort_end(sorter.arg);
-	fuse_cluster_leave(guard);
-}
-
 /* Compacts a table. */
 bool
 fuse_compact(Relation rel, FuseCompaction what, int limit, bool unasked)
@@ -328,7 +290,7 @@ fuse_compact(Relation rel, FuseCompaction what, int limit, bool unasked)
 	fuse_progress_phase("rewriting segments", count);
 	if (what == FUSE_COMPACT_ALL && count > 0 &&
 		fuse_cluster_key_text(RelationGetRelid(rel)) != NULL)
-		replace_sorted(&compaction, rel, firsts, count);
+		fuse_rewrite_visit_sorted(compaction.rewrite, firsts, count, replace_segment, &compaction);
 	else
 		fuse_rewrite_visit(compaction.rewrite, firsts, count, replace_segment, &compaction);
 	changed = fuse_rewrite_end(compaction.rewrite, unasked ? FUSE_OP_UPKEEP : FUSE_OP_COMPACT);

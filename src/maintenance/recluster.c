@@ -3,25 +3,21 @@
  *		Rewriting blocks whose key ranges overlap into blocks whose ranges don't.
  *
  * A pile is a set of blocks that overlaps connect.  Sorting a whole pile leaves no overlap in it
- * and makes none outside it, so one pass is final however many keys are equal.  Deleted rows are
- * carried along, so no deletion entry changes.
+ * and makes none outside it, so one pass is final however many keys are equal.  Each pile has a
+ * rewrite of its own, so that no new block spans the gap between two piles.
  */
 #include "postgres.h"
 
-#include "access/xact.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
 #include "optimizer/optimizer.h"
-#include "utils/memutils.h"
 #include "utils/rls.h"
 #include "utils/snapmgr.h"
 
-#include "maintenance/key_sort.h"
 #include "maintenance/overlap.h"
 #include "maintenance/progress.h"
 #include "maintenance/recluster.h"
-#include "table/locate.h"
-#include "table/position_filter.h"
+#include "maintenance/rewrite.h"
 #include "table/table.h"
 #include "table/transaction.h"
 #include "table/view.h"
@@ -30,15 +26,22 @@ typedef struct Recluster
 {
 	Relation rel;
 	FuseView *view;
-	FuseOptions options;
 	FuseClusterKey *key;
 	FuseKeyedBlock *blocks; /* those that may take part */
 	int count;
-	List *replaced; /* FuseBlocks */
-	List *written;	/* FuseBlocks */
 	TupleTableSlot *slot;
 	ExprContext *econtext; /* its memory has the slot's values */
 } Recluster;
+
+/* Blocks are known by their first positions, since an earlier rewrite may move them to new segments. */
+typedef struct Pile
+{
+	FusePosition *blocks; /* ascending */
+	int nblocks;
+	FuseRewrite *rewrite;
+	FusePosition *segments; /* the first positions of those that have the blocks */
+	int nsegments;
+} Pile;
 
 /* Puts a row of a block in the slot. */
 static void
@@ -65,7 +68,7 @@ has_match(Recluster *work, const FuseSegment *segment, const FuseBlock *block, E
 
 	for (int32 row = 0; row < block->row_count && !found; row++)
 	{
-		if (hidden != NULL && (hidden[row / 64] >> (row % 64) & 1) != 0)
+		if (fuse_row_is_marked(hidden, row))
 			continue;
 		fetch_row(work, reader, row);
 		found = ExecQual(condition, work->econtext);
@@ -113,77 +116,19 @@ list_candidates(Recluster *work, ExprState *condition)
 	}
 }
 
-static void
-read_block(Recluster *work, const FuseBlock *block, FuseKeySort *sort)
+/* Makes a pile of these blocks. */
+static Pile *
+make_pile(const FuseKeyedBlock *blocks, int count)
 {
-	FusePosition *positions = fuse_block_all_positions(work->rel, block);
-	FuseBlockReader *reader = fuse_block_open(work->rel, block);
+	Pile *pile = palloc0(sizeof(Pile));
 
-	for (int32 row = 0; row < block->row_count; row++)
-	{
-		HeapTuple tuple;
-
-		fetch_row(work, reader, row);
-		tuple = ExecCopySlotHeapTuple(work->slot);
-		fuse_key_sort_put(sort, &(FuseRow){positions[row], fuse_block_row_id(reader, row),
-										   tuple->t_data, tuple->t_len});
-		heap_freetuple(tuple);
-	}
-	fuse_block_close(reader);
-	pfree(positions);
-}
-
-/* Cuts the sorted rows, of which there are "left", into blocks. */
-static void
-write_blocks(Recluster *work, FuseKeySort *sort, int64 left)
-{
-	MemoryContext tuples = AllocSetContextCreate(CurrentMemoryContext, "fuse reclustered rows",
-												 ALLOCSET_DEFAULT_SIZES);
-	FuseRow *rows = palloc(Min(left, work->options.row_per_block) * sizeof(FuseRow));
-
-	while (left > 0)
-	{
-		FuseBlock *block = palloc(sizeof(FuseBlock));
-		int64 bytes = 0;
-		int count = 0;
-
-		while (count < work->options.row_per_block && bytes < work->options.block_size_threshold &&
-			   count < left && fuse_key_sort_next(sort, &rows[count]))
-		{
-			FuseRow *row = &rows[count++];
-
-			CHECK_FOR_INTERRUPTS();
-			row->tuple = memcpy(MemoryContextAlloc(tuples, row->len), row->tuple, row->len);
-			bytes += row->len - row->tuple->t_hoff;
-		}
-		fuse_block_write(work->rel, &work->options, rows, count, block);
-		block->key_range = fuse_cluster_range_of(work->key, &rows[0], &rows[count - 1]);
-		work->written = lappend(work->written, block);
-		MemoryContextReset(tuples);
-		fuse_progress_advance(count);
-		left -= count;
-	}
-	MemoryContextDelete(tuples);
-	pfree(rows);
-}
-
-static void
-sort_blocks(Recluster *work, const FuseKeyedBlock *blocks, int count)
-{
-	FuseKeySort *sort = fuse_key_sort_begin(work->key);
-	int64 rows = 0;
-
-	fuse_progress_phase("sorting blocks", count);
+	pile->blocks = palloc(count * sizeof(FusePosition));
+	pile->segments = palloc(count * sizeof(FusePosition));
+	pile->nblocks = count;
 	for (int i = 0; i < count; i++)
-	{
-		read_block(work, blocks[i].block, sort);
-		rows += blocks[i].block->row_count;
-		work->replaced = lappend(work->replaced, unconstify(FuseBlock *, blocks[i].block));
-		fuse_progress_advance(1);
-	}
-	fuse_progress_phase("writing rows", rows);
-	write_blocks(work, sort, rows);
-	fuse_key_sort_end(sort);
+		pile->blocks[i] = blocks[i].block->first_position;
+	qsort(pile->blocks, count, sizeof(FusePosition), fuse_compare_positions);
+	return pile;
 }
 
 /* The end of the pile that begins at "first". */
@@ -205,9 +150,11 @@ pile_end(const Recluster *work, int first)
 	return end;
 }
 
-static void
-sort_piles(Recluster *work, bool final, int limit)
+/* The Piles to sort. */
+static List *
+choose_piles(const Recluster *work, bool final, int limit)
 {
+	List *piles = NIL;
 	int deepest = 0;
 	int end;
 
@@ -224,65 +171,72 @@ sort_piles(Recluster *work, bool final, int limit)
 		if ((final || (first <= deepest && deepest < end)) &&
 			(count > 1 || work->blocks[first].min == NULL))
 		{
-			sort_blocks(work, &work->blocks[first], count);
+			piles = lappend(piles, make_pile(&work->blocks[first], count));
 			limit -= count;
 		}
 	}
+	return piles;
 }
 
-/* Adds segments that have these FuseBlocks. */
-static void
-add_segments(Recluster *work, List *blocks, CommandId cid)
+/* Whether a block belongs to the pile. */
+static bool
+pile_has(const Pile *pile, const FuseBlock *block)
 {
-	for (int first = 0; first < list_length(blocks); first += work->options.block_per_segment)
-	{
-		int count = Min(list_length(blocks) - first, work->options.block_per_segment);
-		FuseSegment segment = {.entry = {.storage = work->view->storage,
-										 .added_cid = cid,
-										 .added_by = FUSE_CAUSE_COMPACTION,
-										 .block_count = count},
-							   .blocks = palloc(count * sizeof(FuseBlock))};
-
-		for (int i = 0; i < count; i++)
-			segment.blocks[i] = *(FuseBlock *) list_nth(blocks, first + i);
-		fuse_segment_add(work->rel, &segment);
-	}
+	return bsearch(&block->first_position, pile->blocks, pile->nblocks, sizeof(FusePosition),
+				   fuse_compare_positions) != NULL;
 }
 
-/* Retires the segments that had a replaced block, and adds what is left of them and the new. */
+/* Notes a segment if it has a block of the pile. */
 static void
-replace_segments(Recluster *work)
+survey_segment(const FuseSegment *segment, void *arg)
 {
-	CommandId cid = GetCurrentCommandId(true);
-	List *kept = NIL;
+	Pile *pile = arg;
 
-	for (int i = 0; i < work->view->nsegments; i++)
+	for (int i = 0; i < segment->entry.block_count; i++)
 	{
-		const FuseSegment *segment = work->view->segments[i];
-		List *others = NIL;
-
-		CHECK_FOR_INTERRUPTS();
-		for (int j = 0; j < segment->entry.block_count; j++)
-			if (!list_member_ptr(work->replaced, &segment->blocks[j]))
-				others = lappend(others, &segment->blocks[j]);
-		if (list_length(others) == segment->entry.block_count)
+		if (!pile_has(pile, &segment->blocks[i]))
 			continue;
-		fuse_manifest_retire(FUSE_MANIFEST_SEGMENTS, &segment->entry, FUSE_CAUSE_COMPACTION, cid);
-		kept = list_concat(kept, others);
+		if (pile->nsegments == pile->nblocks)
+			elog(ERROR, "two blocks begin at the same position");
+		pile->segments[pile->nsegments++] = segment->entry.first_position;
+		return;
 	}
-	add_segments(work, kept, cid);
-	add_segments(work, work->written, cid);
-	fuse_locate_forget();
-	fuse_transaction_note(work->rel, FUSE_OP_RECLUSTER);
-	CommandCounterIncrement();
 }
 
+/* Replaces a segment, rewriting the pile's blocks. */
+static void
+replace_segment(const FuseSegment *segment, void *arg)
+{
+	Pile *pile = arg;
+	FuseBlockFate *fates = palloc(segment->entry.block_count * sizeof(FuseBlockFate));
+
+	for (int i = 0; i < segment->entry.block_count; i++)
+		fates[i] = pile_has(pile, &segment->blocks[i]) ? FUSE_BLOCK_REWRITE : FUSE_BLOCK_CARRY;
+	fuse_rewrite_replace(pile->rewrite, segment, fates);
+}
+
+/* Replaces the blocks of a pile by sorted ones. */
+static void
+sort_pile(Relation rel, Pile *pile)
+{
+	pile->rewrite = fuse_rewrite_begin(rel);
+	fuse_rewrite_survey(pile->rewrite, survey_segment, pile);
+	qsort(pile->segments, pile->nsegments, sizeof(FusePosition), fuse_compare_positions);
+	fuse_progress_phase("rewriting segments", pile->nsegments);
+	fuse_rewrite_visit_sorted(pile->rewrite, pile->segments, pile->nsegments, replace_segment,
+							  pile);
+	fuse_rewrite_end(pile->rewrite, FUSE_OP_RECLUSTER);
+}
+
+/* Reclusters a table. */
 void
 fuse_recluster(Relation rel, bool final, const char *condition, int limit)
 {
 	Snapshot snapshot = RegisterSnapshot(GetTransactionSnapshot());
-	Recluster work = {.rel = rel, .options = fuse_table_options(rel)};
+	Recluster work = {.rel = rel};
 	FuseClusterGuard guard;
+	List *piles;
+	ListCell *cell;
 
 	fuse_progress_begin(RelationGetRelid(rel), FUSE_PROGRESS_RECLUSTER);
 	work.view = fuse_view_open(rel, snapshot);
@@ -296,14 +250,15 @@ fuse_recluster(Relation rel, bool final, const char *condition, int limit)
 	guard = fuse_cluster_enter(rel);
 	work.key = fuse_cluster_key_require(rel);
 	fuse_measure_overlaps(work.key, work.blocks, work.count);
-	sort_piles(&work, final, limit);
+	piles = choose_piles(&work, final, limit);
 	fuse_cluster_leave(guard);
-	if (work.replaced != NIL)
-		replace_segments(&work);
 
 	ExecDropSingleTupleTableSlot(work.slot);
 	FreeExprContext(work.econtext, true);
 	fuse_view_close(work.view);
 	UnregisterSnapshot(snapshot);
+
+	foreach(cell, piles)
+		sort_pile(rel, lfirst(cell));
 	fuse_progress_end();
 }

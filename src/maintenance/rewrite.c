@@ -2,7 +2,7 @@
  * rewrite.c
  *		Replacing blocks by new ones that hold the same rows, less the dead.
  *
- * Rows flow from the old blocks, through the sorter if there is one, into one open block; blocks,
+ * Rows flow from the old blocks, through the sort if there is one, into one open block; blocks,
  * new or carried, flow into one open segment.  Besides those two, memory holds a few old segments
  * and a bit for each position of the ranges that lose rows.
  *
@@ -16,6 +16,7 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
+#include "maintenance/key_sort.h"
 #include "maintenance/mend.h"
 #include "maintenance/progress.h"
 #include "maintenance/rewrite.h"
@@ -42,7 +43,8 @@ struct FuseRewrite
 	FusePosition floor;
 	FuseView *view; /* of the deletions alone */
 	FuseMending *mending;
-	const FuseRowSorter *sorter;
+	FuseKeySort *sort; /* NULL unless rows are being put in key order */
+	int64 sorted_rows;
 	bool replaced;
 
 	/* The open block. */
@@ -216,14 +218,22 @@ fuse_segment_fill(const FuseOptions *options, int nblocks, int64 inline_bytes)
 			   (double) inline_bytes / SEGMENT_INLINE_BYTES);
 }
 
+/* Orders positions. */
+int
+fuse_compare_positions(const void *a, const void *b)
+{
+	FusePosition x = *(const FusePosition *) a;
+	FusePosition y = *(const FusePosition *) b;
+
+	return (x > y) - (x < y);
+}
+
 /* Orders a list of blocks by position. */
 static int
 compare_blocks(const ListCell *a, const ListCell *b)
 {
-	FusePosition x = ((const FuseBlock *) lfirst(a))->first_position;
-	FusePosition y = ((const FuseBlock *) lfirst(b))->first_position;
-
-	return (x > y) - (x < y);
+	return fuse_compare_positions(&((const FuseBlock *) lfirst(a))->first_position,
+								  &((const FuseBlock *) lfirst(b))->first_position);
 }
 
 /* Adds the open segment to the manifest. */
@@ -240,7 +250,7 @@ close_segment(FuseRewrite *rewrite)
 		return;
 
 	caller = MemoryContextSwitchTo(rewrite->blocks_context);
-	if (rewrite->sorter == NULL)
+	if (rewrite->sort == NULL)
 		list_sort(rewrite->blocks, compare_blocks);
 	segment.blocks = palloc(list_length(rewrite->blocks) * sizeof(FuseBlock));
 	foreach(cell, rewrite->blocks)
@@ -290,7 +300,7 @@ close_block(FuseRewrite *rewrite)
 		return;
 
 	caller = MemoryContextSwitchTo(rewrite->rows_context);
-	if (rewrite->sorter == NULL)
+	if (rewrite->sort == NULL)
 		sort_rows(rewrite->rows, rewrite->nrows);
 	rows = fuse_cluster_sort(rewrite->rel, rewrite->rows, rewrite->nrows, &key_range);
 	fuse_block_write(rewrite->rel, &rewrite->options, rows, rewrite->nrows, &block);
@@ -369,8 +379,11 @@ move_rows(FuseRewrite *rewrite, FuseBlockReader *reader, int32 first, int count,
 		tuple = heap_form_tuple(desc, values, isnull);
 		row = (FuseRow){positions[r], ((const FusePosition *) vector.values)[r], tuple->t_data,
 						tuple->t_len};
-		if (rewrite->sorter != NULL)
-			rewrite->sorter->put(rewrite->sorter->arg, &row);
+		if (rewrite->sort != NULL)
+		{
+			fuse_key_sort_put(rewrite->sort, &row);
+			rewrite->sorted_rows++;
+		}
 		else
 			add_row(rewrite, &row);
 		heap_freetuple(tuple);
@@ -414,14 +427,6 @@ rewrite_block(FuseRewrite *rewrite, const FuseSegment *segment, const FuseBlock 
 	MemoryContextDelete(context);
 }
 
-/* Sets the sorter. */
-void
-fuse_rewrite_sort(FuseRewrite *rewrite, const FuseRowSorter *sorter)
-{
-	fuse_rewrite_flush(rewrite);
-	rewrite->sorter = sorter;
-}
-
 /* Replaces a segment.  Retiring comes first, so that a conflict is found before the work. */
 void
 fuse_rewrite_replace(FuseRewrite *rewrite, const FuseSegment *segment, const FuseBlockFate *fates)
@@ -442,27 +447,45 @@ fuse_rewrite_replace(FuseRewrite *rewrite, const FuseSegment *segment, const Fus
 	fuse_progress_advance(1);
 }
 
-/* Empties the sorter and the open block. */
-void
-fuse_rewrite_flush(FuseRewrite *rewrite)
+/* Empties the sort into blocks. */
+static void
+write_sorted(FuseRewrite *rewrite)
 {
-	if (rewrite->sorter != NULL)
-	{
-		MemoryContext scratch = create_scratch(rewrite->context);
-		MemoryContext caller = MemoryContextSwitchTo(scratch);
-		FuseRow row;
+	MemoryContext scratch = create_scratch(rewrite->context);
+	MemoryContext caller = MemoryContextSwitchTo(scratch);
+	FuseRow row;
 
-		while (rewrite->sorter->next(rewrite->sorter->arg, &row))
-		{
-			CHECK_FOR_INTERRUPTS();
-			add_row(rewrite, &row);
-			MemoryContextReset(scratch);
-		}
-		MemoryContextSwitchTo(caller);
-		MemoryContextDelete(scratch);
+	fuse_progress_phase("writing rows", rewrite->sorted_rows);
+	for (int64 done = 1; fuse_key_sort_next(rewrite->sort, &row); done++)
+	{
+		CHECK_FOR_INTERRUPTS();
+		add_row(rewrite, &row);
+		MemoryContextReset(scratch);
+		if (done % FUSE_BATCH_ROWS == 0)
+			fuse_progress_advance(FUSE_BATCH_ROWS);
 	}
 	close_block(rewrite);
-	rewrite->sorter = NULL;
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(scratch);
+}
+
+/* Visits chosen segments, with a sort between the old blocks and the new. */
+void
+fuse_rewrite_visit_sorted(FuseRewrite *rewrite, const FusePosition *firsts, int64 count,
+						  FuseSegmentVisitor visit, void *arg)
+{
+	MemoryContext caller = MemoryContextSwitchTo(rewrite->context);
+	FuseClusterGuard guard = fuse_cluster_enter(rewrite->rel);
+
+	close_block(rewrite);
+	rewrite->sort = fuse_key_sort_begin(fuse_cluster_key_require(rewrite->rel));
+	rewrite->sorted_rows = 0;
+	fuse_rewrite_visit(rewrite, firsts, count, visit, arg);
+	write_sorted(rewrite);
+	fuse_key_sort_end(rewrite->sort);
+	rewrite->sort = NULL;
+	fuse_cluster_leave(guard);
+	MemoryContextSwitchTo(caller);
 }
 
 /* Notes the crowded ranges. */
@@ -486,7 +509,7 @@ fuse_rewrite_end(FuseRewrite *rewrite, FuseOperation operation)
 {
 	bool changed;
 
-	fuse_rewrite_flush(rewrite);
+	close_block(rewrite);
 	close_segment(rewrite);
 	changed = fuse_mending_apply(rewrite->mending, rewrite->cid) || rewrite->replaced;
 	if (changed)

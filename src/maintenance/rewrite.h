@@ -20,14 +20,6 @@ typedef enum FuseBlockFate
 	FUSE_BLOCK_REWRITE /* its rows go to new blocks; none is read if all are dead */
 } FuseBlockFate;
 
-/* Puts the rewritten rows in order.  Both are called in a short-lived memory context. */
-typedef struct FuseRowSorter
-{
-	void (*put)(void *arg, const FuseRow *row); /* the row lasts only for the call */
-	bool (*next)(void *arg, FuseRow *row);		/* after the last put; lasts until the next call */
-	void *arg;
-} FuseRowSorter;
-
 /* The segment lasts only for the call, as does what is allocated in CurrentMemoryContext. */
 typedef void (*FuseSegmentVisitor)(const FuseSegment *segment, void *arg);
 
@@ -41,19 +33,17 @@ extern void fuse_rewrite_survey(FuseRewrite *rewrite, FuseSegmentVisitor visit, 
 extern void fuse_rewrite_visit(FuseRewrite *rewrite, const FusePosition *firsts, int64 count,
 							   FuseSegmentVisitor visit, void *arg);
 
+/* The same, and writes the rows of all blocks that the visitor rewrites in cluster key order. */
+extern void fuse_rewrite_visit_sorted(FuseRewrite *rewrite, const FusePosition *firsts, int64 count,
+									  FuseSegmentVisitor visit, void *arg);
+
 /* How many rows rewriting the block would drop. */
 extern int32 fuse_rewrite_dead_rows(FuseRewrite *rewrite, const FuseSegment *segment,
 									const FuseBlock *block);
 
-/* Sends the rows of later replacements through a sorter, which must last until the next flush. */
-extern void fuse_rewrite_sort(FuseRewrite *rewrite, const FuseRowSorter *sorter);
-
 /* Retires a segment, given a fate for each of its blocks.  Advances the progress by one step. */
 extern void fuse_rewrite_replace(FuseRewrite *rewrite, const FuseSegment *segment,
 								 const FuseBlockFate *fates);
-
-/* Writes the rows so far, so that later ones share no block with them, and forgets the sorter. */
-extern void fuse_rewrite_flush(FuseRewrite *rewrite);
 
 /* Has the deletions merged in each range that has this many entries; returns whether any has. */
 extern bool fuse_rewrite_merge_deletions(FuseRewrite *rewrite, int min_entries);
@@ -66,5 +56,8 @@ extern void fuse_rewrite_abandon(FuseRewrite *rewrite);
 
 /* How full a segment of these blocks is; at 1 it takes no more. */
 extern double fuse_segment_fill(const FuseOptions *options, int nblocks, int64 inline_bytes);
+
+/* Orders FusePositions, for qsort() and bsearch(). */
+extern int fuse_compare_positions(const void *a, const void *b);
 
 #endif /* FUSE_REWRITE_H */
