@@ -19,6 +19,25 @@ ALTER TABLE w ALTER "Long name" TYPE text;
 ALTER TABLE w DROP b;
 SELECT * FROM clustering_information('w');
 
+-- The key and bloom_index_columns follow one column together, in either order, and in children.
+CREATE TABLE parent (a int, b int) USING fuse WITH (cluster_by = 'a + 1', bloom_index_columns = 'a, b');
+CREATE TABLE child (c int) INHERITS (parent) USING fuse
+WITH (bloom_index_columns = 'c, a', cluster_by = 'c, a', row_per_block = 2);
+CREATE TABLE grandchild () INHERITS (child) USING fuse
+WITH (cluster_by = 'b', bloom_index_columns = 'a', row_per_block = 2);
+CREATE VIEW family AS
+SELECT relname, reloptions FROM pg_class
+WHERE oid IN ('parent'::regclass, 'child'::regclass, 'grandchild'::regclass) ORDER BY 1;
+ALTER TABLE parent RENAME a TO "A z";
+TABLE family;
+ALTER TABLE parent ALTER "A z" TYPE bigint, ALTER "A z" SET NOT NULL;
+INSERT INTO child VALUES (2, 0, 0), (1, 0, 0);
+TABLE parent;
+ALTER TABLE parent DROP "A z";
+TABLE family;
+INSERT INTO grandchild VALUES (2, 0), (1, 0);
+TABLE parent;
+
 -- What a key can't be.
 CREATE TABLE r (a int, j json) USING fuse;
 CREATE FUNCTION mine(int) RETURNS int IMMUTABLE RETURN $1;
@@ -77,6 +96,16 @@ CREATE TABLE d (k int) USING fuse WITH (row_per_block = 200, cluster_by = 'k');
 INSERT INTO d SELECT i % 2 FROM generate_series(1, 1000) i;
 SELECT fuse.recluster('d', true);
 SELECT * FROM clustering_information('d');
+
+-- Three piles in one segment, around a block that overlaps none, with deleted rows in each.
+CREATE TABLE p (k int) USING fuse WITH (row_per_block = 4, cluster_by = 'k');
+INSERT INTO p SELECT base + i FROM unnest('{0, 10, 30}'::int[]) base, unnest('{1, 3, 5, 7, 2, 4, 6, 8}'::int[]) i
+ORDER BY base, i % 2;
+INSERT INTO p VALUES (20), (21);
+DELETE FROM p WHERE k % 10 = 3;
+SELECT fuse.recluster('p', true);
+SELECT total_block_count, average_overlaps FROM clustering_information('p');
+SELECT array_agg(k ORDER BY k), (SELECT row_count FROM fuse.tables WHERE relid = 'p'::regclass) FROM p;
 
 -- Compaction sorts what it merges.
 CREATE TABLE m (k int) USING fuse WITH (cluster_by = '-k');

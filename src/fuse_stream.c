@@ -11,7 +11,6 @@
 #include "am/am.h"
 #include "catalog/history.h"
 #include "catalog/settings.h"
-#include "command/cluster.h"
 #include "command/option_columns.h"
 #include "command/stream_relation.h"
 #include "command/table_options.h"
@@ -76,7 +75,6 @@ _PG_init(void)
 	/* Statements */
 	fuse_table_options_init();
 	fuse_option_columns_init();
-	fuse_cluster_init();
 	fuse_utility_init();
 	fuse_parser_init();
 

@@ -58,18 +58,19 @@ fuse_bloom_option_check(Oid relid)
 
 /* Renames a column in the list, or takes it out. */
 const char *
-fuse_bloom_option_follow(Oid relid, const char *value, AttrNumber attnum, const char *new_name)
+fuse_bloom_option_follow(const FuseColumnChange *change, const char *value)
 {
-	const char *old_name = get_attname(relid, attnum, false);
 	List *names = NIL;
 	ListCell *cell;
 
+	if (change->new_name != NULL && strcmp(change->new_name, change->old_name) == 0)
+		return value;
 	foreach(cell, fuse_option_split_names(value))
 	{
-		if (strcmp(strVal(lfirst(cell)), old_name) != 0)
+		if (strcmp(strVal(lfirst(cell)), change->old_name) != 0)
 			names = lappend(names, lfirst(cell));
-		else if (new_name != NULL)
-			names = lappend(names, makeString(pstrdup(new_name)));
+		else if (change->new_name != NULL)
+			names = lappend(names, makeString(pstrdup(change->new_name)));
 	}
 	return fuse_option_join_names(names);
 }

@@ -7,7 +7,6 @@
 #include "access/relation.h"
 #include "access/sysattr.h"
 #include "access/xact.h"
-#include "catalog/objectaccess.h"
 #include "catalog/objectaddress.h"
 #include "catalog/pg_namespace.h"
 #include "commands/tablecmds.h"
@@ -23,8 +22,6 @@
 #include "compat.h"
 #include "maintenance/recluster.h"
 #include "table/cluster_key.h"
-
-static object_access_hook_type next_object_access_hook = NULL;
 
 PG_FUNCTION_INFO_V1(fuse_cluster_by_function);
 PG_FUNCTION_INFO_V1(fuse_recluster_function);
@@ -142,54 +139,43 @@ fuse_cluster_key_settle(Oid relid)
 	relation_close(rel, NoLock);
 }
 
-/*
- * Follows a change to a column.  Core calls the hook while the caches still show the column as it
- * was, so the key can be read with its old name and type, and then written with the new.
- */
-static void
-follow_column(Relation rel, AttrNumber attnum, bool dropped)
+/* Reads a key in the form in which it is stored. */
+static List *
+parse_stored(Relation rel, const char *text)
 {
-	List *expressions = fuse_cluster_key_expressions(rel);
+	FuseClusterGuard guard = fuse_cluster_enter(rel);
+	List *expressions = fuse_cluster_key_parse(rel, text);
+
+	fuse_cluster_leave(guard);
+	return expressions;
+}
+
+/* Reads the key with the column's old name and type, and then writes it with the new. */
+const char *
+fuse_cluster_key_follow(const FuseColumnChange *change, const char *value)
+{
+	Relation rel = relation_open(change->relid, AccessShareLock);
+	List *expressions = parse_stored(rel, value);
 	Bitmapset *columns = NULL;
+	bool used;
 
 	pull_varattnos((Node *) expressions, 1, &columns);
-	if (!bms_is_member(attnum - FirstLowInvalidHeapAttributeNumber, columns))
-		return;
-	if (dropped)
+	used = bms_is_member(change->attnum - FirstLowInvalidHeapAttributeNumber, columns);
+	if (used && change->new_name == NULL)
 	{
 		ereport(NOTICE,
 				(errmsg("dropping the cluster key of table \"%s\", which uses column \"%s\"",
-						RelationGetRelationName(rel),
-						get_attname(RelationGetRelid(rel), attnum, false))));
-		store_key(rel, NIL);
-		return;
+						RelationGetRelationName(rel), change->old_name)));
+		value = NULL;
 	}
-	CommandCounterIncrement();
-	store_key(rel, expressions);
-
-	/* A new type must suit the key, also where its text stays the same. */
-	(void) fuse_cluster_key_expressions(rel);
-}
-
-static void
-watch_columns(ObjectAccessType access, Oid class_id, Oid relid, int sub_id, void *arg)
-{
-	if (next_object_access_hook != NULL)
-		next_object_access_hook(access, class_id, relid, sub_id, arg);
-
-	if ((access == OAT_DROP || access == OAT_POST_ALTER) && class_id == RelationRelationId &&
-		sub_id > 0 && fuse_cluster_key_text(relid) != NULL)
+	else if (used)
 	{
-		Relation rel = relation_open(relid, AccessShareLock);
+		CommandCounterIncrement();
+		value = fuse_cluster_key_deparse(rel, expressions);
 
-		follow_column(rel, sub_id, access == OAT_DROP);
-		relation_close(rel, NoLock);
+		/* A new type must suit the key, also where its text stays the same. */
+		(void) parse_stored(rel, value);
 	}
-}
-
-void
-fuse_cluster_init(void)
-{
-	next_object_access_hook = object_access_hook;
-	object_access_hook = watch_columns;
+	relation_close(rel, NoLock);
+	return value;
 }

@@ -5,12 +5,15 @@
 #ifndef FUSE_CLUSTER_H
 #define FUSE_CLUSTER_H
 
-extern void fuse_cluster_init(void);
+#include "command/option_columns.h"
 
 /* Sets the key to a list of expressions, or drops it for NULL.  Locks, and checks ownership. */
 extern void fuse_cluster_by(Oid relid, const char *key);
 
 /* Checks a key that has just been stored as its user wrote it, and stores its normal form. */
 extern void fuse_cluster_key_settle(Oid relid);
+
+/* The stored key for after a change to a column; NULL if it goes with the column. */
+extern const char *fuse_cluster_key_follow(const FuseColumnChange *change, const char *value);
 
 #endif /* FUSE_CLUSTER_H */

@@ -20,14 +20,16 @@
 #include "catalog/options.h"
 #include "catalog/schema.h"
 #include "command/bloom_option.h"
+#include "command/cluster.h"
 #include "command/option_columns.h"
+#include "table/cluster_key.h"
 
 /*
- * Returns an option's value for after a column is renamed, or dropped if new_name is NULL.  It may
- * return NULL to unset the option, or raise an error.  The catalogs still show the column as it was.
+ * Returns an option's value for after the change.  It may return NULL to unset the option, or raise
+ * an error.  The caches show the column as it was until the command counter advances.  The cluster
+ * key's follower needs both states and advances it, so the others must go by the names alone.
  */
-typedef const char *(*FollowColumn)(Oid relid, const char *value, AttrNumber attnum,
-									const char *new_name);
+typedef const char *(*FollowColumn)(const FuseColumnChange *change, const char *value);
 
 static const struct
 {
@@ -35,6 +37,7 @@ static const struct
 	FollowColumn follow;
 } followers[] = {
 	{"bloom_index_columns", fuse_bloom_option_follow},
+	{FUSE_CLUSTER_OPTION, fuse_cluster_key_follow},
 	{NULL, NULL},
 };
 
@@ -66,27 +69,27 @@ pending_name(Oid relid, AttrNumber attnum)
 
 /* Rewrites the options that name a column. */
 static void
-follow_column(Oid relid, AttrNumber attnum, const char *new_name)
+follow_column(const FuseColumnChange *change)
 {
 	List *options = NIL;
 	bool changed = false;
 	ListCell *cell;
 
-	foreach(cell, fuse_options_load(relid))
+	foreach(cell, fuse_options_load(change->relid))
 	{
 		DefElem *def = lfirst(cell);
 		const char *value = defGetString(def);
 
 		for (int i = 0; followers[i].option != NULL; i++)
 			if (strcmp(def->defname, followers[i].option) == 0)
-				value = followers[i].follow(relid, value, attnum, new_name);
+				value = followers[i].follow(change, value);
 		changed |= value == NULL || strcmp(value, defGetString(def)) != 0;
 		if (value != NULL)
 			options = lappend(options,
 							  makeDefElem(def->defname, (Node *) makeString(pstrdup(value)), -1));
 	}
 	if (changed)
-		fuse_options_store(relid, options);
+		fuse_options_store(change->relid, options);
 }
 
 /* The hook. */
@@ -100,15 +103,8 @@ object_access(ObjectAccessType access, Oid class_id, Oid relid, int attnum, void
 		attnum <= 0 || !fuse_is_table_oid(relid))
 		return;
 
-	if (access == OAT_DROP)
-		follow_column(relid, attnum, NULL);
-	else
-	{
-		char *name = pending_name(relid, attnum);
-
-		if (strcmp(name, get_attname(relid, attnum, false)) != 0)
-			follow_column(relid, attnum, name);
-	}
+	follow_column(&(FuseColumnChange){relid, attnum, get_attname(relid, attnum, false),
+									  access == OAT_DROP ? NULL : pending_name(relid, attnum)});
 }
 
 void

@@ -5,6 +5,17 @@
 #ifndef FUSE_OPTION_COLUMNS_H
 #define FUSE_OPTION_COLUMNS_H
 
+#include "access/attnum.h"
+
+/* A column that is being dropped, or altered in any way. */
+typedef struct FuseColumnChange
+{
+	Oid relid;
+	AttrNumber attnum;
+	const char *old_name;
+	const char *new_name; /* NULL if it is dropped; the old one unless it is renamed */
+} FuseColumnChange;
+
 extern void fuse_option_columns_init(void);
 
 #endif /* FUSE_OPTION_COLUMNS_H */
