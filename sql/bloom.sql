@@ -10,7 +10,7 @@ LANGUAGE plpgsql AS $$
 DECLARE plan jsonb;
 BEGIN
     EXECUTE 'EXPLAIN (ANALYZE, FORMAT JSON) SELECT FROM t WHERE ' || condition INTO plan;
-    rows := plan #> '{0,Plan,Actual Rows}';
+    rows := (plan #> '{0,Plan,Actual Rows}')::numeric;
     pruned := (plan #> '{0,Plan,Blocks Pruned by Bloom}')::int > 0;
     EXECUTE 'SELECT count(*) = $1 FROM h WHERE ' || condition INTO as_heap USING rows;
 END $$;
@@ -69,6 +69,34 @@ CREATE TABLE bad (a int, b bool) USING fuse WITH (bloom_index_columns = 'b');
 ALTER TABLE t RENAME k TO "The Key";
 ALTER TABLE t DROP u;
 SELECT reloptions FROM pg_class WHERE oid = 't'::regclass;
+
+-- Under a nondeterministic collation equal strings differ in their bytes, so no filter may answer.
+CREATE COLLATION caseless (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
+DROP TABLE t, h;
+CREATE TABLE h AS
+SELECT 'v' || k AS s, ('v' || k) COLLATE caseless AS loose, ('v' || k)::char(6) AS padded,
+       jsonb_build_object('s', 'v' || k) AS j
+FROM generate_series(0, 1999) n, LATERAL (SELECT n % 200 * 10 + n / 200) v(k);
+CREATE TABLE t USING fuse WITH (row_per_block = 200) AS TABLE h;
+SELECT c, (try(c)).* FROM unnest(ARRAY[
+    's = ''v507''', 's = ''V507'' COLLATE caseless', 's COLLATE caseless IN (''V507'', ''V8'')',
+    'loose = ''V507''', 'loose = (SELECT ''V507'')', 'loose = ''V507'' COLLATE "C"',
+    'padded = ''V507'' COLLATE caseless', 'j ->> ''s'' = ''V507'' COLLATE caseless']) c;
+
+-- A large chunk that ascends has no filter. One that only seems to still gives up its strays.
+DROP TABLE t, h;
+CREATE TABLE h AS
+SELECT n * 2 AS up, n * 7919 % 100000 * 2 AS mixed,
+       CASE n WHEN 77777 THEN 5 WHEN 333 THEN 150001 ELSE n * 2 END AS nearly
+FROM generate_series(0, 99999) n;
+CREATE TABLE t USING fuse WITH (bloom_index_columns = 'up, nearly') AS TABLE h;
+SELECT sum(bloom_filter_size) FROM fuse_block('t');
+SELECT c, (try(c)).* FROM unnest(ARRAY[
+    'up = 5000', 'up = 5001', 'up IN (0, 7, 199998)', 'nearly = 5', 'nearly = 150001', 'nearly = 666']) c;
+DROP TABLE t;
+CREATE TABLE t USING fuse WITH (bloom_index_columns = 'mixed') AS TABLE h;
+SELECT sum(bloom_filter_size) > 0 AS has_filters FROM fuse_block('t');
+SELECT c, (try(c)).* FROM unnest(ARRAY['mixed = 5000', 'mixed = 5001']) c;
 
 SET client_min_messages = warning;
 DROP SCHEMA bloom CASCADE;
