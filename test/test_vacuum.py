@@ -157,3 +157,16 @@ def test_auto_vacuum_at_repeatable_read_after_another(cluster):
         writer.execute("COMMIT")
     assert warnings == []
     assert db.rows(TOTAL) == [(40000, 400020000)]
+
+
+def test_an_open_purge_does_not_hold_up_a_consumer(cluster):
+    db = create(cluster, "data_retention_num_snapshots_to_keep = 1")
+    db.execute("INSERT INTO t VALUES (1, 'a')")
+    db.execute("INSERT INTO t VALUES (2, 'b')")
+    db.execute("CREATE STREAM s ON TABLE t")
+    db.execute("OPTIMIZE TABLE t COMPACT")
+    db.execute("SET lock_timeout = '10s'")
+    with db.connect() as purger:
+        purger.execute("BEGIN")
+        purger.execute("OPTIMIZE TABLE t PURGE")
+        assert db.rows("SELECT id FROM s WITH CONSUME") == []

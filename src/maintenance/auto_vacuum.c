@@ -117,7 +117,7 @@ expire_history(Relation rel)
 {
 	FuseVacuumReport report = {0};
 
-	fuse_expire(rel, false, &report);
+	fuse_expire(rel, FUSE_EXPIRE_AT_COMMIT, &report);
 }
 
 /* Pages that an earlier commit let go can be freed by now, just in time to be used again. */
@@ -184,7 +184,7 @@ fuse_purge(Relation rel)
 		return;
 
 	fuse_free_unused_blocks(rel);
-	expire_history(rel);
+	fuse_expire(rel, FUSE_EXPIRE_MIDWAY, &(FuseVacuumReport){0});
 
 	/* What this transaction has compacted can only go once it is a snapshot. */
 	trim_at_commit(rel);

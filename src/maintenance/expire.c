@@ -83,7 +83,8 @@ oldest_point(const FuseExpiry *expiry, const FusePoint *now)
 	while (upkeep < list_length(later) && !fuse_commit_is_listed(list_nth(later, upkeep)))
 		upkeep++;
 	later = list_copy_tail(later, upkeep);
-	return uncut_point(now, later, later == NIL && (recorded || expiry->alone));
+	return uncut_point(now, later,
+					   later == NIL && (recorded || expiry->place == FUSE_EXPIRE_ALONE));
 }
 
 static bool
@@ -233,12 +234,12 @@ count_expired(const FuseExpiry *expiry, TimestampTz kept_since)
 }
 
 void
-fuse_expire(Relation rel, bool alone, FuseVacuumReport *report)
+fuse_expire(Relation rel, FuseExpiryPlace place, FuseVacuumReport *report)
 {
 	MemoryContext context =
 		AllocSetContextCreate(CurrentMemoryContext, "fuse expire", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(context);
-	FuseExpiry expiry = {rel, fuse_table_storage(rel), .alone = alone, .report = report};
+	FuseExpiry expiry = {rel, fuse_table_storage(rel), .place = place, .report = report};
 	TimestampTz kept_since = fuse_history_kept_since(expiry.storage);
 	TimestampTz wanted = fuse_retention_start(rel, false);
 	FuseOrigin origin = {0};
@@ -248,7 +249,7 @@ fuse_expire(Relation rel, bool alone, FuseVacuumReport *report)
 	expiry.snapshot = RegisterSnapshot(GetLatestSnapshot());
 	expiry.start = Max(wanted, kept_since);
 	now = fuse_point_from_snapshot(expiry.snapshot);
-	expiry.present = uncut_point(now, NIL, alone);
+	expiry.present = uncut_point(now, NIL, place == FUSE_EXPIRE_ALONE);
 	expiry.oldest = oldest_point(&expiry, now);
 	expiry.purged_at = DT_NOBEGIN;
 	report->snapshots += count_expired(&expiry, kept_since);

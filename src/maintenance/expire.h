@@ -8,13 +8,21 @@
 #include "catalog/manifest.h"
 #include "maintenance/vacuum.h"
 
+/* What else the transaction does. */
+typedef enum FuseExpiryPlace
+{
+	FUSE_EXPIRE_ALONE,	   /* it changes no rows, so what it has retired itself can go as well */
+	FUSE_EXPIRE_AT_COMMIT, /* it is about to end */
+	FUSE_EXPIRE_MIDWAY	   /* it may go on for long, and so must lock no stream */
+} FuseExpiryPlace;
+
 /* One run of fuse_expire(). */
 typedef struct FuseExpiry
 {
 	Relation rel;
 	FuseStorageId storage;
 	Snapshot snapshot;
-	bool alone;
+	FuseExpiryPlace place;
 	FuseVacuumReport *report;
 
 	FusePoint *present; /* what the snapshot sees; of this transaction, all if it is alone */
@@ -42,10 +50,7 @@ extern bool fuse_expiry_is_held_back(const FuseExpiry *expiry, const FusePoint *
  */
 extern TimestampTz fuse_retention_start(Relation rel, bool committing);
 
-/*
- * Applies retention.  The caller holds ShareUpdateExclusiveLock.  "alone" says that the transaction
- * changes no rows, before or after, so that what it has retired itself can go as well.
- */
-extern void fuse_expire(Relation rel, bool alone, FuseVacuumReport *report);
+/* Applies retention.  The caller holds ShareUpdateExclusiveLock. */
+extern void fuse_expire(Relation rel, FuseExpiryPlace place, FuseVacuumReport *report);
 
 #endif /* FUSE_EXPIRE_H */

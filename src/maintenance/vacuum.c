@@ -45,7 +45,7 @@ drop_history(Relation rel, FuseVacuumReport *report)
 	PushActiveSnapshot(GetLatestSnapshot());
 	fuse_compact(rel, FUSE_COMPACT_DEAD, 0, true);
 	fuse_progress_begin(RelationGetRelid(rel), FUSE_PROGRESS_VACUUM);
-	fuse_expire(rel, true, report);
+	fuse_expire(rel, FUSE_EXPIRE_ALONE, report);
 
 	/* The count goes by a new snapshot, and the catalog snapshot may be an old one. */
 	InvalidateCatalogSnapshot();

@@ -67,7 +67,8 @@ gather_offsets(FuseExpiry *expiry)
 
 		if (fuse_stream_stale_reason(stream, expiry->rel) != NULL)
 			continue;
-		stream = release_stream(expiry, stream);
+		if (expiry->place != FUSE_EXPIRE_MIDWAY)
+			stream = release_stream(expiry, stream);
 		if (stream->stale == FUSE_STALE_NO)
 			expiry->offsets = lappend(expiry->offsets, stream->offset);
 
