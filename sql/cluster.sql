@@ -122,6 +122,17 @@ SELECT fuse.recluster('t');
 SELECT * FROM clustering_information('clustering', 'r');
 RESET ROLE;
 
+-- RECLUSTER goes through a partitioned table to the partitions that have a key.
+CREATE TABLE parts (p int, k int) PARTITION BY LIST (p);
+CREATE TABLE part_1 PARTITION OF parts FOR VALUES IN (1) USING fuse
+    WITH (row_per_block = 200, cluster_by = 'k');
+CREATE TABLE part_2 PARTITION OF parts FOR VALUES IN (2) USING fuse;
+INSERT INTO parts SELECT g % 2 + 1, g * 37 % 1200 FROM generate_series(1, 1200) g;
+SELECT total_block_count, average_overlaps FROM clustering_information('part_1');
+ALTER TABLE parts RECLUSTER FINAL;
+SELECT total_block_count, average_overlaps FROM clustering_information('part_1');
+DROP TABLE parts;
+
 SET client_min_messages = warning;
 DROP SCHEMA clustering CASCADE;
 DROP ROLE regress_cluster_other;

@@ -103,6 +103,18 @@ TRUNCATE t;
 ROLLBACK;
 SELECT count(*) FROM t;
 
+-- Loaders follow it with COPY FREEZE.
+BEGIN;
+CREATE TABLE frozen (n int) USING fuse;
+SAVEPOINT s;
+TRUNCATE frozen;
+COPY frozen FROM STDIN (FREEZE);
+7
+\.
+COMMIT;
+TABLE frozen;
+DROP TABLE frozen;
+
 -- The statistics learn of it.
 TRUNCATE t;
 SELECT pg_stat_force_next_flush();

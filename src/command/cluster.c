@@ -8,6 +8,7 @@
 #include "access/sysattr.h"
 #include "access/xact.h"
 #include "catalog/objectaddress.h"
+#include "catalog/pg_inherits.h"
 #include "catalog/pg_namespace.h"
 #include "commands/tablecmds.h"
 #include "miscadmin.h"
@@ -108,21 +109,44 @@ fuse_cluster_by_function(PG_FUNCTION_ARGS)
 	PG_RETURN_VOID();
 }
 
+/* A table, or those of its partitions that have a cluster key. */
+static List *
+tables_to_recluster(Oid relid)
+{
+	List *tables = NIL;
+	ListCell *cell;
+
+	if (get_rel_relkind(relid) != RELKIND_PARTITIONED_TABLE)
+		return list_make1_oid(relid);
+
+	check_owner(relid);
+	foreach(cell, find_all_inheritors(relid, AccessShareLock, NULL))
+	{
+		if (fuse_is_table_oid(lfirst_oid(cell)) && fuse_cluster_key_text(lfirst_oid(cell)) != NULL)
+			tables = lappend_oid(tables, lfirst_oid(cell));
+	}
+	return tables;
+}
+
 Datum
 fuse_recluster_function(PG_FUNCTION_ARGS)
 {
 	int limit = PG_ARGISNULL(3) ? PG_INT32_MAX : PG_GETARG_INT32(3);
-	Relation rel;
+	ListCell *cell;
 
 	PreventCommandIfReadOnly("RECLUSTER");
 	PreventCommandIfParallelMode("RECLUSTER");
 	if (limit < 1)
 		ereport(ERROR, (errcode(ERRCODE_INVALID_ROW_COUNT_IN_LIMIT_CLAUSE),
 						errmsg("the limit of RECLUSTER must be at least 1")));
-	rel = open_owned(table_argument(fcinfo));
-	CheckTableNotInUse(rel, "RECLUSTER");
-	fuse_recluster(rel, !PG_ARGISNULL(1) && PG_GETARG_BOOL(1), text_argument(fcinfo, 2), limit);
-	relation_close(rel, NoLock);
+	foreach(cell, tables_to_recluster(table_argument(fcinfo)))
+	{
+		Relation rel = open_owned(lfirst_oid(cell));
+
+		CheckTableNotInUse(rel, "RECLUSTER");
+		fuse_recluster(rel, !PG_ARGISNULL(1) && PG_GETARG_BOOL(1), text_argument(fcinfo, 2), limit);
+		relation_close(rel, NoLock);
+	}
 	PG_RETURN_VOID();
 }
 

@@ -95,12 +95,31 @@ fuse_utility_continue(FuseUtility *call)
 			  call->query_env, call->dest, call->completion);
 }
 
+/* FREEZE means nothing to a fuse table, and core would refuse it: TRUNCATE keeps the file. */
+static void
+ignore_freeze(FuseUtility *call)
+{
+	CopyStmt *stmt = castNode(CopyStmt, call->pstmt->utilityStmt);
+	ListCell *cell;
+
+	if (stmt->options == NIL || !fuse_is_table_oid(RangeVarGetRelid(stmt->relation, NoLock, true)))
+		return;
+	stmt = (CopyStmt *) fuse_utility_writable(call);
+	foreach(cell, stmt->options)
+	{
+		if (strcmp(lfirst_node(DefElem, cell)->defname, "freeze") == 0)
+			stmt->options = foreach_delete_current(stmt->options, cell);
+	}
+}
+
 /* COPY FROM writes without the executor, whose hook ends the other statements that write. */
 static void
 run_copy(FuseUtility *call)
 {
 	bool loads = castNode(CopyStmt, call->pstmt->utilityStmt)->is_from;
 
+	if (loads)
+		ignore_freeze(call);
 	fuse_utility_continue(call);
 	if (loads && call->context == PROCESS_UTILITY_TOPLEVEL)
 		fuse_transaction_end_statement();
