@@ -5,6 +5,7 @@ is passed over. FUSE_MODEL_SEEDS (a count), FUSE_MODEL_FIRST_SEED and FUSE_MODEL
 To add an action, write a method of Model and list it in ACTIONS.
 """
 
+import contextlib
 import itertools
 import os
 import random
@@ -14,12 +15,13 @@ import psycopg
 import pytest
 
 FIRST_SEED = int(os.environ.get("FUSE_MODEL_FIRST_SEED", "0"))
-SEEDS = range(FIRST_SEED, FIRST_SEED + int(os.environ.get("FUSE_MODEL_SEEDS", "4")))
+SEEDS = range(FIRST_SEED, FIRST_SEED + int(os.environ.get("FUSE_MODEL_SEEDS", "6")))
 STEPS = int(os.environ.get("FUSE_MODEL_STEPS", "400"))
 CONNECTIONS = 4
 APPEND_ONLY = {"standard": False, "other_standard": False, "appended": True}
 # Few, so that updates often change nothing or change a row back.
 VALUES = [None, "", "a", "b" * 40]
+LIMITS = ["", "", " LIMIT 1", " LIMIT 3"]
 CHANGE_COLUMNS = "id, v, metadata$action, metadata$isupdate, metadata$row_id"
 
 
@@ -46,6 +48,9 @@ class Effect:
     offsets: dict = field(default_factory=dict)
     exclusive: bool = False  # it locked all others out of the table
     truncated: bool = False
+    maintains: bool = False  # it locked other maintenance out
+    purges: bool = False  # its commit applies the retention
+    kept_from: int = 0  # it dropped the versions before this one
     query_id: str | None = None
 
     @property
@@ -94,7 +99,15 @@ class Model:
         self.ids = itertools.count()
         self.row_ids = {}  # metadata$row_id: id
         self.history = [Version({}, dict.fromkeys(APPEND_ONLY, 0))]
-        options = f"row_per_block = {self.rng.choice([150, 1000000])}"
+        self.snapshots = {}  # snapshot_id: index of a version
+        self.kept_from = 0  # vacuum has dropped the versions before this one
+        self.keep = self.rng.choice([1, 3, 8]) if seed % 3 else 0
+        self.auto_vacuum = seed % 3 == 2
+        options = (
+            f"row_per_block = {self.rng.choice([150, 1000000])}, cluster_by = 'v, id',"
+            f" data_retention_num_snapshots_to_keep = {self.keep},"
+            f" enable_auto_vacuum = {self.auto_vacuum}, autovacuum_enabled = off"
+        )
         db.execute(f"CREATE TABLE t (id int, v text) USING fuse WITH ({options})")
         db.execute("CREATE TABLE sink (LIKE t, action text, isupdate bool, row_id text) USING heap")
         for stream, append_only in APPEND_ONLY.items():
@@ -129,6 +142,25 @@ class Model:
 
     def is_alone(self, client):
         return not any(transaction.explicit for transaction in self.others(client))
+
+    def can_maintain(self, client):
+        return not any(effect.maintains for effect in self.others_effects(client))
+
+    def retention_start(self):
+        """The first version that a vacuum would keep."""
+        versions = list(self.snapshots.values())
+        return versions[-self.keep] if 0 < self.keep < len(versions) else 0
+
+    @contextlib.contextmanager
+    def reaching_back(self, client, version):
+        """Expect the range error if, and only if, the client sees that the version is dropped."""
+        own = [effect.kept_from for effect in client.transaction.effects]
+        if version >= max([self.kept_from, *own]):
+            yield
+            return
+        with pytest.raises(psycopg.errors.DatetimeFieldOverflow, match="does not reach back"):
+            yield
+        self.rollback(client)
 
     def writable(self, client):
         """Some rows that the client can change without waiting or failing."""
@@ -201,14 +233,26 @@ class Model:
             version.truncated |= effect.truncated
             version.offsets |= effect.offsets
             version.consumed |= set(effect.offsets)
+            self.kept_from = max(self.kept_from, effect.kept_from)
             if effect.query_id:
                 version.points.append(f"STATEMENT => '{effect.query_id}'")
-        if version.written:
-            query = "SELECT snapshot_id, timestamp::text, row_count FROM fuse_snapshot('t') LIMIT 1"
-            [(snapshot, timestamp, row_count)] = self.db.rows(query)
+        self.history.append(version)
+        self.note_snapshot(version, purged=any(effect.purges for effect in effects))
+
+    def note_snapshot(self, version, purged):
+        """Maintenance makes a snapshot only if it finds work, so the table is asked."""
+        query = "SELECT snapshot_id, timestamp::text, row_count FROM fuse_snapshot('t') LIMIT 1"
+        newest = self.db.rows(query)
+        is_new = bool(newest) and newest[0][0] not in self.snapshots
+        assert is_new or not version.written
+        if is_new:
+            [(snapshot, timestamp, row_count)] = newest
             assert row_count == len(version.rows)
             version.points += [f"SNAPSHOT => '{snapshot}'", f"TIMESTAMP => '{timestamp}'"]
-        self.history.append(version)
+            self.snapshots[snapshot] = self.latest
+        if purged or (is_new and self.auto_vacuum):
+            # A commit that keeps only itself drops even the empty table before the first snapshot.
+            self.kept_from = self.latest if is_new and self.keep == 1 else self.retention_start()
 
     def begin(self, client):
         if client.transaction.explicit:
@@ -300,9 +344,44 @@ class Model:
         current = self.horizon(client) == self.latest and not transaction.savepoints
         if point and point[0] == "AT" and current and self.is_alone(client):
             old, new = self.visible(client), self.history[point[2]].rows
-            client.run(f"ALTER TABLE t FLASHBACK TO ({point[1]})")
-            restored = dict(new.items() - old.items())
-            self.record(client, Effect(updated=restored, deleted={*old} - {*new}, exclusive=True))
+            restored, deleted = dict(new.items() - old.items()), {*old} - {*new}
+            with self.reaching_back(client, point[2]):
+                client.run(f"ALTER TABLE t FLASHBACK TO ({point[1]})")
+                self.record(client, Effect(updated=restored, deleted=deleted, exclusive=True))
+
+    # Maintenance
+
+    def maintain(self, client, statement, purges=False):
+        if not self.can_maintain(client):
+            return
+        try:
+            client.run(statement)
+        except psycopg.errors.SerializationFailure:
+            # Other maintenance has replaced what its snapshot shows.
+            assert self.horizon(client) < self.latest
+            self.rollback(client)
+            return
+        kept_from = self.retention_start() if purges else 0
+        self.record(client, Effect(maintains=True, purges=purges, kept_from=kept_from))
+
+    def compact(self, client):
+        kind = self.rng.choice(["COMPACT", "COMPACT SEGMENT"])
+        self.maintain(client, f"OPTIMIZE TABLE t {kind}{self.rng.choice(LIMITS)}")
+
+    def purge(self, client):
+        self.maintain(client, f"OPTIMIZE TABLE t {self.rng.choice(['PURGE', 'ALL'])}", purges=True)
+
+    def recluster(self, client):
+        scope = self.rng.choice(["", " FINAL", " FINAL WHERE v = 'a'"])
+        self.maintain(client, f"ALTER TABLE t RECLUSTER{scope}{self.rng.choice(LIMITS)}")
+
+    def vacuum(self, client):
+        statements = ["VACUUM TABLE t", "VACUUM TABLE t DRY RUN", "VACUUM t"]
+        statement = self.rng.choice(statements + ["VACUUM FULL t"] * 3 * self.is_alone(client))
+        if not client.transaction.explicit and self.can_maintain(client):
+            client.run(statement)
+            if "DRY RUN" not in statement:
+                self.record(client, Effect(purges=True))
 
     # Reads
 
@@ -379,8 +458,9 @@ class Model:
     def read_past(self, client):
         if point := self.point(client):
             side, point, version = point
-            rows = client.run(f"SELECT * FROM t {side} ({point}) ORDER BY id").fetchall()
-            assert rows == sorted(self.history[version].rows.items())
+            with self.reaching_back(client, version):
+                rows = client.run(f"SELECT * FROM t {side} ({point}) ORDER BY id").fetchall()
+                assert rows == sorted(self.history[version].rows.items())
 
     def read_changes(self, client):
         points = [self.point(client), self.point(client)]
@@ -397,7 +477,8 @@ class Model:
         information = self.rng.choice(["DEFAULT", "APPEND_ONLY"])
         query = f"SELECT {CHANGE_COLUMNS} FROM t CHANGES (INFORMATION => {information}) {clause}"
         expected = self.changes(start, end, information == "APPEND_ONLY")
-        assert self.without_row_ids(client.run(query).fetchall()) == expected
+        with self.reaching_back(client, start):
+            assert self.without_row_ids(client.run(query).fetchall()) == expected
 
 
 # Each action, with its weight.
@@ -415,6 +496,10 @@ ACTIONS = {
     Model.merge: 3,
     Model.truncate: 4,
     Model.flashback: 4,
+    Model.compact: 5,
+    Model.purge: 3,
+    Model.recluster: 3,
+    Model.vacuum: 7,
     Model.read_table: 3,
     Model.read_stream: 8,
     Model.filter_stream: 5,
