@@ -49,3 +49,23 @@ def test_catches_up_after_a_crash(make_cluster: MakeCluster) -> None:
     wait_until(lambda: blocks(db, "tended") < 600, "the table is compacted")
     wait_until(lambda: db.value(storages) == 0, "the lost storage is dropped")
     assert db.value("SELECT count(*) FROM tended") == 1200
+
+
+def test_leaves_dead_blocks_to_a_writer_that_vacuums(make_cluster: MakeCluster) -> None:
+    cluster = make_cluster({**EAGER, "fuse.worker": "off"})
+    db = cluster.create_database()
+    db.execute("CREATE TABLE t (id int) USING fuse WITH (enable_auto_vacuum = 1)")
+    db.execute("INSERT INTO t SELECT generate_series(1, 20000)")
+    db.execute("UPDATE t SET id = -id")
+    writer = Database(cluster, "test")
+    writer.execute("BEGIN; LOCK TABLE t IN ROW EXCLUSIVE MODE")
+
+    # The worker comes to t before it comes to a table that is written later.
+    cluster.configure({"fuse.worker": "on"})
+    db.execute("SELECT pg_reload_conf()")
+    trickle(db, "later")
+    wait_until(lambda: blocks(db, "later") < 600, "the table is compacted")
+    assert blocks(db, "t") == 2
+
+    writer.close()
+    wait_until(lambda: blocks(db, "t") == 1, "the dead block is dropped")

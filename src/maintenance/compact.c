@@ -64,6 +64,7 @@ typedef struct Compaction
 	int64 short_segments[TIERS];
 	int64 dead_rows; /* of worn blocks */
 	double dead_bytes;
+	bool survivors; /* a worn block has live rows */
 
 	Offer plan; /* the offers to take */
 } Compaction;
@@ -157,6 +158,7 @@ survey_segment(const FuseSegment *segment, void *arg)
 		if (offer.worn)
 		{
 			compaction->dead_rows += dead;
+			compaction->survivors |= dead < block->row_count;
 			compaction->dead_bytes += (double) block->bytes_uncompressed * dead / block->row_count;
 		}
 	}
@@ -299,20 +301,23 @@ fuse_compact(Relation rel, FuseCompaction what, int limit, bool unasked)
 	return changed;
 }
 
-/* Draws the plan of an unasked compaction, and tells whether it is empty. */
-bool
-fuse_needs_compaction(Relation rel)
+/* Draws the plan of an unasked compaction, and tells what kind of work it has. */
+FuseCompactionNeed
+fuse_compaction_need(Relation rel)
 {
 	Compaction compaction = {.what = FUSE_COMPACT_ALL, .unasked = true};
 	int64 count;
-	bool needed;
+	bool merges;
 
 	if (fuse_table_storage(rel) == 0)
-		return false;
+		return FUSE_NEEDS_NOTHING;
 
 	pfree(choose_segments(&compaction, rel, 0, &count));
-	needed = count > 0 || fuse_rewrite_merge_deletions(compaction.rewrite,
-													   compaction.thresholds->deletion_entries);
+	merges =
+		compaction.plan.small_tiers != 0 || compaction.plan.short_tier != 0 ||
+		fuse_rewrite_merge_deletions(compaction.rewrite, compaction.thresholds->deletion_entries);
 	fuse_rewrite_abandon(compaction.rewrite);
-	return needed;
+	if (merges || (count > 0 && compaction.survivors))
+		return FUSE_NEEDS_REWRITING;
+	return count > 0 ? FUSE_NEEDS_DROPPING : FUSE_NEEDS_NOTHING;
 }

@@ -14,6 +14,13 @@ typedef enum FuseCompaction
 	FUSE_COMPACT_ALL
 } FuseCompaction;
 
+typedef enum FuseCompactionNeed
+{
+	FUSE_NEEDS_NOTHING,
+	FUSE_NEEDS_DROPPING, /* only of blocks whose rows are all dead */
+	FUSE_NEEDS_REWRITING
+} FuseCompactionNeed;
+
 /*
  * Compacts a table in the current transaction, and returns whether anything changed.  It takes
  * ShareUpdateExclusiveLock, to keep until the transaction ends, and then a snapshot of its own.
@@ -24,6 +31,6 @@ typedef enum FuseCompaction
 extern bool fuse_compact(Relation rel, FuseCompaction what, int limit, bool unasked);
 
 /* Whether unasked FUSE_COMPACT_ALL would find work.  Writes nothing, and any lock will do. */
-extern bool fuse_needs_compaction(Relation rel);
+extern FuseCompactionNeed fuse_compaction_need(Relation rel);
 
 #endif /* FUSE_COMPACT_H */

@@ -19,6 +19,7 @@
 #include "utils/snapmgr.h"
 
 #include "catalog/history.h"
+#include "catalog/options.h"
 #include "catalog/schema.h"
 #include "maintenance/compact.h"
 #include "maintenance/vacuum.h"
@@ -102,6 +103,41 @@ open_table(Oid relid)
 	return rel;
 }
 
+/* Whether another transaction has a writer's lock on the table, or a stronger one. */
+static bool
+is_being_written(Oid relid)
+{
+	LOCKTAG tag;
+	int count;
+
+	SET_LOCKTAG_RELATION(tag, MyDatabaseId, relid);
+	(void) GetLockConflicts(&tag, ShareLock, &count);
+	return count > 0;
+}
+
+/*
+ * Whether a running writer is about to do all that we would.  With enable_auto_vacuum its commit
+ * drops dead blocks, but not if we hold the lock just then, and the table would grow by their size.
+ */
+static bool
+is_left_to_writer(Oid relid)
+{
+	Relation rel;
+	bool left = false;
+
+	begin_transaction();
+	if (ConditionalLockRelationOid(relid, AccessShareLock) && (rel = open_table(relid)) != NULL)
+	{
+		PushActiveSnapshot(GetTransactionSnapshot());
+		left = fuse_table_retention(rel).auto_vacuum && is_being_written(relid) &&
+			   fuse_compaction_need(rel) == FUSE_NEEDS_DROPPING;
+		PopActiveSnapshot();
+		relation_close(rel, NoLock);
+	}
+	end_transaction();
+	return left;
+}
+
 /* One transaction's worth of compaction.  Returns whether there was any. */
 static bool
 compact_some(Oid relid)
@@ -113,7 +149,8 @@ compact_some(Oid relid)
 	if (try_lock(relid, AccessShareLock, false) && (rel = open_table(relid)) != NULL)
 	{
 		PushActiveSnapshot(GetTransactionSnapshot());
-		if (fuse_needs_compaction(rel) && try_lock(relid, ShareUpdateExclusiveLock, false))
+		if (fuse_compaction_need(rel) != FUSE_NEEDS_NOTHING &&
+			try_lock(relid, ShareUpdateExclusiveLock, false))
 			compacted = fuse_compact(rel, FUSE_COMPACT_ALL, SEGMENTS_PER_TRANSACTION, true);
 		PopActiveSnapshot();
 		relation_close(rel, NoLock);
@@ -191,10 +228,15 @@ visit_table(Oid relid, bool vacuum)
 		/* A request to give way may have come too late for the table that it meant. */
 		QueryCancelPending = false;
 		pgstat_report_activity(STATE_RUNNING, psprintf("maintaining fuse table %u", relid));
-		for (int i = 0; i < TRANSACTIONS_PER_VISIT && compact_some(relid); i++)
-			fuse_worker_request(relid);
-		if (vacuum)
-			vacuum_table(relid);
+		if (is_left_to_writer(relid))
+			fuse_activity_note(MyDatabaseId, relid, vacuum);
+		else
+		{
+			for (int i = 0; i < TRANSACTIONS_PER_VISIT && compact_some(relid); i++)
+				fuse_worker_request(relid);
+			if (vacuum)
+				vacuum_table(relid);
+		}
 	}
 	PG_CATCH();
 	{
