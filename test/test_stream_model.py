@@ -101,6 +101,7 @@ class Model:
         self.history = [Version({}, dict.fromkeys(APPEND_ONLY, 0))]
         self.snapshots = {}  # snapshot_id: index of a version
         self.kept_from = 0  # vacuum has dropped the versions before this one
+        self.shown_from = 0  # the newest snapshot hides those before this one
         self.keep = self.rng.choice([1, 3, 8]) if seed % 3 else 0
         self.auto_vacuum = seed % 3 == 2
         options = (
@@ -155,7 +156,7 @@ class Model:
     def reaching_back(self, client, version):
         """Expect the range error if, and only if, the client sees that the version is dropped."""
         own = [effect.kept_from for effect in client.transaction.effects]
-        if version >= max([self.kept_from, *own]):
+        if version >= max([self.kept_from, self.shown_from, *own]):
             yield
             return
         with pytest.raises(psycopg.errors.DatetimeFieldOverflow, match="does not reach back"):
@@ -220,7 +221,7 @@ class Model:
             [(effect.query_id,)] = client.run("SELECT last_query_id()")
         client.transaction.effects.append(effect)
 
-    def publish(self, client):
+    def publish(self, client, prepared=False):
         """Add the transaction that the client has just committed to the history."""
         effects, client.transaction = client.transaction.effects, Transaction()
         if not effects:
@@ -237,9 +238,9 @@ class Model:
             if effect.query_id:
                 version.points.append(f"STATEMENT => '{effect.query_id}'")
         self.history.append(version)
-        self.note_snapshot(version, purged=any(effect.purges for effect in effects))
+        self.note_snapshot(version, any(effect.purges for effect in effects), prepared)
 
-    def note_snapshot(self, version, purged):
+    def note_snapshot(self, version, purged, prepared):
         """Maintenance makes a snapshot only if it finds work, so the table is asked."""
         query = "SELECT snapshot_id, timestamp::text, row_count FROM fuse_snapshot('t') LIMIT 1"
         newest = self.db.rows(query)
@@ -250,9 +251,12 @@ class Model:
             assert row_count == len(version.rows)
             version.points += [f"SNAPSHOT => '{snapshot}'", f"TIMESTAMP => '{timestamp}'"]
             self.snapshots[snapshot] = self.latest
-        if purged or (is_new and self.auto_vacuum):
-            # A commit that keeps only itself drops even the empty table before the first snapshot.
-            self.kept_from = self.latest if is_new and self.keep == 1 else self.retention_start()
+            # A commit that keeps only itself hides even the empty table before the first snapshot.
+            start = self.latest if self.keep == 1 else self.retention_start()
+            self.shown_from = start if purged or self.auto_vacuum else 0
+        # PREPARE TRANSACTION deletes no history, so what it hides can come back.
+        if purged and not prepared:
+            self.kept_from = max(self.kept_from, self.shown_from, self.retention_start())
 
     def begin(self, client):
         if client.transaction.explicit:
@@ -267,12 +271,12 @@ class Model:
     def commit(self, client):
         if not client.transaction.explicit:
             return
-        if self.rng.random() < 0.2:
+        if prepared := self.rng.random() < 0.2:
             client.run(f"PREPARE TRANSACTION '{self.db.name}'")
             client.run(f"COMMIT PREPARED '{self.db.name}'")
         else:
             client.run("COMMIT")
-        self.publish(client)
+        self.publish(client, prepared)
 
     def commit_all(self, _):
         for client in self.clients:
