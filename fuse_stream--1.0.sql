@@ -171,12 +171,12 @@ CREATE PROCEDURE fuse.vacuum(
 --
 
 CREATE TYPE fuse.point;
-CREATE FUNCTION fuse.point_in(cstring) RETURNS fuse.point
+CREATE FUNCTION fuse.point_input(cstring) RETURNS fuse.point
     LANGUAGE c STRICT STABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'fuse_point_in';
-CREATE FUNCTION fuse.point_out(fuse.point) RETURNS cstring
+CREATE FUNCTION fuse.point_output(fuse.point) RETURNS cstring
     LANGUAGE c STRICT STABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'fuse_point_out';
 CREATE TYPE fuse.point (
-    INPUT = fuse.point_in, OUTPUT = fuse.point_out, INTERNALLENGTH = 40, ALIGNMENT = double
+    INPUT = fuse.point_input, OUTPUT = fuse.point_output, INTERNALLENGTH = 40, ALIGNMENT = double
 );
 
 CREATE FUNCTION fuse.at("timestamp" timestamptz) RETURNS fuse.point
@@ -340,9 +340,9 @@ CREATE FUNCTION fuse.change_columns()
 
 -- The planner puts fuse.describe_change() in the place of fuse.change_columns(), and inlines it.
 CREATE FUNCTION fuse.change_action(change tid) RETURNS text
-    LANGUAGE c IMMUTABLE STRICT AS 'MODULE_PATHNAME', 'fuse_change_action';
+    LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'fuse_change_action';
 CREATE FUNCTION fuse.change_is_update(change tid) RETURNS boolean
-    LANGUAGE c IMMUTABLE STRICT AS 'MODULE_PATHNAME', 'fuse_change_is_update';
+    LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'fuse_change_is_update';
 CREATE FUNCTION fuse.change_row_id(change tid, relation regclass) RETURNS text
     LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'fuse_change_row_id';
 CREATE FUNCTION fuse.describe_change(change tid, relation regclass)

@@ -108,10 +108,11 @@ copy_for_cluster(Relation old, Relation new, Relation index, bool use_sort,
 {
 	FuseTableSize size = fuse_table_measure(old);
 
+	/* A CLUSTER that names the table was refused.  One of many tables must go on to the rest. */
 	if (index != NULL)
-		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-						errmsg("cannot cluster fuse table \"%s\" on an index",
-							   RelationGetRelationName(old))));
+		ereport(WARNING, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+						  errmsg("fuse table \"%s\" keeps its order", RelationGetRelationName(old)),
+						  errhint("Use ALTER TABLE ... CLUSTER BY, and then RECLUSTER.")));
 
 	if (fuse_table_storage(old) != 0)
 		fuse_store_copy(old, new);

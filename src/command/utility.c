@@ -125,11 +125,19 @@ run_copy(FuseUtility *call)
 		fuse_transaction_end_statement();
 }
 
-/* Unlike VACUUM FULL, CLUSTER can be followed by more statements in its transaction. */
+/* Refuses to sort a fuse table by an index, which would change the positions of its rows. */
 static void
 run_cluster(FuseUtility *call)
 {
+	RangeVar *name = castNode(ClusterStmt, call->pstmt->utilityStmt)->relation;
+
+	if (name != NULL && fuse_is_table_oid(RangeVarGetRelid(name, NoLock, true)))
+		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+						errmsg("cannot cluster fuse table \"%s\" on an index", name->relname),
+						errhint("Use ALTER TABLE ... CLUSTER BY, and then RECLUSTER.")));
 	fuse_utility_continue(call);
+
+	/* Unlike VACUUM FULL, CLUSTER can be followed by more statements in its transaction. */
 	fuse_missing_restore();
 }
 
@@ -142,10 +150,10 @@ run_alter_table(FuseUtility *call)
 
 	fuse_utility_alter_with_streams(call);
 	CommandCounterIncrement();
-	relid = RangeVarGetRelid(name, AccessShareLock, true);
+	relid = RangeVarGetRelid(name, NoLock, true);
 	if (OidIsValid(relid) && fuse_is_table_oid(relid))
 	{
-		Relation rel = table_open(relid, NoLock);
+		Relation rel = table_open(relid, AccessShareLock);
 
 		fuse_auto_vacuum_after_alter(rel);
 		table_close(rel, NoLock);

@@ -13,6 +13,7 @@
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "optimizer/optimizer.h"
+#include "pgstat.h"
 #include "utils/memutils.h"
 #include "utils/ruleutils.h"
 
@@ -156,9 +157,14 @@ next_batch(FuseScanState *state, ScanDirection direction)
 		ResetExprContext(state->css.ss.ps.ps_ExprContext);
 		fuse_source_begin(state->source, shared ? shared : &state->own_progress, shared != NULL);
 		state->in_pass = true;
+		pgstat_count_heap_scan(state->css.ss.ss_currentRelation);
 	}
 	state->batch = fuse_source_next(state->source, direction, &removed);
 	InstrCountFiltered1(state, removed);
+
+	/* For a table this macro adds to seq_tup_read, and unlike heap's it takes a count. */
+	pgstat_count_index_tuples(state->css.ss.ss_currentRelation,
+							  removed + (state->batch ? state->batch->selection.count : 0));
 	MemoryContextSwitchTo(caller);
 	if (state->batch == NULL)
 		return false;
