@@ -285,6 +285,22 @@ fuse_update(Relation rel, FuseModification *change, TupleTableSlot *slot)
 	return TM_Ok;
 }
 
+/*
+ * Judges a version that locking reached as a successor, and that we wrote or deleted ourselves.
+ * The executor tells this command's doing from a trigger's by the writer of the last version.
+ */
+static TM_Result
+judge_own_version(FuseStorageId storage, const FuseLocation *location, FuseClaims *found)
+{
+	fuse_locate_claims(storage, location->position, NULL, 0, found);
+	if (found->deleter != 0)
+		return found->mark.successor != FUSE_NO_SUCCESSOR ? TM_Updated : TM_Deleted;
+
+	found->deleter = location->xid;
+	found->mark.cid = location->cid;
+	return TM_SelfModified;
+}
+
 TM_Result
 fuse_lock(Relation rel, FuseModification *change, bool follow)
 {
@@ -300,23 +316,19 @@ fuse_lock(Relation rel, FuseModification *change, bool follow)
 	{
 		FuseClaims found = {0};
 		FuseLocation location;
-		TM_Result result;
+		TM_Result result = TM_Invisible;
 
 		change->result_position = claim.position;
-		if (!locate_target(rel, claim.position, claim.cid, &location))
+		if (locate_target(rel, claim.position, claim.cid, &location))
 		{
-			describe_failure(change, claim.position, &found, TM_Invisible);
-			return TM_Invisible;
+			claim.row_id = fuse_location_row_id(&location);
+			result = fuse_claim(pending, rel, &claim, &found);
 		}
-		claim.row_id = fuse_location_row_id(&location);
-
-		result = fuse_claim(pending, rel, &claim, &found);
 		if (result == TM_Ok)
 			return TM_Ok;
 
-		/* We reached it as the successor of a row that this command sees, so it is a conflict. */
-		if (result == TM_Invisible && change->failure->traversed)
-			result = TM_SelfModified;
+		if (change->failure->traversed && (result == TM_Invisible || result == TM_SelfModified))
+			result = judge_own_version(pending->storage, &location, &found);
 		describe_failure(change, claim.position, &found, result);
 		if (result != TM_Updated || !follow)
 			return result;
