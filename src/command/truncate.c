@@ -103,8 +103,15 @@ reach_named(Reach *reach, const RangeVar *name)
 	if (name->inh)
 	{
 		foreach(cell, find_all_inheritors(relid, AccessExclusiveLock, NULL))
-			if (!isOtherTempNamespace(get_rel_namespace(lfirst_oid(cell))))
-				reach->relids = list_append_unique_oid(reach->relids, lfirst_oid(cell));
+		{
+			Oid child = lfirst_oid(cell);
+
+			/* Another session's temporary child is left alone, and its owner must not wait. */
+			if (child != relid && isOtherTempNamespace(get_rel_namespace(child)))
+				UnlockRelationOid(child, AccessExclusiveLock);
+			else
+				reach->relids = list_append_unique_oid(reach->relids, child);
+		}
 	}
 	else if (get_rel_relkind(relid) == RELKIND_PARTITIONED_TABLE)
 		reach->invalid = true;
