@@ -43,15 +43,14 @@ is_own_fuse_table(Oid relid)
 
 /* The fuse tables of a VACUUM whose history the user may drop.  Core reports on all others. */
 static List *
-tables_to_vacuum(const VacuumStmt *stmt)
+tables_to_vacuum(const List *named)
 {
 	List *tables = NIL;
 	ListCell *cell;
 
-	foreach(cell, stmt->rels)
-		tables = add_with_partitions(
-			tables, RangeVarGetRelid(lfirst_node(VacuumRelation, cell)->relation, NoLock, true));
-	foreach(cell, stmt->rels == NIL ? fuse_origins_all() : NIL)
+	foreach(cell, named)
+		tables = add_with_partitions(tables, lfirst_oid(cell));
+	foreach(cell, named == NIL ? fuse_origins_all() : NIL)
 		tables = lappend_oid(tables, ((FuseOrigin *) lfirst(cell))->relid);
 
 	foreach(cell, tables)
@@ -87,6 +86,41 @@ next_utility_transaction(void)
 	MemoryContextSwitchTo(context);
 }
 
+/* The OID of each relation that the statement names, or InvalidOid. */
+static List *
+look_up_named(const VacuumStmt *stmt)
+{
+	List *relids = NIL;
+	ListCell *cell;
+
+	foreach(cell, stmt->rels)
+		relids = lappend_oid(
+			relids, RangeVarGetRelid(lfirst_node(VacuumRelation, cell)->relation, NoLock, true));
+	return relids;
+}
+
+/*
+ * Core looks the names up after our transactions.  Given the OID of a relation that was dropped
+ * meanwhile, it skips that one with a warning, where the name would fail the whole statement.
+ */
+static void
+identify_dropped(FuseUtility *call, const List *relids)
+{
+	VacuumStmt *stmt;
+	ListCell *named;
+	ListCell *relid;
+
+	call->pstmt = copyObject(call->pstmt);
+	stmt = castNode(VacuumStmt, call->pstmt->utilityStmt);
+	forboth(named, stmt->rels, relid, relids)
+	{
+		VacuumRelation *target = lfirst_node(VacuumRelation, named);
+
+		if (!OidIsValid(RangeVarGetRelid(target->relation, NoLock, true)))
+			target->oid = lfirst_oid(relid);
+	}
+}
+
 void
 fuse_utility_vacuum(FuseUtility *call)
 {
@@ -97,12 +131,16 @@ fuse_utility_vacuum(FuseUtility *call)
 	if (stmt->is_vacuumcmd && !RecoveryInProgress() && !XactReadOnly &&
 		!has_option(stmt, "only_database_stats"))
 	{
+		List *named;
+
 		PreventInTransactionBlock(call->context == PROCESS_UTILITY_TOPLEVEL, "VACUUM");
-		foreach(cell, tables_to_vacuum(stmt))
+		named = look_up_named(stmt);
+		foreach(cell, tables_to_vacuum(named))
 		{
 			fuse_vacuum(lfirst_oid(cell), flags, next_utility_transaction);
 			next_utility_transaction();
 		}
+		identify_dropped(call, named);
 	}
 	fuse_utility_continue(call);
 }
