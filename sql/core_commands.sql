@@ -31,6 +31,14 @@ CLUSTER;
 SELECT array_agg(n) FROM parent;
 INSERT INTO parent VALUES (2);
 
+-- COPY ignores FREEZE, but checks it like any option.
+COPY on_fuse FROM STDIN (FREEZE);
+4
+\.
+COPY on_fuse FROM '/dev/null' (FREEZE off, FREEZE on);
+COPY on_fuse FROM '/dev/null' (FREEZE perhaps);
+SELECT n FROM on_fuse WHERE n > 3;
+
 -- psql's sizes are those of the file, which holds the blocks.
 SELECT pg_table_size('counted') >= sum(file_size) AS holds_blocks FROM fuse_block('counted');
 \set HIDE_TABLEAM off

@@ -7,6 +7,7 @@
 #include "access/table.h"
 #include "access/xact.h"
 #include "catalog/namespace.h"
+#include "commands/defrem.h"
 #include "miscadmin.h"
 #include "utils/guc.h"
 
@@ -107,8 +108,11 @@ ignore_freeze(FuseUtility *call)
 	stmt = (CopyStmt *) fuse_utility_writable(call);
 	foreach(cell, stmt->options)
 	{
-		if (strcmp(lfirst_node(DefElem, cell)->defname, "freeze") == 0)
-			stmt->options = foreach_delete_current(stmt->options, cell);
+		DefElem *option = lfirst_node(DefElem, cell);
+
+		/* Turned off and not removed, so that a bad value or a second one is still an error. */
+		if (strcmp(option->defname, "freeze") == 0 && defGetBoolean(option))
+			option->arg = (Node *) makeInteger(0);
 	}
 }
 
