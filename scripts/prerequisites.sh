@@ -11,8 +11,8 @@
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 build_packages=(gcc make libc6-dev libicu-dev libzstd-dev liblz4-dev libsnappy-dev libxxhash-dev)
 # The linters are pinned because each release finds something new.
-conda_packages=(python=3.12 pytest psycopg pyarrow python-duckdb ruff=0.16 mypy=1.20)
-pip_packages=(pytest 'psycopg[binary]' pyarrow duckdb 'ruff==0.16.*' 'mypy==1.20.*')
+conda_packages=(python=3.12 pytest psycopg pyarrow python-duckdb sqlalchemy ruff=0.16 mypy=1.20)
+pip_packages=(pytest 'psycopg[binary]' pyarrow duckdb sqlalchemy 'ruff==0.16.*' 'mypy==1.20.*')
 
 # Under root the server runs as nobody, who can't read root's home or its temporary directory.
 if ((EUID == 0)); then
@@ -179,7 +179,7 @@ need_python() {
   directory=$cache/python-$(cksum <<<"${conda_packages[*]} ${pip_packages[*]}" | cut -d' ' -f1)
   export FUSE_PYTHON=$directory/bin/python
   [[ ! -e $directory/.ready ]] || return 0
-  say "Installing pytest, psycopg, pyarrow and DuckDB into $directory"
+  say "Installing pytest, psycopg, SQLAlchemy, pyarrow and DuckDB into $directory"
   rm -rf "$directory"
   if command -v micromamba >/dev/null; then
     conda_create "$directory" "${conda_packages[@]}"

@@ -12,6 +12,7 @@
 #include "catalog/history.h"
 #include "catalog/settings.h"
 #include "command/option_columns.h"
+#include "command/publication.h"
 #include "command/stream_relation.h"
 #include "command/table_options.h"
 #include "command/utility.h"
@@ -75,6 +76,7 @@ _PG_init(void)
 	/* Statements */
 	fuse_table_options_init();
 	fuse_option_columns_init();
+	fuse_publication_init();
 	fuse_utility_init();
 	fuse_parser_init();
 

@@ -67,7 +67,10 @@ set_new_file(Relation rel, const RelFileLocator *locator, char persistence,
 		fuse_transaction_note_created(rel);
 }
 
-/* For ON COMMIT DELETE ROWS, which comes after the pre-commit callbacks. */
+/*
+ * For ON COMMIT DELETE ROWS, which comes after the pre-commit callbacks, and for a second TRUNCATE
+ * in a replicated transaction, which must keep the history.
+ */
 static void
 truncate_in_place(Relation rel)
 {
@@ -75,7 +78,7 @@ truncate_in_place(Relation rel)
 		return;
 
 	PushActiveSnapshot(GetTransactionSnapshot());
-	if (!fuse_table_options(rel).change_tracking)
+	if (RelationUsesLocalBuffers(rel) && !fuse_table_options(rel).change_tracking)
 		fuse_table_erase(rel);
 	else if (fuse_metapage_next_position(rel) > fuse_table_floor(rel))
 	{
