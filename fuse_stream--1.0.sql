@@ -326,6 +326,28 @@ BEGIN ATOMIC
 END;
 
 --
+-- Streams in a dump.  src/command/stream_dump.c tells how these work together.
+--
+
+CREATE TABLE fuse.dumped_streams (stream text, unread boolean) USING heap;
+CREATE FUNCTION fuse.take_dumped_stream() RETURNS trigger
+    LANGUAGE c AS 'MODULE_PATHNAME', 'fuse_take_dumped_stream';
+CREATE TRIGGER take BEFORE INSERT ON fuse.dumped_streams
+    FOR EACH ROW EXECUTE FUNCTION fuse.take_dumped_stream();
+ALTER TABLE fuse.dumped_streams ENABLE ALWAYS TRIGGER take;
+GRANT SELECT, INSERT ON fuse.dumped_streams TO PUBLIC;
+
+-- pg_dump appends this to its query of the table, and lets it use no view.
+SELECT pg_extension_config_dump('fuse.dumped_streams', $$WHERE false UNION ALL
+    SELECT c.oid::regclass::text, s.has_data IS NOT FALSE
+    FROM pg_class c, fuse.stream_state(c.oid) s
+    WHERE c.relkind = 'f' AND c.relpersistence <> 't' AND s.stale IS NOT NULL ORDER BY 1$$);
+
+CREATE MATERIALIZED VIEW fuse.restored_streams USING heap AS SELECT true AS done;
+GRANT SELECT ON fuse.restored_streams TO PUBLIC;
+SELECT pg_extension_config_dump('fuse.restored_streams', '');
+
+--
 -- CHANGES and FLASHBACK
 --
 

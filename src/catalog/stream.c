@@ -7,6 +7,7 @@
 #include "access/htup_details.h"
 #include "access/table.h"
 #include "fmgr.h"
+#include "miscadmin.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
@@ -81,6 +82,10 @@ find_streams(FuseCatalog index, bool above, Oid oid, Snapshot snapshot)
 	FuseCatalogScan *scan;
 	ScanKeyData key;
 	HeapTuple tuple;
+
+	/* pg_upgrade makes the table in steps, and brings its rows only afterwards. */
+	if (IsBinaryUpgrade)
+		return NIL;
 
 	/* For a table with no system cache, a catalog snapshot is always a fresh one. */
 	if (snapshot == NULL)

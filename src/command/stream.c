@@ -199,8 +199,8 @@ start_on_table(const FuseStreamDefinition *definition, FuseStream *stream)
 						   .advanced_at = GetCurrentTimestamp(),
 						   .append_only = definition->append_only,
 						   .show_initial_rows = definition->show_initial_rows,
-						   .initial_pending = definition->show_initial_rows,
-						   .stale = FUSE_STALE_NO};
+						   .initial_pending = definition->show_initial_rows && !definition->dumped,
+						   .stale = definition->dumped ? FUSE_STALE_DEFINED : FUSE_STALE_NO};
 	if (definition->point != (Datum) 0)
 	{
 		const FuseMoment *moment = DatumGetFuseMoment(definition->point);
@@ -238,14 +238,13 @@ start_as_clone(const RangeVar *name, FuseStream *stream)
 
 /* Makes a stream's relation and its row. */
 static ObjectAddress
-add_stream(RangeVar *name, Relation source, FuseStream *stream)
+add_stream(RangeVar *name, Relation source, const CreateStmt *dumped, FuseStream *stream)
 {
-	ObjectAddress address =
-		fuse_stream_relation_create(name, fuse_stream_column_definitions(source));
-	ObjectAddress source_address = {RelationRelationId, stream->source, 0};
+	List *columns = dumped != NULL ? fuse_stream_dumped_columns(dumped, source)
+								   : fuse_stream_column_definitions(source);
+	ObjectAddress address = fuse_stream_relation_create(name, columns, stream);
 
-	recordDependencyOn(&address, &source_address, DEPENDENCY_NORMAL);
-	fuse_stream_link_columns(address.objectId, stream->source);
+	fuse_stream_link(address.objectId, stream->source);
 	fuse_enable_change_tracking(stream->source);
 
 	stream->relid = address.objectId;
@@ -295,7 +294,7 @@ create_stream(Node *stmt, const void *arg)
 	if (OidIsValid(existing))
 		delete_stream(existing, DROP_RESTRICT);
 
-	address = add_stream(name, source, &stream);
+	address = add_stream(name, source, definition->dumped, &stream);
 	fuse_grants_restore(stream.relid, grants);
 	if (comment != NULL)
 		CreateComments(stream.relid, RelationRelationId, 0, comment);

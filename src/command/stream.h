@@ -24,7 +24,8 @@ typedef struct FuseStreamDefinition
 	bool append_only;
 	bool show_initial_rows;
 	const char *comment;
-	Datum point; /* a fuse.point; 0 for the present */
+	Datum point;			  /* a fuse.point; 0 for the present */
+	const CreateStmt *dumped; /* if it comes from a dump, its foreign table there */
 } FuseStreamDefinition;
 
 extern void fuse_create_stream(const FuseStreamDefinition *definition);

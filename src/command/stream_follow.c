@@ -65,6 +65,16 @@ fuse_stream_link_columns(Oid relid, Oid source)
 	link_columns(relid, source, NIL);
 }
 
+void
+fuse_stream_link(Oid relid, Oid source)
+{
+	ObjectAddress ours = {RelationRelationId, relid, 0};
+	ObjectAddress theirs = {RelationRelationId, source, 0};
+
+	recordDependencyOn(&ours, &theirs, DEPENDENCY_NORMAL);
+	fuse_stream_link_columns(relid, source);
+}
+
 /* Whether a table is declared OF a composite type. */
 static bool
 is_of_type(Oid relid, Oid type)
@@ -288,4 +298,13 @@ fuse_utility_rename(FuseUtility *call)
 	fuse_utility_continue(call);
 	if (OidIsValid(relid))
 		catch_up(relid, call);
+	else
+		fuse_stream_relations_follow_names();
+}
+
+void
+fuse_utility_set_schema(FuseUtility *call)
+{
+	fuse_utility_continue(call);
+	fuse_stream_relations_follow_names();
 }

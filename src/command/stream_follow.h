@@ -14,4 +14,10 @@ extern void fuse_stream_link_columns(Oid relid, Oid source);
 extern void fuse_utility_alter_with_streams(FuseUtility *call);
 extern void fuse_utility_rename(FuseUtility *call);
 
+/* Makes a new stream depend on its source, and its columns on the source's. */
+extern void fuse_stream_link(Oid relid, Oid source);
+
+/* ALTER ... SET SCHEMA, which may change the name of a stream's source. */
+extern void fuse_utility_set_schema(FuseUtility *call);
+
 #endif /* FUSE_STREAM_FOLLOW_H */

@@ -7,21 +7,28 @@
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
+#include "access/reloptions.h"
+#include "access/table.h"
 #include "access/xact.h"
+#include "catalog/indexing.h"
 #include "catalog/namespace.h"
 #include "catalog/objectaccess.h"
+#include "catalog/pg_foreign_table.h"
 #include "catalog/pg_inherits.h"
 #include "commands/defrem.h"
 #include "commands/extension.h"
 #include "commands/tablecmds.h"
 #include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "utils/builtins.h"
 #include "utils/lsyscache.h"
+#include "utils/syscache.h"
 
+#include "catalog/schema.h"
 #include "catalog/stream.h"
 #include "command/stream_relation.h"
 #include "exec/stream_scan.h"
-
-#define STREAM_SERVER "fuse_streams"
 
 PG_FUNCTION_INFO_V1(fuse_stream_handler);
 PG_FUNCTION_INFO_V1(fuse_stream_validator);
@@ -45,21 +52,78 @@ fuse_stream_validator(PG_FUNCTION_ARGS)
 	if (!creating_stream && !creating_extension && !IsBinaryUpgrade)
 		ereport(ERROR,
 				(errcode(ERRCODE_WRONG_OBJECT_TYPE),
-				 errmsg("foreign-data wrapper \"%s\" cannot be used directly", STREAM_SERVER),
+				 errmsg("foreign-data wrapper \"%s\" cannot be used directly", FUSE_STREAM_SERVER),
 				 errhint("Use CREATE STREAM or fuse.create_stream().")));
 	PG_RETURN_VOID();
 }
 
+/* The options that describe a stream to pg_dump.  NIL if its table has just been dropped. */
+static List *
+stream_options(const FuseStream *stream)
+{
+	char *schema = get_namespace_name(get_rel_namespace(stream->source));
+	char *table = get_rel_name(stream->source);
+	List *options;
+
+	if (schema == NULL || table == NULL)
+		return NIL;
+	options = list_make1(
+		makeDefElem("source", (Node *) makeString(quote_qualified_identifier(schema, table)), -1));
+	if (stream->append_only)
+		options = lappend(options, makeDefElem("append_only", (Node *) makeString("true"), -1));
+	if (stream->show_initial_rows)
+		options =
+			lappend(options, makeDefElem("show_initial_rows", (Node *) makeString("true"), -1));
+	return options;
+}
+
+/* Stores a stream's options again, if they have changed. */
+static void
+update_options(const FuseStream *stream)
+{
+	HeapTuple tuple = SearchSysCacheCopy1(FOREIGNTABLEREL, ObjectIdGetDatum(stream->relid));
+	List *options = stream_options(stream);
+	int column = Anum_pg_foreign_table_ftoptions;
+	Relation catalog;
+	Datum value;
+	bool isnull;
+
+	if (!HeapTupleIsValid(tuple) || options == NIL)
+		return;
+	value = SysCacheGetAttr(FOREIGNTABLEREL, tuple, column, &isnull);
+	if (!isnull && equal(options, untransformRelOptions(value)))
+		return;
+
+	value = transformRelOptions((Datum) 0, options, NULL, NULL, false, false);
+	isnull = false;
+	catalog = table_open(ForeignTableRelationId, RowExclusiveLock);
+	CatalogTupleUpdate(
+		catalog, &tuple->t_self,
+		heap_modify_tuple_by_cols(tuple, RelationGetDescr(catalog), 1, &column, &value, &isnull));
+	table_close(catalog, RowExclusiveLock);
+}
+
+void
+fuse_stream_relations_follow_names(void)
+{
+	ListCell *cell;
+
+	CommandCounterIncrement();
+	foreach(cell, fuse_catalogs_exist() ? fuse_streams_all() : NIL)
+		update_options(lfirst(cell));
+}
+
 /* Does what CREATE FOREIGN TABLE would. */
 ObjectAddress
-fuse_stream_relation_create(RangeVar *name, List *columns)
+fuse_stream_relation_create(RangeVar *name, List *columns, const FuseStream *stream)
 {
 	CreateForeignTableStmt *stmt = makeNode(CreateForeignTableStmt);
 	ObjectAddress address;
 
 	stmt->base.relation = name;
 	stmt->base.tableElts = columns;
-	stmt->servername = STREAM_SERVER;
+	stmt->servername = FUSE_STREAM_SERVER;
+	stmt->options = stream_options(stream);
 	address = DefineRelation(&stmt->base, RELKIND_FOREIGN_TABLE, InvalidOid, NULL, NULL);
 
 	creating_stream = true;

@@ -8,11 +8,19 @@
 #include "catalog/objectaddress.h"
 #include "nodes/primnodes.h"
 
+#include "catalog/stream.h"
+
+#define FUSE_STREAM_SERVER "fuse_streams"
+
 /* Installs the hook that guards those tables, and forgets a stream when its table is dropped. */
 extern void fuse_stream_relation_init(void);
 
 /* Creates one, owned by the current user, from a list of ColumnDefs. */
-extern ObjectAddress fuse_stream_relation_create(RangeVar *name, List *columns);
+extern ObjectAddress fuse_stream_relation_create(RangeVar *name, List *columns,
+												 const FuseStream *stream);
+
+/* Corrects the option "source" of each one whose table has a new name or schema. */
+extern void fuse_stream_relations_follow_names(void);
 
 /* Raises the error for altering the columns or options of the relation, if it is a stream. */
 extern void fuse_stream_refuse_redefinition(const RangeVar *name);

@@ -14,6 +14,7 @@
 #include "am/missing.h"
 #include "catalog/schema.h"
 #include "command/statement.h"
+#include "command/stream_dump.h"
 #include "command/stream_follow.h"
 #include "command/table_options.h"
 #include "command/truncate.h"
@@ -70,6 +71,9 @@ static const UtilityRule rules[] = {
 	{T_CreateStmt, fuse_utility_create_table, true},
 	{T_CreateTableAsStmt, fuse_utility_create_table, true},
 	{T_AlterTableStmt, run_alter_table, true},
+	{T_CreateForeignTableStmt, fuse_utility_create_foreign_table, true},
+	{T_RefreshMatViewStmt, fuse_utility_refresh, true},
+	{T_AlterObjectSchemaStmt, fuse_utility_set_schema, true},
 	{T_RenameStmt, fuse_utility_rename, true},
 	{T_ClusterStmt, run_cluster, true},
 	{T_VacuumStmt, fuse_utility_vacuum, true},

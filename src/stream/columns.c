@@ -10,6 +10,7 @@
 #include "catalog/pg_collation.h"
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
+#include "parser/parse_type.h"
 
 #include "stream/columns.h"
 
@@ -109,6 +110,61 @@ fuse_stream_column_definitions(Relation source)
 	for (int i = 0; i < lengthof(metadata_columns); i++)
 		columns = lappend(columns, makeColumnDef(metadata_columns[i].name, metadata_columns[i].type,
 												 -1, metadata_columns[i].collation));
+	return columns;
+}
+
+/* The place in a list of the column that an element of CREATE TABLE declares, and no more; or -1. */
+static int
+find_declared(List *columns, const Node *element)
+{
+	const ColumnDef *declared = (const ColumnDef *) element;
+	ListCell *cell;
+
+	if (!IsA(element, ColumnDef) || declared->constraints != NIL || declared->fdwoptions != NIL)
+		return -1;
+	foreach(cell, columns)
+	{
+		ColumnDef *column = lfirst(cell);
+
+		if (strcmp(column->colname, declared->colname) == 0 &&
+			column->typeName->typeOid == typenameTypeId(NULL, declared->typeName))
+			return foreach_current_index(cell);
+	}
+	return -1;
+}
+
+/*
+ * The metadata columns keep their places.  The others take the source's order, which a restore
+ * changes where a parent had gained a column after its child was made.
+ */
+List *
+fuse_stream_dumped_columns(const CreateStmt *dumped, Relation source)
+{
+	List *expected = fuse_stream_column_definitions(source);
+	int ndata = list_length(expected) - (int) lengthof(metadata_columns);
+	Bitmapset *found = NULL;
+	List *columns = NIL;
+	int next = 0;
+	ListCell *cell;
+
+	foreach(cell, dumped->inhRelations == NIL ? dumped->tableElts : NIL)
+	{
+		int place = find_declared(expected, lfirst(cell));
+
+		if (place < 0 || bms_is_member(place, found))
+			break;
+		found = bms_add_member(found, place);
+		columns = lappend(columns, list_nth(expected, place < ndata ? next++ : place));
+	}
+	if (cell != NULL || list_length(columns) != list_length(expected))
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_INVALID_TABLE_DEFINITION),
+			 errmsg("definition of stream \"%s\" does not match table \"%s\"",
+					dumped->relation->relname, RelationGetRelationName(source)),
+			 errdetail(
+				 "A stream has its table's columns and its own three, with no constraints or parents."),
+			 errhint("Use CREATE STREAM or fuse.create_stream().")));
 	return columns;
 }
 

@@ -5,6 +5,7 @@
 #ifndef FUSE_STREAM_COLUMNS_H
 #define FUSE_STREAM_COLUMNS_H
 
+#include "nodes/parsenodes.h"
 #include "nodes/pg_list.h"
 #include "utils/rel.h"
 
@@ -26,5 +27,8 @@ extern List *fuse_stream_column_definitions(Relation source);
  * error unless the stream has exactly the source's columns.
  */
 extern AttrNumber *fuse_stream_map_columns(Relation stream, Relation source);
+
+/* The same columns for a stream that a dump defines.  Raises an error if the dump has others. */
+extern List *fuse_stream_dumped_columns(const CreateStmt *dumped, Relation source);
 
 #endif /* FUSE_STREAM_COLUMNS_H */

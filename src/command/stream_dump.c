@@ -1,0 +1,204 @@
+/*
+ * stream_dump.c
+ *		How streams come back from a dump.
+ *
+ * Each section of a dump takes a stream one step further, and it is stale until the last:
+ *
+ * Pre-data has CREATE FOREIGN TABLE, whose options give the source and the mode.
+ *
+ * Data has rows for fuse.dumped_streams, which say who had unread changes.  They were computed
+ * under the dump's snapshot, and a trigger takes them in.
+ *
+ * Post-data refreshes fuse.restored_streams, which sets the offsets.  Even a parallel restore
+ * refreshes materialized views only when every table is loaded.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/table.h"
+#include "access/xact.h"
+#include "catalog/namespace.h"
+#include "catalog/pg_namespace.h"
+#include "commands/defrem.h"
+#include "commands/trigger.h"
+#include "miscadmin.h"
+#include "storage/lmgr.h"
+#include "utils/acl.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/timestamp.h"
+#include "utils/varlena.h"
+
+#include "catalog/schema.h"
+#include "catalog/stream.h"
+#include "command/stream.h"
+#include "command/stream_dump.h"
+#include "command/stream_follow.h"
+#include "command/stream_relation.h"
+#include "compat.h"
+#include "stream/consume.h"
+#include "stream/tracking.h"
+#include "table/table.h"
+
+PG_FUNCTION_INFO_V1(fuse_take_dumped_stream);
+
+/* A relation's name, written as in SQL. */
+static RangeVar *
+parse_name(const char *name)
+{
+	return makeRangeVarFromNameList(textToQualifiedNameList(cstring_to_text(name)));
+}
+
+/* A stream's option that is true or false. */
+static bool
+flag_option(DefElem *option)
+{
+	bool value;
+
+	if (!parse_bool(defGetString(option), &value))
+		ereport(ERROR,
+				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				 errmsg("option \"%s\" of a stream must be true or false", option->defname)));
+	return value;
+}
+
+/* The stream that a CREATE FOREIGN TABLE stands for. */
+static FuseStreamDefinition
+read_definition(const CreateForeignTableStmt *stmt)
+{
+	FuseStreamDefinition definition = {.name = stmt->base.relation,
+									   .if_not_exists = stmt->base.if_not_exists,
+									   .dumped = &stmt->base};
+	ListCell *cell;
+
+	foreach(cell, stmt->options)
+	{
+		DefElem *option = lfirst(cell);
+
+		if (strcmp(option->defname, "source") == 0)
+			definition.source = parse_name(defGetString(option));
+		else if (strcmp(option->defname, "append_only") == 0)
+			definition.append_only = flag_option(option);
+		else if (strcmp(option->defname, "show_initial_rows") == 0)
+			definition.show_initial_rows = flag_option(option);
+		else
+			ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+							errmsg("unrecognized option \"%s\" for a stream", option->defname)));
+	}
+	if (definition.source == NULL)
+		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+						errmsg("a stream needs the option \"source\"")));
+	return definition;
+}
+
+void
+fuse_utility_create_foreign_table(FuseUtility *call)
+{
+	CreateForeignTableStmt *stmt = (CreateForeignTableStmt *) fuse_utility_writable(call);
+	FuseStreamDefinition definition;
+
+	if (strcmp(stmt->servername, FUSE_STREAM_SERVER) != 0 || stmt->options == NIL)
+	{
+		fuse_utility_continue(call);
+		return;
+	}
+
+	definition = read_definition(stmt);
+	if (IsBinaryUpgrade)
+	{
+		/* The stream's row comes with the files, and OIDs are kept.  Only pg_depend is not. */
+		fuse_utility_continue(call);
+		CommandCounterIncrement();
+		fuse_stream_link(RangeVarGetRelid(definition.name, NoLock, false),
+						 RangeVarGetRelid(definition.source, AccessShareLock, false));
+	}
+	else
+		fuse_create_stream(&definition);
+}
+
+/* Locks and reads a stream, if it is the user's and at that step of a restore; else NULL. */
+static FuseStream *
+lock_at_step(Oid relid, FuseStaleness step)
+{
+	FuseStream *stream = fuse_stream_get(relid, NULL);
+
+	if (stream == NULL || stream->stale != step ||
+		!object_ownercheck(RelationRelationId, relid, GetUserId()))
+		return NULL;
+
+	LockRelationOid(relid, FUSE_CONSUMER_LOCK);
+	stream = fuse_stream_get(relid, NULL);
+	return stream != NULL && stream->stale == step ? stream : NULL;
+}
+
+/* The trigger on fuse.dumped_streams.  A partial restore has rows for streams that it left out. */
+Datum
+fuse_take_dumped_stream(PG_FUNCTION_ARGS)
+{
+	TriggerData *trigger = (TriggerData *) fcinfo->context;
+	FuseStream *stream;
+	Datum values[2];
+	bool isnull[2];
+
+	if (!CALLED_AS_TRIGGER(fcinfo) || !TRIGGER_FIRED_FOR_ROW(trigger->tg_event) ||
+		RelationGetRelid(trigger->tg_relation) !=
+			get_relname_relid("dumped_streams", get_namespace_oid(FUSE_SCHEMA, false)))
+		ereport(ERROR, (errcode(ERRCODE_E_R_I_E_TRIGGER_PROTOCOL_VIOLATED),
+						errmsg("this function is only for the rows of fuse.dumped_streams")));
+
+	for (int i = 0; i < lengthof(values); i++)
+		values[i] = heap_getattr(trigger->tg_trigtuple, i + 1,
+								 RelationGetDescr(trigger->tg_relation), &isnull[i]);
+	if (isnull[0] || isnull[1])
+		ereport(ERROR, (errcode(ERRCODE_NOT_NULL_VIOLATION),
+						errmsg("a row of fuse.dumped_streams cannot have a null value")));
+
+	stream =
+		lock_at_step(RangeVarGetRelid(parse_name(TextDatumGetCString(values[0])), NoLock, true),
+					 FUSE_STALE_DEFINED);
+	if (stream != NULL)
+	{
+		stream->stale = DatumGetBool(values[1]) ? FUSE_STALE_RESTORED : FUSE_STALE_LOADING;
+		fuse_stream_update(stream);
+	}
+	return PointerGetDatum(NULL);
+}
+
+/* Lets a stream go on from the rows that its table has now. */
+static void
+resume_stream(FuseStream *stream)
+{
+	/* As in CREATE STREAM, this keeps vacuum away until it can see the offset. */
+	Relation source = table_open(stream->source, ShareUpdateExclusiveLock);
+
+	stream->storage = fuse_table_ensure_storage(source);
+	stream->offset = fuse_present_point();
+	stream->advanced_at = GetCurrentTimestamp();
+	stream->stale = FUSE_STALE_NO;
+	fuse_stream_update(stream);
+	table_close(source, NoLock);
+}
+
+/* Core never sees our view refreshed: it would allow that only to the extension's owner. */
+void
+fuse_utility_refresh(FuseUtility *call)
+{
+	RangeVar *name = castNode(RefreshMatViewStmt, call->pstmt->utilityStmt)->relation;
+	ListCell *cell;
+
+	if (XactReadOnly || strcmp(name->relname, "restored_streams") != 0 ||
+		get_rel_namespace(RangeVarGetRelid(name, NoLock, false)) !=
+			get_namespace_oid(FUSE_SCHEMA, false))
+	{
+		fuse_utility_continue(call);
+		return;
+	}
+
+	foreach(cell, fuse_streams_all())
+	{
+		FuseStream *stream = lock_at_step(((FuseStream *) lfirst(cell))->relid, FUSE_STALE_LOADING);
+
+		if (stream != NULL)
+			resume_stream(stream);
+	}
+}
