@@ -14,6 +14,7 @@
 #include "utils/datum.h"
 #include "utils/memutils.h"
 
+#include "catalog/options.h"
 #include "compat.h"
 #include "table/block_cache.h"
 #include "table/column.h"
@@ -42,9 +43,16 @@ report_failure(int line, const char *condition)
 	elog(ERROR, "line %d: %s", line, condition);
 }
 
+/* The catalog: no table lists its bloom filter columns. */
+bool
+fuse_option_bloom_names(Oid relid, List **names)
+{
+	return false;
+}
+
 /* The store: keeps the last block in "file". */
 FuseAddress
-fuse_store_write(Relation rel, const FuseBytes *pieces, int npieces)
+fuse_store_write(Relation rel, uint64 size, const FuseBytes *pieces, int npieces, BufFile *rest)
 {
 	for (int i = 0; i < npieces; i++)
 		appendBinaryStringInfo(&file, pieces[i].data, pieces[i].len);
@@ -203,7 +211,7 @@ probe_block(PG_FUNCTION_ARGS)
 								  HeapTupleHeaderGetDatumLength(tuple)};
 	}
 
-	fuse_block_write(probe.rel, &options, probe.rows, probe.nrows, &block);
+	fuse_block_write(probe.rel, &options, probe.rows, probe.nrows, SIZE_MAX, &block);
 	if (damaged_byte >= 0)
 		file.data[damaged_byte % file.len] ^= 0xFF;
 	check_block(&probe, &block);

@@ -303,7 +303,7 @@ close_block(FuseRewrite *rewrite)
 	if (rewrite->sort == NULL)
 		sort_rows(rewrite->rows, rewrite->nrows);
 	rows = fuse_cluster_sort(rewrite->rel, rewrite->rows, rewrite->nrows, &key_range);
-	fuse_block_write(rewrite->rel, &rewrite->options, rows, rewrite->nrows, &block);
+	fuse_block_write(rewrite->rel, &rewrite->options, rows, rewrite->nrows, SIZE_MAX, &block);
 	block.key_range = key_range;
 	add_block(rewrite, &block);
 	MemoryContextSwitchTo(caller);

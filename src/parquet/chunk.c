@@ -74,6 +74,13 @@ parquet_sink_put(ParquetSink *sink, const char *data, Size len)
 	{
 		Size part;
 
+		if (sink->room == 0 && sink->overflow.put != NULL &&
+			(uint64) sink->size >= sink->overflow.limit)
+		{
+			sink->overflow.put(sink->overflow.arg, data, len);
+			sink->size += len;
+			return;
+		}
 		if (sink->room == 0)
 		{
 			FuseBytes piece = {0};

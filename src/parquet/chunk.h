@@ -7,6 +7,7 @@
 
 #include "parquet/buffer.h"
 #include "parquet/metadata.h"
+#include "parquet/writer.h"
 
 /* A file's bytes so far, in pieces of bounded size that never move. */
 typedef struct ParquetSink
@@ -15,6 +16,7 @@ typedef struct ParquetSink
 	int64 size;
 	char *next; /* the free end of the last piece */
 	Size room;
+	ParquetOverflow overflow;
 } ParquetSink;
 
 extern void parquet_sink_put(ParquetSink *sink, const char *data, Size len);

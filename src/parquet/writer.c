@@ -45,6 +45,13 @@ parquet_writer_create(const ParquetField *fields, int field_count, ParquetCodec 
 	return writer;
 }
 
+/* Says where the bytes go that don't stay in memory. */
+void
+parquet_writer_set_overflow(ParquetWriter *writer, ParquetOverflow overflow)
+{
+	writer->sink.overflow = overflow;
+}
+
 /* Adds to the key-value metadata. */
 void
 parquet_writer_add_key_value(ParquetWriter *writer, const char *key, const char *value)

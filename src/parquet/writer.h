@@ -11,7 +11,7 @@
 /* Most rows in a row group. */
 #define PARQUET_MAX_GROUP_ROWS (1 << 24)
 
-/* A finished file: the concatenation of the pieces. */
+/* A finished file: the concatenation of the pieces, and then of all that overflowed. */
 typedef struct ParquetOutput
 {
 	const FuseBytes *pieces;
@@ -22,6 +22,14 @@ typedef struct ParquetOutput
 	int64 bloom_bytes;
 } ParquetOutput;
 
+/* Takes the rest of a file, in order, once about "limit" bytes of it are in memory. */
+typedef struct ParquetOverflow
+{
+	Size limit;
+	void (*put)(void *arg, const char *data, Size len);
+	void *arg;
+} ParquetOverflow;
+
 /*
  * A writer, and all that it hands back, belongs to the memory context in which it was made: delete
  * that when done.  The fields must outlast it.  There may be none.
@@ -30,6 +38,9 @@ typedef struct ParquetWriter ParquetWriter;
 
 extern ParquetWriter *parquet_writer_create(const ParquetField *fields, int field_count,
 											ParquetCodec codec);
+
+/* Bounds the memory for the file's bytes.  Call it before the first chunk, if at all. */
+extern void parquet_writer_set_overflow(ParquetWriter *writer, ParquetOverflow overflow);
 
 /* Adds a pair of UTF-8 strings, which it copies, to the key-value metadata. */
 extern void parquet_writer_add_key_value(ParquetWriter *writer, const char *key, const char *value);

@@ -124,15 +124,15 @@ write_page(Relation rel, BlockNumber blkno, const PGAlignedBlock *image)
 }
 
 FuseAddress
-fuse_store_write(Relation rel, const FuseBytes *pieces, int npieces)
+fuse_store_write(Relation rel, uint64 size, const FuseBytes *pieces, int npieces, BufFile *rest)
 {
 	FuseAddress address = {.storage = fuse_metapage_storage(rel), .store = FUSE_STORE_PAGES};
 	FuseDirectoryEntry entry = {.writer = U64FromFullTransactionId(GetTopFullTransactionId())};
+	const FuseBytes *end = pieces + npieces;
 	uint64 remaining;
 	size_t used = 0; /* of the current piece */
 
-	for (int i = 0; i < npieces; i++)
-		address.size += pieces[i].len;
+	address.size = size;
 	Assert(address.storage != 0 && address.size > 0);
 
 	entry.head.count = (address.size + FUSE_BYTES_PER_PAGE - 1) / FUSE_BYTES_PER_PAGE;
@@ -149,7 +149,7 @@ fuse_store_write(Relation rel, const FuseBytes *pieces, int npieces)
 
 		*header = (FuseDataHeader){entry.id, ordinal, FUSE_MAGIC};
 		remaining -= room;
-		while (room > 0)
+		while (room > 0 && pieces < end)
 		{
 			size_t part = Min(room, pieces->len - used);
 
@@ -164,6 +164,10 @@ fuse_store_write(Relation rel, const FuseBytes *pieces, int npieces)
 				used = 0;
 			}
 		}
+		if (room > 0 && BufFileRead(rest, dest, room) != room)
+			ereport(ERROR, (errcode(ERRCODE_IO_ERROR),
+							errmsg("temporary file of a new block of table \"%s\" is too short",
+								   RelationGetRelationName(rel))));
 		write_page(rel, fuse_entry_page(&entry, ordinal), &image);
 	}
 	return address;

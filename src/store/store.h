@@ -8,6 +8,7 @@
 #ifndef FUSE_STORE_H
 #define FUSE_STORE_H
 
+#include "storage/buffile.h"
 #include "utils/rel.h"
 
 #include "vector/vector.h"
@@ -30,8 +31,12 @@ typedef struct FuseAddress
 	FuseStoreKind store;
 } FuseAddress;
 
-/* Stores the concatenation of the pieces as a new block, durable once the transaction commits. */
-extern FuseAddress fuse_store_write(Relation rel, const FuseBytes *pieces, int npieces);
+/*
+ * Stores a new block of "size" bytes, durable once the transaction commits.  It is the concatenation
+ * of the pieces and, if they fall short, of what is read from "rest".
+ */
+extern FuseAddress fuse_store_write(Relation rel, uint64 size, const FuseBytes *pieces, int npieces,
+									BufFile *rest);
 
 /* Copies part of a block into dest.  A block that is gone or damaged raises an error. */
 extern void fuse_store_read(Relation rel, const FuseAddress *address, uint64 offset, size_t len,

@@ -69,10 +69,11 @@ typedef struct FuseBlock
 
 /*
  * Writes the rows, in the order given, as a Parquet block of the relation, and describes it in
- * CurrentMemoryContext.  Safe in parallel mode and at pre-commit.
+ * CurrentMemoryContext.  Safe in parallel mode and at pre-commit.  What the file has beyond
+ * "memory" bytes waits in a temporary file until it is stored.
  */
 extern void fuse_block_write(Relation rel, const FuseOptions *options, const FuseRow *rows,
-							 int nrows, FuseBlock *block);
+							 int nrows, Size memory, FuseBlock *block);
 
 /*
  * A reader serves one block of either format, with the relation's current columns.  It lives in a

@@ -54,10 +54,12 @@ typedef struct BlockWriter
 	int nfields;
 	int nvisible;
 	Bitmapset *filtered; /* the columns that get bloom filters */
+	Size memory;		 /* for the file's bytes */
 
 	/* One pass over the rows. */
 	ParquetWriter *parquet; /* NULL once a guess has proved wrong */
 	FuseColumnStats *stats; /* by attribute number - 1 */
+	BufFile *spill;			/* the bytes beyond "memory", if any */
 	int group;
 	MemoryContext scratch;
 	uint32 *offsets; /* for fuse_column_deform() */
@@ -340,6 +342,28 @@ write_group(BlockWriter *writer, int first_row, int count)
 	MemoryContextSwitchTo(caller);
 }
 
+/* The ParquetOverflow of a block. */
+static void
+spill_bytes(void *arg, const char *data, Size len)
+{
+	BlockWriter *writer = arg;
+	MemoryContext caller = MemoryContextSwitchTo(GetMemoryChunkContext(writer->stats));
+
+	if (writer->spill == NULL)
+		writer->spill = BufFileCreateTemp(false);
+	BufFileWrite(writer->spill, unconstify(char *, data), len);
+	MemoryContextSwitchTo(caller);
+}
+
+/* Deletes the pass's temporary file, if it has one. */
+static void
+drop_spill(BlockWriter *writer)
+{
+	if (writer->spill != NULL)
+		BufFileClose(writer->spill);
+	writer->spill = NULL;
+}
+
 /* Builds the file in CurrentMemoryContext; false if a field had to be widened. */
 static bool
 write_file(BlockWriter *writer, ParquetCodec codec, ParquetOutput *output)
@@ -349,6 +373,8 @@ write_file(BlockWriter *writer, ParquetCodec codec, ParquetOutput *output)
 	writer->scratch =
 		AllocSetContextCreate(CurrentMemoryContext, "fuse block vectors", ALLOCSET_DEFAULT_SIZES);
 	writer->parquet = parquet_writer_create(writer->fields, writer->nfields, codec);
+	parquet_writer_set_overflow(writer->parquet,
+								(ParquetOverflow){writer->memory, spill_bytes, writer});
 	parquet_writer_add_key_value(writer->parquet, FUSE_BLOCK_VERSION_KEY, FUSE_BLOCK_VERSION);
 
 	for (int64 row = 0; row < writer->nrows; row += GROUP_ROWS)
@@ -364,9 +390,10 @@ write_file(BlockWriter *writer, ParquetCodec codec, ParquetOutput *output)
 /* Writes rows as a Parquet block. */
 void
 fuse_block_write(Relation rel, const FuseOptions *options, const FuseRow *rows, int nrows,
-				 FuseBlock *block)
+				 Size memory, FuseBlock *block)
 {
-	BlockWriter writer = {.desc = RelationGetDescr(rel), .rows = rows, .nrows = nrows};
+	BlockWriter writer = {
+		.desc = RelationGetDescr(rel), .rows = rows, .nrows = nrows, .memory = memory};
 	MemoryContext caller = CurrentMemoryContext;
 	MemoryContext work = AllocSetContextCreate(caller, "fuse block writer", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext pass = AllocSetContextCreate(work, "fuse block file", ALLOCSET_DEFAULT_SIZES);
@@ -387,8 +414,16 @@ fuse_block_write(Relation rel, const FuseOptions *options, const FuseRow *rows, 
 
 	MemoryContextSwitchTo(pass);
 	while (!write_file(&writer, block->codec, &output))
+	{
+		drop_spill(&writer);
 		MemoryContextReset(pass);
-	block->address = fuse_store_write(rel, output.pieces, output.piece_count);
+	}
+	if (writer.spill != NULL && BufFileSeek(writer.spill, 0, 0, SEEK_SET) != 0)
+		ereport(ERROR, (errcode_for_file_access(),
+						errmsg("could not rewind the temporary file of a new block")));
+	block->address =
+		fuse_store_write(rel, output.size, output.pieces, output.piece_count, writer.spill);
+	drop_spill(&writer);
 	block->group_count = output.group_count;
 	block->bloom_bytes = output.bloom_bytes;
 

@@ -30,6 +30,9 @@
 #define MAX_POSITIONS_AHEAD 65536
 #define MAX_CHUNK_SIZE (1024 * 1024)
 
+/* A block of this size isn't worth a temporary file, however full the buffer is. */
+#define MIN_FILE_MEMORY ((Size) 1024 * 1024)
+
 typedef struct FuseRowOwner
 {
 	SubTransactionId subxact;
@@ -350,6 +353,15 @@ copy_rows(const FuseRow *rows, int nrows)
 	return copy;
 }
 
+/* What the open rows leave of the buffer, for the file that some of them are to become. */
+static Size
+spare_memory(void)
+{
+	Size cap = (Size) write_buffer_size * 1024;
+
+	return Max(cap - Min(buffered_bytes, cap), MIN_FILE_MEMORY);
+}
+
 /* Makes a block, in a hold that nobody keeps yet. */
 static FuseSealedBlock *
 seal_rows(FusePending *pending, Relation rel, const FuseRow *rows, int nrows)
@@ -370,7 +382,7 @@ seal_rows(FusePending *pending, Relation rel, const FuseRow *rows, int nrows)
 					 Min(INLINE_BYTES, pending->options.block_size_threshold / 2))
 		sealed->block.rows = copy_rows(rows, nrows);
 	else
-		fuse_block_write(rel, &pending->options, sorted, nrows, &sealed->block);
+		fuse_block_write(rel, &pending->options, sorted, nrows, spare_memory(), &sealed->block);
 	sealed->block.key_range = key_range;
 	if (sorted != rows)
 		pfree(unconstify(FuseRow *, sorted));

@@ -1,0 +1,81 @@
+"""COPY keeps to fuse.write_buffer_size, whatever the shape of its table, and loses nothing by it."""
+
+import re
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from harness import Database
+
+MEGABYTE = 1024 * 1024
+CAP = 16 * MEGABYTE
+
+# For the vectors and pages of the block being encoded, and for what malloc keeps.
+WORK_SPACE = 8 * MEGABYTE
+
+NOISE = "(SELECT string_agg(sha256(int4send(j))::text, '') FROM generate_series(1, 16000) j)"
+PARTITIONS = "".join(f"CREATE TABLE t_{i} PARTITION OF t FOR VALUES IN ({i});" for i in range(100))
+
+# A table and some 40 MB of rows that don't compress.
+SHAPES = {
+    "partitions": (
+        f"CREATE TABLE t (part int, note text) PARTITION BY LIST (part); {PARTITIONS}",
+        "SELECT i % 100, repeat(md5(i::text), 32) FROM generate_series(1, 40000) i",
+    ),
+    "columns": (
+        f"CREATE TABLE t ({', '.join(f'c{i} bigint' for i in range(1000))})",
+        f"SELECT {', '.join(f'hashint4extended(i, {i})' for i in range(1000))}"
+        " FROM generate_series(1, 4000) i",
+    ),
+    "values": (
+        "CREATE TABLE t (value text)",
+        f"SELECT i || left({NOISE}, 500000) FROM generate_series(1, 80) i",
+    ),
+}
+
+
+def private_bytes(pid: int) -> int:
+    [kilobytes] = re.findall(r"RssAnon:\s*(\d+) kB", Path(f"/proc/{pid}/status").read_text())
+    return int(kilobytes) * 1024
+
+
+def peak_memory(db: Database, statement: str) -> int:
+    """Sample a new backend's private memory. Missing the peak can't fail a test."""
+    with db.connect() as connection, ThreadPoolExecutor(1) as pool:
+        connection.execute(f"SET fuse.write_buffer_size = '{CAP}B'")
+        pid = connection.info.backend_pid
+        peak = private_bytes(pid)
+        running = pool.submit(connection.execute, statement)
+        while not running.done():
+            peak = max(peak, private_bytes(pid))
+            time.sleep(0.002)
+        running.result()
+        return peak
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_copy_needs_only_the_cap_more_than_on_heap(db: Database, shape: str) -> None:
+    definition, query = SHAPES[shape]
+    path = db.cluster.directory / f"{db.name}.copy"
+    peaks, digests = {}, {}
+    db.execute(f"COPY ({query}) TO '{path}' (FORMAT binary)")
+    for method in ("heap", "fuse"):
+        db.execute(f"SET default_table_access_method = {method}; {definition}")
+        peaks[method] = peak_memory(db, f"COPY t FROM '{path}' (FORMAT binary)")
+        digests[method] = db.rows("SELECT count(*), sum(hash_record(t)) FROM t")
+        db.execute("DROP TABLE t")
+    path.unlink()
+
+    assert digests["fuse"] == digests["heap"]
+    assert peaks["fuse"] <= peaks["heap"] + CAP + WORK_SPACE
+
+
+def test_a_spilled_block_is_begun_again_for_a_wider_field(db: Database) -> None:
+    rows = """SELECT md5(i::text) || md5((-i)::text) AS note,
+                     CASE WHEN i % 10000 = 0 THEN 'NaN' ELSE i::numeric END AS amount
+              FROM generate_series(1, 80000) i"""
+    db.execute(f"SET fuse.write_buffer_size = '6MB'; CREATE TABLE t USING fuse AS {rows}")
+    assert db.value("SELECT count(*) FROM t") == 80000
+    assert db.rows(f"{rows} EXCEPT TABLE t") == []
