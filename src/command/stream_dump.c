@@ -141,8 +141,7 @@ fuse_take_dumped_stream(PG_FUNCTION_ARGS)
 	bool isnull[2];
 
 	if (!CALLED_AS_TRIGGER(fcinfo) || !TRIGGER_FIRED_FOR_ROW(trigger->tg_event) ||
-		RelationGetRelid(trigger->tg_relation) !=
-			get_relname_relid("dumped_streams", get_namespace_oid(FUSE_SCHEMA, false)))
+		RelationGetRelid(trigger->tg_relation) != fuse_catalog_oid(FUSE_DUMPED_STREAMS))
 		ereport(ERROR, (errcode(ERRCODE_E_R_I_E_TRIGGER_PROTOCOL_VIOLATED),
 						errmsg("this function is only for the rows of fuse.dumped_streams")));
 
