@@ -280,16 +280,6 @@ fuse_history_of(FuseStorageId storage, Snapshot snapshot, FuseXid xid)
 	return commits != NIL ? linitial(commits) : NULL;
 }
 
-List *
-fuse_history_from(FuseStorageId storage, Snapshot snapshot, FuseXid xid)
-{
-	ScanKeyData key;
-
-	ScanKeyInit(&key, 2, BTGreaterEqualStrategyNumber, F_XID8GE, UInt64GetDatum(xid));
-	return read_commits(
-		scan_storage(FUSE_SNAPSHOT, FUSE_SNAPSHOT_XID_INDEX, storage, snapshot, &key), INT_MAX);
-}
-
 /* At most "count" commits at or before a time, newest first. */
 static List *
 read_backward(FuseStorageId storage, Snapshot snapshot, TimestampTz time, int count)

@@ -79,9 +79,6 @@ extern List *fuse_history_by_xid(FuseStorageId storage, Snapshot snapshot, FuseX
 /* The commit of one transaction, or NULL. */
 extern FuseCommit *fuse_history_of(FuseStorageId storage, Snapshot snapshot, FuseXid xid);
 
-/* The commits of this and later transactions, in their order. */
-extern List *fuse_history_from(FuseStorageId storage, Snapshot snapshot, FuseXid xid);
-
 /* The latest commit at or before a time, or NULL. */
 extern FuseCommit *fuse_history_last(FuseStorageId storage, Snapshot snapshot, TimestampTz time);
 

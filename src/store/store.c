@@ -96,16 +96,6 @@ fuse_store_read(Relation rel, const FuseAddress *address, uint64 offset, size_t 
 	}
 }
 
-void
-fuse_store_prefetch(Relation rel, const FuseAddress *address, uint64 offset, size_t len)
-{
-	FuseDirectoryEntry entry = locate_block(rel, address, offset, len);
-
-	for (uint64 page = offset / FUSE_BYTES_PER_PAGE; page * FUSE_BYTES_PER_PAGE < offset + len;
-		 page++)
-		PrefetchBuffer(rel, MAIN_FORKNUM, fuse_entry_page(&entry, page));
-}
-
 /* Replaces a page, whatever it held. */
 static void
 write_page(Relation rel, BlockNumber blkno, const PGAlignedBlock *image)

@@ -42,10 +42,6 @@ extern FuseAddress fuse_store_write(Relation rel, uint64 size, const FuseBytes *
 extern void fuse_store_read(Relation rel, const FuseAddress *address, uint64 offset, size_t len,
 							char *dest);
 
-/* Hints that part of a block will soon be read. */
-extern void fuse_store_prefetch(Relation rel, const FuseAddress *address, uint64 offset,
-								size_t len);
-
 /* An entry of the relation's block directory. */
 typedef struct FuseStoredBlock
 {

@@ -100,7 +100,7 @@ fuse_await_commits(Relation rel, TimestampTz time)
 	ListCell *cell;
 
 	InitDirtySnapshot(dirty);
-	commits = fuse_history_from(storage, &dirty, now->xmax);
+	commits = fuse_history_by_xid(storage, &dirty, now->xmax, PG_INT32_MAX);
 	for (int i = 0; i < now->nunseen; i++)
 	{
 		FuseCommit *commit = fuse_history_of(storage, &dirty, now->unseen[i]);

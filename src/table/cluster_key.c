@@ -382,12 +382,6 @@ encode_range(const FuseClusterKey *key, FuseKeyValue min, FuseKeyValue max)
 	return (FuseBytes){out.data, out.len};
 }
 
-FuseBytes
-fuse_cluster_range_of(FuseClusterKey *key, const FuseRow *first, const FuseRow *last)
-{
-	return encode_range(key, fuse_cluster_key_of(key, first), fuse_cluster_key_of(key, last));
-}
-
 bool
 fuse_cluster_key_range(const FuseClusterKey *key, const FuseBlock *block, FuseKeyValue *min,
 					   FuseKeyValue *max)

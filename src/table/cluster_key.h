@@ -72,10 +72,6 @@ extern FuseKeyValue fuse_cluster_key_of(FuseClusterKey *key, const FuseRow *row)
 /* NULLs come last. */
 extern int fuse_cluster_key_compare(const FuseClusterKey *key, FuseKeyValue a, FuseKeyValue b);
 
-/* The FuseBlock.key_range of sorted rows, in CurrentMemoryContext. */
-extern FuseBytes fuse_cluster_range_of(FuseClusterKey *key, const FuseRow *first,
-									   const FuseRow *last);
-
 /* A block's lowest and highest key; false if it was written under another key, or none. */
 extern bool fuse_cluster_key_range(const FuseClusterKey *key, const FuseBlock *block,
 								   FuseKeyValue *min, FuseKeyValue *max);
