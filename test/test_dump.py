@@ -106,6 +106,15 @@ def test_stale_until_the_last_section(source, make_db, tmp_path):
     check_restored(source, target)
 
 
+@pytest.mark.parametrize("options", [[], ["--disable-triggers"]])
+def test_schema_and_then_data(source, make_db, tmp_path, options):
+    target = make_db(extension=False)
+    copy_plain(source, target, tmp_path / "dump", "--schema-only")
+    copy_plain(source, target, tmp_path / "dump", "--data-only", *options)
+    target.execute("REFRESH MATERIALIZED VIEW fuse.restored_streams")
+    check_restored(source, target)
+
+
 def test_unread_is_judged_by_the_snapshot_of_the_dump(source, make_db, tmp_path):
     holder = source.connect()
     holder.execute("BEGIN ISOLATION LEVEL REPEATABLE READ")
@@ -127,6 +136,42 @@ def test_single_table(source, make_db, tmp_path, options, fresh):
     assert "ERROR" not in target.psql((tmp_path / "dump").read_text())
     assert target.rows(TABLE) == source.rows(TABLE)
     assert target.value(FRESH) == fresh
+
+
+@pytest.mark.parametrize("option", ["--single-transaction", "-j3"])
+def test_materialized_views_that_read_history(source, make_db, tmp_path, option):
+    now = source.value("SELECT clock_timestamp()::text")
+    snapshot = source.value("SELECT min(snapshot_id) FROM fuse_snapshot('t')")
+    source.execute(f"""
+        CREATE SCHEMA a; -- whose views are refreshed before the extension's
+        CREATE MATERIALIZED VIEW a.early USING fuse AS SELECT count(*) FROM drained;
+        CREATE MATERIALIZED VIEW late AS SELECT count(*) FROM drained;
+        CREATE MATERIALIZED VIEW a.stale USING fuse AS TABLE behind;
+        CREATE MATERIALIZED VIEW stacked AS TABLE a.stale;
+        CREATE MATERIALIZED VIEW at_stream AS SELECT * FROM t AT (STREAM => behind);
+        CREATE MATERIALIZED VIEW at_snapshot AS SELECT * FROM t AT (SNAPSHOT => '{snapshot}');
+        CREATE MATERIALIZED VIEW at_time AS SELECT * FROM t AT (TIMESTAMP => timestamptz '{now}');
+        CREATE MATERIALIZED VIEW changed AS
+            SELECT id FROM t CHANGES (INFORMATION => DEFAULT) AT (TIMESTAMP => timestamptz '{now}');
+    """)
+    target = make_db(extension=False)
+    run("pg_dump", "-Fc", "-f", tmp_path / "dump", source.conninfo)
+    restore = ["pg_restore", "-ev", option, "-d", target.conninfo, tmp_path / "dump"]
+    result = subprocess.run(restore, capture_output=True, text=True, check=False)
+    assert result.returncode == 0, result.stderr
+    assert result.stderr.count("is left unpopulated") == 6
+    assert target.rows("TABLE a.early UNION ALL TABLE late") == [(0,), (0,)]
+    assert target.value("SELECT count(*) FROM pg_matviews WHERE NOT ispopulated") == 6
+
+    # Outside a restore it is an error, as is any other failure within one.
+    with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState):
+        target.execute("REFRESH MATERIALIZED VIEW a.stale")
+    with pytest.raises(psycopg.errors.DatetimeFieldOverflow):
+        target.execute("""SET check_function_bodies = off;
+            CREATE MATERIALIZED VIEW bad AS SELECT make_date(2000, id, 1) FROM t WITH NO DATA;
+            REFRESH MATERIALIZED VIEW bad""")
+    target.execute("DROP MATERIALIZED VIEW a.stale, at_snapshot, at_stream, at_time CASCADE")
+    check_restored(source, target)
 
 
 def test_a_foreign_table_is_checked_like_a_stream(db):

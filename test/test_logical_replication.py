@@ -202,3 +202,19 @@ def test_implicit_cover_warns(tables):
         connection.execute(statement)
         warning = f'publication "p" will not publish the changes of fuse table "{table}"'
         assert [m for m in messages if "fuse" in m] == ([warning] if table else []), statement
+
+
+def test_a_covered_table_needs_a_replica_identity_as_on_heap(tables):
+    tables.execute("INSERT INTO f VALUES (1); CREATE PUBLICATION p FOR ALL TABLES")
+    for table in "h", "f":
+        with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState, match="replica identity"):
+            tables.execute(f"DELETE FROM {table}")
+
+    # The extension's own tables are covered too, and all that changes them must go on working.
+    tables.execute("ALTER TABLE f REPLICA IDENTITY FULL; CREATE STREAM changes ON TABLE f")
+    tables.execute("UPDATE f SET id = 2")
+    tables.execute("INSERT INTO h SELECT id FROM changes")
+    tables.execute("OPTIMIZE TABLE f COMPACT")
+    tables.execute("VACUUM f")
+    tables.execute("DROP TABLE f CASCADE")
+    assert tables.rows("SELECT * FROM h ORDER BY 1") == [(1,), (2,)]

@@ -10,7 +10,8 @@
  * under the dump's snapshot, and a trigger takes them in.
  *
  * Post-data refreshes fuse.restored_streams, which sets the offsets.  Even a parallel restore
- * refreshes materialized views only when every table is loaded.
+ * refreshes materialized views only when every table is loaded.  A user's view that reads a stream
+ * can come before ours, so the first of them to be refreshed takes this step.
  */
 #include "postgres.h"
 
@@ -25,7 +26,9 @@
 #include "storage/lmgr.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
+#include "utils/guc.h"
 #include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 #include "utils/varlena.h"
 
@@ -163,6 +166,18 @@ fuse_take_dumped_stream(PG_FUNCTION_ARGS)
 	return PointerGetDatum(NULL);
 }
 
+bool
+fuse_toggles_dump_trigger(const AlterTableStmt *stmt)
+{
+	AlterTableType type;
+
+	if (list_length(stmt->cmds) != 1)
+		return false;
+	type = linitial_node(AlterTableCmd, stmt->cmds)->subtype;
+	return (type == AT_DisableTrigAll || type == AT_EnableTrigAll) &&
+		   RangeVarGetRelid(stmt->relation, NoLock, true) == fuse_catalog_oid(FUSE_DUMPED_STREAMS);
+}
+
 /* Lets a stream go on from the rows that its table has now. */
 static void
 resume_stream(FuseStream *stream)
@@ -178,20 +193,11 @@ resume_stream(FuseStream *stream)
 	table_close(source, NoLock);
 }
 
-/* Core never sees our view refreshed: it would allow that only to the extension's owner. */
-void
-fuse_utility_refresh(FuseUtility *call)
+/* Takes the last step for each of the user's streams that awaits it. */
+static void
+resume_streams(void)
 {
-	RangeVar *name = castNode(RefreshMatViewStmt, call->pstmt->utilityStmt)->relation;
 	ListCell *cell;
-
-	if (XactReadOnly || strcmp(name->relname, "restored_streams") != 0 ||
-		get_rel_namespace(RangeVarGetRelid(name, NoLock, false)) !=
-			get_namespace_oid(FUSE_SCHEMA, false))
-	{
-		fuse_utility_continue(call);
-		return;
-	}
 
 	foreach(cell, fuse_streams_all())
 	{
@@ -200,4 +206,100 @@ fuse_utility_refresh(FuseUtility *call)
 		if (stream != NULL)
 			resume_stream(stream);
 	}
+}
+
+/* Whether a REFRESH is the one with which a dump's script first fills a view. */
+static bool
+fills_restored_view(const RefreshMatViewStmt *stmt)
+{
+	Oid relid;
+	Relation view;
+	bool populated;
+
+	/* Every dump begins by turning this setting off. */
+	if (check_function_bodies || stmt->skipData || stmt->concurrent)
+		return false;
+
+	/* Who may refresh it is for core to say, before any lock stronger than a reader's. */
+	relid = RangeVarGetRelid(stmt->relation, NoLock, true);
+	if (get_rel_relkind(relid) != RELKIND_MATVIEW)
+		return false;
+	view = table_open(relid, AccessShareLock);
+	populated = RelationIsPopulated(view);
+	table_close(view, AccessShareLock);
+	return !populated;
+}
+
+/*
+ * Whether an error is for want of history: a stale stream, a point before change tracking, a view
+ * that was left unpopulated itself, or a time or snapshot that the table named in it doesn't have.
+ */
+static bool
+lacks_history(const ErrorData *error)
+{
+	return error->sqlerrcode == ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE ||
+		   (error->table_name != NULL &&
+			(error->sqlerrcode == ERRCODE_DATETIME_VALUE_OUT_OF_RANGE ||
+			 error->sqlerrcode == ERRCODE_UNDEFINED_OBJECT));
+}
+
+/* Fills a view, or leaves it unpopulated if it reads history, rather than fail the whole restore. */
+static void
+try_refresh(FuseUtility *call, const char *name)
+{
+	MemoryContext context = CurrentMemoryContext;
+	ResourceOwner owner = CurrentResourceOwner;
+	ErrorData *volatile error = NULL;
+
+	BeginInternalSubTransaction(NULL);
+	MemoryContextSwitchTo(context);
+	PG_TRY();
+	{
+		/* The statement's own snapshot is older than the offsets that it has just set. */
+		PushActiveSnapshot(GetTransactionSnapshot());
+		fuse_utility_continue(call);
+		PopActiveSnapshot();
+		ReleaseCurrentSubTransaction();
+	}
+	PG_CATCH();
+	{
+		MemoryContextSwitchTo(context);
+		error = CopyErrorData();
+		FlushErrorState();
+		RollbackAndReleaseCurrentSubTransaction();
+	}
+	PG_END_TRY();
+	MemoryContextSwitchTo(context);
+	CurrentResourceOwner = owner;
+
+	if (error == NULL)
+		return;
+	if (!lacks_history(error))
+		ReThrowError(error);
+	ereport(WARNING,
+			(errcode(error->sqlerrcode),
+			 errmsg("materialized view \"%s\" is left unpopulated: %s", name, error->message),
+			 errdetail("A dump holds neither the history of tables nor unread changes."),
+			 errhint("Refresh the view once what it reads is available.")));
+}
+
+/* Core never sees our view refreshed: it would allow that only to the extension's owner. */
+void
+fuse_utility_refresh(FuseUtility *call)
+{
+	RefreshMatViewStmt *stmt = castNode(RefreshMatViewStmt, call->pstmt->utilityStmt);
+	RangeVar *name = stmt->relation;
+
+	if (!XactReadOnly && strcmp(name->relname, "restored_streams") == 0 &&
+		get_rel_namespace(RangeVarGetRelid(name, NoLock, false)) ==
+			get_namespace_oid(FUSE_SCHEMA, false))
+		resume_streams();
+	else if (!XactReadOnly && fills_restored_view(stmt))
+	{
+		resume_streams();
+		CommandCounterIncrement();
+		try_refresh(call, name->relname);
+	}
+	else
+		fuse_utility_continue(call);
 }

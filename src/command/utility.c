@@ -156,6 +156,10 @@ run_alter_table(FuseUtility *call)
 	RangeVar *name = castNode(AlterTableStmt, call->pstmt->utilityStmt)->relation;
 	Oid relid;
 
+	/* Those rows mean nothing unless the trigger takes them in. */
+	if (fuse_toggles_dump_trigger(castNode(AlterTableStmt, call->pstmt->utilityStmt)))
+		return;
+
 	fuse_utility_alter_with_streams(call);
 	CommandCounterIncrement();
 	relid = RangeVarGetRelid(name, NoLock, true);

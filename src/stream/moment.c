@@ -110,7 +110,7 @@ raise_too_early(const Range *range)
 	ereport(ERROR, (errcode(ERRCODE_DATETIME_VALUE_OUT_OF_RANGE),
 					errmsg("the history of table \"%s\" does not reach back to that point",
 						   RelationGetRelationName(range->rel)),
-					errdetail_range(range)));
+					errdetail_range(range), errtable(range->rel)));
 }
 
 /* Refuses a time that lies after the range. */
@@ -211,7 +211,7 @@ snapshot_time(const Range *range, Oid parent, const FuseMoment *moment)
 				(errcode(ERRCODE_UNDEFINED_OBJECT),
 				 errmsg("table \"%s\" has no snapshot %s", RelationGetRelationName(range->rel),
 						fuse_snapshot_id(moment->storage, moment->time)),
-				 errdetail_range(range)));
+				 errdetail_range(range), errtable(range->rel)));
 	return moment->time;
 }
 
