@@ -137,6 +137,7 @@ fuse_find_setting(const char *name)
 #include "utils/syscache.h"
 
 #define reindex_relation(stmt, relid, flags, params) reindex_relation(relid, flags, params)
+#define reindex_index(stmt, ...) reindex_index(__VA_ARGS__)
 
 static inline Oid
 get_rel_relam(Oid relid)

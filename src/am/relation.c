@@ -6,7 +6,9 @@
 
 #include <math.h>
 
+#include "access/genam.h"
 #include "access/multixact.h"
+#include "access/xact.h"
 #include "catalog/index.h"
 #include "catalog/storage.h"
 #include "catalog/storage_xlog.h"
@@ -88,6 +90,26 @@ truncate_in_place(Relation rel)
 	PopActiveSnapshot();
 }
 
+/* Rebuilds the indexes that take new entries.  One whose build failed might fail again. */
+static void
+rebuild_written_indexes(Relation rel)
+{
+	ReindexParams params = {0};
+	ListCell *cell;
+
+	foreach(cell, RelationGetIndexList(rel))
+	{
+		Relation index = index_open(lfirst_oid(cell), AccessShareLock);
+		bool ready = index->rd_index->indisready;
+
+		index_close(index, NoLock);
+		if (!ready)
+			continue;
+		reindex_index(NULL, lfirst_oid(cell), true, rel->rd_rel->relpersistence, &params);
+		CommandCounterIncrement();
+	}
+}
+
 /*
  * For SET TABLESPACE.  A rollback returns to the old file, whose counter will hand out again the
  * positions that were taken in the new one.  So the indexes get new files too, which a rollback
@@ -96,9 +118,7 @@ truncate_in_place(Relation rel)
 static void
 copy_data(Relation rel, const RelFileLocator *locator)
 {
-	ReindexParams params = {0};
-
-	reindex_relation(NULL, RelationGetRelid(rel), 0, &params);
+	rebuild_written_indexes(rel);
 	create_file(rel, locator, rel->rd_rel->relpersistence, true);
 	RelationDropStorage(rel);
 }
