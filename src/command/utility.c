@@ -38,6 +38,7 @@ typedef struct UtilityRule
 static void run_copy(FuseUtility *call);
 static void run_cluster(FuseUtility *call);
 static void run_alter_table(FuseUtility *call);
+static void run_index_build(FuseUtility *call);
 
 /*
  * Buffered rows are encoded under the table's current columns, and an index build must find them,
@@ -71,6 +72,8 @@ static const UtilityRule rules[] = {
 	{T_CreateStmt, fuse_utility_create_table, true},
 	{T_CreateTableAsStmt, fuse_utility_create_table, true},
 	{T_AlterTableStmt, run_alter_table, true},
+	{T_IndexStmt, run_index_build, true},
+	{T_ReindexStmt, run_index_build, true},
 	{T_CreateForeignTableStmt, fuse_utility_create_foreign_table, true},
 	{T_RefreshMatViewStmt, fuse_utility_refresh, true},
 	{T_AlterObjectSchemaStmt, fuse_utility_set_schema, true},
@@ -129,6 +132,8 @@ run_copy(FuseUtility *call)
 	if (loads)
 		ignore_freeze(call);
 	fuse_utility_continue(call);
+	if (loads)
+		fuse_transaction_end_write();
 	if (loads && call->context == PROCESS_UTILITY_TOPLEVEL)
 		fuse_transaction_end_statement();
 }
@@ -149,6 +154,33 @@ run_cluster(FuseUtility *call)
 	fuse_missing_restore();
 }
 
+/*
+ * Runs a statement that needs the buffers to stay empty.  Its event triggers come after our flush,
+ * and may write to the very table whose columns it changes or that its workers scan.
+ */
+static void
+run_unbuffered(UtilityHandler handler, FuseUtility *call)
+{
+	bool was = fuse_transaction_write_through(true);
+
+	PG_TRY();
+	{
+		handler(call);
+	}
+	PG_FINALLY();
+	{
+		fuse_transaction_write_through(was);
+	}
+	PG_END_TRY();
+}
+
+/* CREATE INDEX and REINDEX. */
+static void
+run_index_build(FuseUtility *call)
+{
+	run_unbuffered(fuse_utility_continue, call);
+}
+
 /* ALTER TABLE is a change for enable_auto_vacuum too. */
 static void
 run_alter_table(FuseUtility *call)
@@ -160,7 +192,7 @@ run_alter_table(FuseUtility *call)
 	if (fuse_toggles_dump_trigger(castNode(AlterTableStmt, call->pstmt->utilityStmt)))
 		return;
 
-	fuse_utility_alter_with_streams(call);
+	run_unbuffered(fuse_utility_alter_with_streams, call);
 	CommandCounterIncrement();
 	relid = RangeVarGetRelid(name, NoLock, true);
 	if (OidIsValid(relid) && fuse_is_table_oid(relid))

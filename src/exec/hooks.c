@@ -44,10 +44,14 @@ is_top_level(const QueryDesc *query)
 static void
 end_executor(QueryDesc *query)
 {
-	bool spill = is_top_level(query) && IsTransactionState() && !IsInParallelMode();
+	bool can_flush = IsTransactionState() && !IsInParallelMode();
+	bool wrote = query->operation != CMD_SELECT || query->plannedstmt->hasModifyingCTE;
+	bool top_level = is_top_level(query);
 
 	(previous_end ? previous_end : standard_ExecutorEnd)(query);
-	if (spill)
+	if (can_flush && wrote)
+		fuse_transaction_end_write();
+	if (can_flush && top_level)
 		fuse_transaction_end_statement();
 }
 

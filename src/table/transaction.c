@@ -36,6 +36,8 @@ static List *created_tables;
 /* Whether our work at pre-commit is over. */
 static bool finished;
 
+static bool writing_through;
+
 FusePending *
 fuse_pending_find(FuseStorageId storage)
 {
@@ -191,6 +193,13 @@ flush_tables(FlushScope scope)
 			continue;
 
 		rel = table_open(pending->relid, NoLock);
+
+		/* Nobody reads the transient table of a rewrite, which flushes it when it is full. */
+		if (scope == FLUSH_WRITES && OidIsValid(rel->rd_rel->relrewrite))
+		{
+			table_close(rel, NoLock);
+			continue;
+		}
 		fuse_pending_flush(pending, rel, scope == FLUSH_CLAIMS || scope == FLUSH_PREPARE);
 		if (scope >= FLUSH_COMMIT)
 			fuse_buffer_return_positions(pending, rel);
@@ -248,6 +257,22 @@ void
 fuse_pending_spill(void)
 {
 	flush_with_snapshot(FLUSH_CLAIMS);
+}
+
+bool
+fuse_transaction_write_through(bool on)
+{
+	bool was = writing_through;
+
+	writing_through = on;
+	return was;
+}
+
+void
+fuse_transaction_end_write(void)
+{
+	if (writing_through)
+		flush_with_snapshot(FLUSH_WRITES);
 }
 
 void

@@ -48,6 +48,12 @@ extern void fuse_transaction_note_created(Relation rel);
 /* To call after a write that can come later than the pre-commit callbacks. */
 extern void fuse_transaction_catch_up(void);
 
+/* Sets whether each statement that writes is flushed as it ends, and returns the old setting. */
+extern bool fuse_transaction_write_through(bool on);
+
+/* To call when a statement that writes ends, at any depth. */
+extern void fuse_transaction_end_write(void);
+
 /* To call when a top-level statement ends: gives back shared memory if it holds much. */
 extern void fuse_transaction_end_statement(void);
 
