@@ -1,7 +1,6 @@
 /*
  * buffer.h
- *		The write buffer: rows on their way into blocks, and blocks on their way into a segment.
- *		Private to table/.
+ *		The write buffer: rows on their way into blocks.  Private to table/.
  */
 #ifndef FUSE_BUFFER_H
 #define FUSE_BUFFER_H
@@ -31,9 +30,6 @@ extern bool fuse_buffer_withdraw(FusePending *pending, FusePosition position);
 
 /* Makes blocks of all open rows, whoever owns them. */
 extern void fuse_buffer_seal(FusePending *pending, Relation rel);
-
-/* Adds the current subtransaction's sealed blocks to the manifest. */
-extern void fuse_buffer_publish(FusePending *pending, Relation rel);
 
 /* Hands a subtransaction's rows to its parent, or with InvalidSubTransactionId drops them. */
 extern void fuse_buffer_hand_up(FusePending *pending, SubTransactionId child,

@@ -18,6 +18,7 @@
 #include "table/claim_set.h"
 #include "table/locate.h"
 #include "table/query_id.h"
+#include "table/sealed.h"
 #include "table/table.h"
 #include "table/transaction.h"
 
@@ -144,7 +145,7 @@ fuse_pending_flush(FusePending *pending, Relation rel, bool locks)
 	bool wrote = pending->open.count > 0 || pending->sealed_count > 0;
 
 	fuse_buffer_seal(pending, rel);
-	fuse_buffer_publish(pending, rel);
+	fuse_sealed_publish(pending, rel);
 	wrote |= fuse_claim_sets_publish(pending, rel, locks);
 
 	/* A serializable scan that began since these writes could not see them. */
