@@ -12,8 +12,8 @@ from harness import Database
 MEGABYTE = 1024 * 1024
 CAP = 16 * MEGABYTE
 
-# For the vectors and pages of the block being encoded, and for what malloc keeps.
-WORK_SPACE = 8 * MEGABYTE
+# What doesn't shrink with the cap: caches, the footer, and a file's first megabyte.
+WORK_SPACE = 4 * MEGABYTE
 
 NOISE = "(SELECT string_agg(sha256(int4send(j))::text, '') FROM generate_series(1, 16000) j)"
 PARTITIONS = "".join(f"CREATE TABLE t_{i} PARTITION OF t FOR VALUES IN ({i});" for i in range(100))
@@ -32,6 +32,10 @@ SHAPES = {
     "values": (
         "CREATE TABLE t (value text)",
         f"SELECT i || left({NOISE}, 500000) FROM generate_series(1, 80) i",
+    ),
+    "huge values": (
+        "CREATE TABLE t (value text)",
+        f"SELECT i || repeat({NOISE}, 4) FROM generate_series(1, 6) i",
     ),
 }
 
@@ -79,3 +83,11 @@ def test_a_spilled_block_is_begun_again_for_a_wider_field(db: Database) -> None:
     db.execute(f"SET fuse.write_buffer_size = '6MB'; CREATE TABLE t USING fuse AS {rows}")
     assert db.value("SELECT count(*) FROM t") == 80000
     assert db.rows(f"{rows} EXCEPT TABLE t") == []
+
+
+def test_bloom_filters_between_the_chunks_of_a_wide_group(db: Database) -> None:
+    columns = ", ".join(f"hashint4extended(i, {i}) AS c{i}" for i in range(300))
+    db.execute(f"CREATE TABLE t USING fuse AS SELECT {columns} FROM generate_series(1, 4000) i")
+    assert db.value("SELECT bloom_filter_size FROM fuse_block('t')") > 2 * MEGABYTE
+    for i in range(300):
+        assert db.value(f"SELECT count(*) FROM t WHERE c{i} = hashint4extended({i + 1}, {i})") == 1

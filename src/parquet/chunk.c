@@ -66,6 +66,15 @@ typedef struct PageRange
 	int values;
 } PageRange;
 
+/* Whether the sink must do without another piece.  A small file isn't worth the overflow's cost. */
+static bool
+sink_is_full(const ParquetSink *sink)
+{
+	return sink->overflow.put != NULL && sink->size >= MAX_PIECE_BYTES &&
+		   MemoryContextMemAllocated(sink->pieces.context, true) + MAX_PIECE_BYTES >
+			   sink->overflow.limit;
+}
+
 /* Appends bytes to the file.  Pieces grow with it, so that small files stay cheap. */
 void
 parquet_sink_put(ParquetSink *sink, const char *data, Size len)
@@ -74,9 +83,9 @@ parquet_sink_put(ParquetSink *sink, const char *data, Size len)
 	{
 		Size part;
 
-		if (sink->room == 0 && sink->overflow.put != NULL &&
-			(uint64) sink->size >= sink->overflow.limit)
+		if (sink->overflowed || (sink->room == 0 && sink_is_full(sink)))
 		{
+			sink->overflowed = true;
 			sink->overflow.put(sink->overflow.arg, data, len);
 			sink->size += len;
 			return;

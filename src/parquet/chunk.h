@@ -17,11 +17,12 @@ typedef struct ParquetSink
 	char *next; /* the free end of the last piece */
 	Size room;
 	ParquetOverflow overflow;
+	bool overflowed;
 } ParquetSink;
 
 extern void parquet_sink_put(ParquetSink *sink, const char *data, Size len);
 
-/* The structures about chunks that follow the last of them, gathered by kind. */
+/* The structures about chunks that wait to be written after them, gathered by kind. */
 typedef struct ParquetAppendix
 {
 	ParquetBuffer blooms;

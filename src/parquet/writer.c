@@ -2,14 +2,17 @@
  * writer.c
  *		Putting a Parquet file together.
  *
- * After the row groups come the chunks' bloom filters, all column indexes, all offset indexes, and the
- * footer.
+ * Each row group is followed by its chunks' bloom filters; a very wide one has some between its
+ * chunks.  After the last come all column indexes, all offset indexes, and the footer.
  */
 #include "postgres.h"
 
 #include "parquet/chunk.h"
 #include "parquet/format.h"
 #include "parquet/writer.h"
+
+/* Bloom filters wait for the end of their row group, unless they take this much memory. */
+#define MAX_WAITING_BLOOM_BYTES (2 * 1024 * 1024)
 
 struct ParquetWriter
 {
@@ -18,6 +21,7 @@ struct ParquetWriter
 	ParquetBuffer groups;	  /* holds footer.groups */
 	ParquetBuffer key_values; /* holds footer.key_values */
 	int next_column;		  /* of the last group; field_count once that is complete */
+	int first_waiting;		  /* the first of its columns whose filter is not yet in the file */
 	int64 named_bloom_bytes;
 	ParquetSink sink;
 	ParquetAppendix appendix;
@@ -80,7 +84,28 @@ parquet_writer_begin_group(ParquetWriter *writer, int32 row_count)
 	footer->groups = (ParquetGroup *) writer->groups.data;
 	footer->group_count++;
 	footer->row_count += row_count;
-	writer->next_column = 0;
+	writer->next_column = writer->first_waiting = 0;
+}
+
+/* Moves a buffer's bytes to the file, and returns their offset there. */
+static int64
+flush_buffer(ParquetWriter *writer, ParquetBuffer *buffer)
+{
+	int64 offset = writer->sink.size;
+
+	parquet_sink_put(&writer->sink, buffer->data, buffer->len);
+	buffer->len = 0;
+	return offset;
+}
+
+/* Writes the bloom filters that are waiting, and tells their chunks where they went. */
+static void
+flush_blooms(ParquetWriter *writer, ParquetGroup *group)
+{
+	int64 offset = flush_buffer(writer, &writer->appendix.blooms);
+
+	while (writer->first_waiting < writer->next_column)
+		group->chunks[writer->first_waiting++].bloom.offset += offset;
 }
 
 /* Writes the next column of the row group. */
@@ -100,18 +125,10 @@ parquet_writer_add_chunk(ParquetWriter *writer, const FuseVector *vector, double
 
 	parquet_write_chunk(writer->chunk_writer, field, vector, bloom_fpp, &group->chunks[column],
 						stats != NULL ? stats : &unwanted);
+	if (writer->next_column == writer->footer.field_count ||
+		writer->appendix.blooms.len >= MAX_WAITING_BLOOM_BYTES)
+		flush_blooms(writer, group);
 	MemoryContextSwitchTo(caller);
-}
-
-/* Moves a buffer's bytes to the file, and returns their offset there. */
-static int64
-flush_buffer(ParquetWriter *writer, ParquetBuffer *buffer)
-{
-	int64 offset = writer->sink.size;
-
-	parquet_sink_put(&writer->sink, buffer->data, buffer->len);
-	buffer->len = 0;
-	return offset;
 }
 
 /* Writes a named filter, between chunks. */
@@ -134,7 +151,6 @@ void
 parquet_writer_finish(ParquetWriter *writer, ParquetOutput *output)
 {
 	ParquetFooter *footer = &writer->footer;
-	int64 blooms = flush_buffer(writer, &writer->appendix.blooms);
 	int64 column_indexes = flush_buffer(writer, &writer->appendix.column_indexes);
 	int64 offset_indexes = flush_buffer(writer, &writer->appendix.offset_indexes);
 	ParquetBuffer ending = {.context = writer->context};
@@ -149,7 +165,6 @@ parquet_writer_finish(ParquetWriter *writer, ParquetOutput *output)
 		{
 			ParquetChunk *chunk = &footer->groups[g].chunks[i];
 
-			chunk->bloom.offset += blooms;
 			chunk->column_index.offset += column_indexes;
 			chunk->offset_index.offset += offset_indexes;
 			output->bytes_uncompressed += chunk->bytes_uncompressed;

@@ -22,7 +22,10 @@ typedef struct ParquetOutput
 	int64 bloom_bytes;
 } ParquetOutput;
 
-/* Takes the rest of a file, in order, once about "limit" bytes of it are in memory. */
+/*
+ * Takes the rest of a file, in order, once the writer's memory context and its children have about
+ * "limit" bytes.  The first megabyte always stays in memory.
+ */
 typedef struct ParquetOverflow
 {
 	Size limit;
@@ -39,7 +42,7 @@ typedef struct ParquetWriter ParquetWriter;
 extern ParquetWriter *parquet_writer_create(const ParquetField *fields, int field_count,
 											ParquetCodec codec);
 
-/* Bounds the memory for the file's bytes.  Call it before the first chunk, if at all. */
+/* Bounds the writer's memory.  Call it before the first chunk, if at all. */
 extern void parquet_writer_set_overflow(ParquetWriter *writer, ParquetOverflow overflow);
 
 /* Adds a pair of UTF-8 strings, which it copies, to the key-value metadata. */

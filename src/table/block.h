@@ -69,8 +69,8 @@ typedef struct FuseBlock
 
 /*
  * Writes the rows, in the order given, as a Parquet block of the relation, and describes it in
- * CurrentMemoryContext.  Safe in parallel mode and at pre-commit.  What the file has beyond
- * "memory" bytes waits in a temporary file until it is stored.
+ * CurrentMemoryContext.  Safe in parallel mode and at pre-commit.  As much of the file as doesn't
+ * fit "memory" beside the encoder's work space waits in a temporary file until it is stored.
  */
 extern void fuse_block_write(Relation rel, const FuseOptions *options, const FuseRow *rows,
 							 int nrows, Size memory, FuseBlock *block);

@@ -54,12 +54,12 @@ typedef struct BlockWriter
 	int nfields;
 	int nvisible;
 	Bitmapset *filtered; /* the columns that get bloom filters */
-	Size memory;		 /* for the file's bytes */
+	Size memory;		 /* for a pass, the file's bytes included */
 
 	/* One pass over the rows. */
 	ParquetWriter *parquet; /* NULL once a guess has proved wrong */
 	FuseColumnStats *stats; /* by attribute number - 1 */
-	BufFile *spill;			/* the bytes beyond "memory", if any */
+	BufFile *spill;			/* the bytes that didn't fit "memory", if any */
 	int group;
 	MemoryContext scratch;
 	uint32 *offsets; /* for fuse_column_deform() */
@@ -411,6 +411,7 @@ fuse_block_write(Relation rel, const FuseOptions *options, const FuseRow *rows, 
 	writer.filtered = fuse_bloom_columns(rel);
 	add_visible_fields(&writer);
 	add_hidden_fields(&writer, block);
+	writer.memory -= Min(memory, MemoryContextMemAllocated(work, false));
 
 	MemoryContextSwitchTo(pass);
 	while (!write_file(&writer, block->codec, &output))

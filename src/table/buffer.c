@@ -25,8 +25,13 @@
 #define MAX_POSITIONS_AHEAD 65536
 #define MAX_CHUNK_SIZE (1024 * 1024)
 
-/* A block of this size isn't worth a temporary file, however full the buffer is. */
-#define MIN_FILE_MEMORY ((Size) 1024 * 1024)
+/*
+ * The shares of the cap that open rows may take, and those together with the block being encoded.
+ * The first still holds a full block under the default options.  What the second leaves is for
+ * memory that is freed and that malloc keeps.
+ */
+#define ROWS_SHARE (7.0 / 8)
+#define ENCODING_SHARE (31.0 / 32)
 
 typedef struct FuseRowOwner
 {
@@ -165,11 +170,18 @@ make_room(FuseOpenRows *open, Size len)
 	return space;
 }
 
+/* A share of the cap, in bytes. */
+static Size
+share_of_cap(double share)
+{
+	return (Size) (share * 1024 * write_buffer_size);
+}
+
 /* Seals the tables with the most open rows until "size" more bytes fit the buffer. */
 static void
 relieve_pressure(Size size)
 {
-	while (buffered_bytes > 0 && buffered_bytes + size > (Size) write_buffer_size * 1024)
+	while (buffered_bytes > 0 && buffered_bytes + size > share_of_cap(ROWS_SHARE))
 	{
 		FusePending *largest = NULL;
 		dlist_iter iter;
@@ -287,13 +299,13 @@ fuse_buffer_withdraw(FusePending *pending, FusePosition position)
 	return true;
 }
 
-/* What the open rows leave of the buffer, for the file that some of them are to become. */
+/* What the open rows leave of the buffer, for encoding some of them. */
 static Size
 spare_memory(void)
 {
-	Size cap = (Size) write_buffer_size * 1024;
+	Size cap = share_of_cap(ENCODING_SHARE);
 
-	return Max(cap - Min(buffered_bytes, cap), MIN_FILE_MEMORY);
+	return cap - Min(buffered_bytes, cap);
 }
 
 void

@@ -102,6 +102,8 @@ fuse_sealed_make(FusePending *pending, Relation rel, const FuseRow *rows, int nr
 	const FuseRow *sorted = fuse_cluster_sort(rel, rows, nrows, &key_range);
 
 	sealed->hold = hold;
+	if (sorted != rows)
+		memory -= Min(memory, nrows * sizeof(FuseRow));
 	if (small)
 		describe_inline(rows, nrows, &sealed->block);
 
