@@ -42,7 +42,7 @@ PGXS := $(shell $(PG_CONFIG) --pgxs)
 include $(PGXS)
 
 # Kernels and decoders are plain loops that rely on the compiler's vectorizer.
-src/vector/%.o src/parquet/%.o: CFLAGS += -O3
+src/aggregate/%.o src/expr/%.o src/vector/%.o src/parquet/%.o: CFLAGS += -O3
 
 $(OBJS): | $(addprefix $(CURDIR)/,$(sort $(dir $(OBJS))))
 $(addprefix $(CURDIR)/,$(sort $(dir $(OBJS)))):

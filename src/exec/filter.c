@@ -15,9 +15,9 @@
 #include "optimizer/optimizer.h"
 #include "utils/memutils.h"
 
-#include "exec/comparison.h"
+#include "expr/comparison.h"
 #include "exec/filter.h"
-#include "exec/predicate.h"
+#include "expr/predicate.h"
 #include "table/column.h"
 
 bool fuse_enable_vectorization = true;

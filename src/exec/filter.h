@@ -11,7 +11,7 @@
 
 #include "nodes/execnodes.h"
 
-#include "exec/batch.h"
+#include "expr/batch.h"
 #include "table/prune.h"
 
 /* fuse.enable_vectorization */

@@ -19,17 +19,19 @@
 
 #include "am/slot.h"
 #include "compat.h"
+#include "exec/feed.h"
 #include "exec/past.h"
-#include "exec/rows.h"
+#include "expr/rows.h"
 #include "exec/scan.h"
 #include "exec/source.h"
+#include "vector/selection.h"
 
 /* An attribute number as a member of a set from pull_varattnos(). */
 #define COLUMN_MEMBER(attnum) ((attnum) -FirstLowInvalidHeapAttributeNumber)
 
 typedef struct FuseScanState
 {
-	CustomScanState css;
+	FuseProducer producer;
 	FuseFilter *filter;
 	Bitmapset *output_columns;
 	bool identify;	   /* the scan tuple needs its system columns */
@@ -80,9 +82,9 @@ uses_column(const Bitmapset *columns, AttrNumber attnum)
 static void
 arrange_columns(FuseScanState *state)
 {
-	PlanState *ps = &state->css.ss.ps;
+	PlanState *ps = &state->producer.css.ss.ps;
 	FuseFilter *filter = state->filter;
-	TupleDesc desc = RelationGetDescr(state->css.ss.ss_currentRelation);
+	TupleDesc desc = RelationGetDescr(state->producer.css.ss.ss_currentRelation);
 	ListCell *cell;
 
 	state->row_version = filter->row_version;
@@ -91,7 +93,8 @@ arrange_columns(FuseScanState *state)
 
 	if (state->plain_output && !state->identify && filter->row_conditions == NIL)
 	{
-		state->direct = ps->ps_ProjInfo ? ps->ps_ResultTupleSlot : state->css.ss.ss_ScanTupleSlot;
+		state->direct =
+			ps->ps_ProjInfo ? ps->ps_ResultTupleSlot : state->producer.css.ss.ss_ScanTupleSlot;
 		foreach(cell, ps->plan->targetlist)
 			fuse_rows_add_column(&state->early,
 								 castNode(Var, lfirst_node(TargetEntry, cell)->expr)->varattno,
@@ -115,7 +118,7 @@ arrange_columns(FuseScanState *state)
 static void
 open_view(FuseScanState *state)
 {
-	ScanState *scan = &state->css.ss;
+	ScanState *scan = &state->producer.css.ss;
 	MemoryContext caller;
 
 	state->view_context =
@@ -146,7 +149,7 @@ close_view(FuseScanState *state)
 static pg_noinline bool
 next_batch(FuseScanState *state, ScanDirection direction)
 {
-	MemoryContext caller = MemoryContextSwitchTo(state->css.ss.ps.state->es_query_cxt);
+	MemoryContext caller = MemoryContextSwitchTo(state->producer.css.ss.ps.state->es_query_cxt);
 	FuseProgress *shared = state->shared_progress;
 	int64 removed = 0;
 
@@ -154,16 +157,16 @@ next_batch(FuseScanState *state, ScanDirection direction)
 		open_view(state);
 	if (!state->in_pass)
 	{
-		ResetExprContext(state->css.ss.ps.ps_ExprContext);
+		ResetExprContext(state->producer.css.ss.ps.ps_ExprContext);
 		fuse_source_begin(state->source, shared ? shared : &state->own_progress, shared != NULL);
 		state->in_pass = true;
-		pgstat_count_heap_scan(state->css.ss.ss_currentRelation);
+		pgstat_count_heap_scan(state->producer.css.ss.ss_currentRelation);
 	}
 	state->batch = fuse_source_next(state->source, direction, &removed);
 	InstrCountFiltered1(state, removed);
 
 	/* For a table this macro adds to seq_tup_read, and unlike heap's it takes a count. */
-	pgstat_count_index_tuples(state->css.ss.ss_currentRelation,
+	pgstat_count_index_tuples(state->producer.css.ss.ss_currentRelation,
 							  removed + (state->batch ? state->batch->selection.count : 0));
 	MemoryContextSwitchTo(caller);
 	if (state->batch == NULL)
@@ -195,16 +198,15 @@ identify_row(FuseScanState *state, TupleTableSlot *slot)
 	const FusePosition *positions = fuse_batch_column(batch, FUSE_ATTR_POSITION)->values;
 
 	fuse_slot_identify(slot, batch->segment, positions[batch->selection.rows[state->index]]);
-	slot->tts_tableOid = RelationGetRelid(state->css.ss.ss_currentRelation);
+	slot->tts_tableOid = RelationGetRelid(state->producer.css.ss.ss_currentRelation);
 }
 
-/* Forms the scan tuple of the current row, and projects it.  NULL if a qual rejects it. */
-static pg_noinline TupleTableSlot *
-qualify_and_project(FuseScanState *state, bool backward)
+/* Puts the early columns of the current row in the scan tuple. */
+static inline TupleTableSlot *
+form_scan_tuple(FuseScanState *state, bool backward)
 {
-	PlanState *ps = &state->css.ss.ps;
-	ExprContext *econtext = ps->ps_ExprContext;
-	TupleTableSlot *slot = state->css.ss.ss_ScanTupleSlot;
+	ExprContext *econtext = state->producer.css.ss.ps.ps_ExprContext;
+	TupleTableSlot *slot = state->producer.css.ss.ss_ScanTupleSlot;
 
 	Assert(slot != NULL);
 	ResetExprContext(econtext);
@@ -214,6 +216,15 @@ qualify_and_project(FuseScanState *state, bool backward)
 	if (state->identify)
 		identify_row(state, slot);
 	econtext->ecxt_scantuple = slot;
+	return slot;
+}
+
+/* Forms the scan tuple of the current row, and projects it.  NULL if a qual rejects it. */
+static pg_noinline TupleTableSlot *
+qualify_and_project(FuseScanState *state, bool backward)
+{
+	PlanState *ps = &state->producer.css.ss.ps;
+	TupleTableSlot *slot = form_scan_tuple(state, backward);
 
 	if (state->filter->row_conditions != NIL)
 	{
@@ -224,7 +235,7 @@ qualify_and_project(FuseScanState *state, bool backward)
 			InstrCountFiltered1(state, 1);
 			return NULL;
 		}
-		caller = MemoryContextSwitchTo(econtext->ecxt_per_tuple_memory);
+		caller = MemoryContextSwitchTo(ps->ps_ExprContext->ecxt_per_tuple_memory);
 		fuse_rows_store_one(&state->late, state->batch, state->index, slot);
 		MemoryContextSwitchTo(caller);
 	}
@@ -257,7 +268,43 @@ exec_scan(PlanState *ps)
 		if (slot != NULL)
 			return slot;
 	}
-	ExecClearTuple(state->css.ss.ss_ScanTupleSlot);
+	ExecClearTuple(state->producer.css.ss.ss_ScanTupleSlot);
+	return NULL;
+}
+
+/* ---- Batches ---- */
+
+/* Narrows the batch's selection by the quals that are left to rows. */
+static void
+filter_rows(FuseScanState *state)
+{
+	FuseSelection *selection = &state->batch->selection;
+	uint8 passed[FUSE_BATCH_ROWS];
+	int count = selection->count;
+
+	for (state->index = 0; state->index < count; state->index++)
+	{
+		CHECK_FOR_INTERRUPTS();
+		form_scan_tuple(state, false);
+		passed[selection->rows[state->index]] = fuse_filter_row(state->filter);
+	}
+	fuse_selection_keep_flagged(selection, passed, true);
+	InstrCountFiltered1(state, count - selection->count);
+}
+
+/* Returns the next batch to a feed. */
+static FuseBatch *
+produce_batch(FuseProducer *producer)
+{
+	FuseScanState *state = (FuseScanState *) producer;
+
+	while (next_batch(state, ForwardScanDirection))
+	{
+		if (state->filter->row_conditions != NIL)
+			filter_rows(state);
+		if (state->batch->selection.count > 0)
+			return state->batch;
+	}
 	return NULL;
 }
 
@@ -498,7 +545,8 @@ create_state(CustomScan *plan)
 {
 	FuseScanState *state = (FuseScanState *) newNode(sizeof(FuseScanState), T_CustomScanState);
 
-	state->css.methods = &exec_methods;
+	state->producer.css.methods = &exec_methods;
+	state->producer.next_batch = produce_batch;
 	return (Node *) state;
 }
 

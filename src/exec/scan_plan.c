@@ -18,9 +18,10 @@
 
 #include "catalog/schema.h"
 #include "compat.h"
+#include "exec/feed.h"
 #include "exec/filter.h"
 #include "exec/past.h"
-#include "exec/predicate.h"
+#include "expr/predicate.h"
 #include "exec/scan.h"
 
 /* Decoding a value, and testing one in a vector, as fractions of calling an operator. */
@@ -273,7 +274,7 @@ fuse_scan_init(void)
 		"fuse.enable_vectorization", "Evaluates conditions on fuse tables over vectors of values.",
 		"When off, every condition is evaluated a row at a time.", &fuse_enable_vectorization, true,
 		PGC_USERSET, GUC_EXPLAIN, NULL, NULL, NULL);
-	RegisterCustomScanMethods(&fuse_scan_methods);
+	fuse_producer_register(&fuse_scan_methods);
 
 	next_set_rel_pathlist_hook = set_rel_pathlist_hook;
 	set_rel_pathlist_hook = set_fuse_paths;

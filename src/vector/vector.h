@@ -48,6 +48,12 @@ typedef struct FuseVector
 	const uint32 *codes;  /* NULL without a dictionary */
 	int dictionary_size;  /* at least 1 when there are codes */
 	uint64 dictionary_id; /* equal, within a backend, only for the very same dictionary */
+
+	/*
+	 * NULL, unless these are computed decimals whose display scales differ: then one for each row,
+	 * at most "scale", and there is no dictionary.  The values are still times 10^scale.
+	 */
+	const uint8 *display_scales;
 } FuseVector;
 
 /* The rows of a batch that are still wanted, ascending. */

@@ -9,7 +9,7 @@
 
 #include "executor/tuptable.h"
 
-#include "exec/batch.h"
+#include "expr/batch.h"
 
 typedef struct FuseRowColumn
 {

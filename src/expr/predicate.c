@@ -11,8 +11,8 @@
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
-#include "exec/operators.h"
-#include "exec/predicate.h"
+#include "expr/operators.h"
+#include "expr/predicate.h"
 #include "vector/selection.h"
 
 typedef enum PredicateKind

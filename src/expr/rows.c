@@ -9,7 +9,7 @@
 
 #include "utils/memutils.h"
 
-#include "exec/rows.h"
+#include "expr/rows.h"
 #include "table/column.h"
 #include "vector/selection.h"
 

@@ -8,7 +8,7 @@
 #ifndef FUSE_OPERATORS_H
 #define FUSE_OPERATORS_H
 
-#include "exec/comparison.h"
+#include "expr/comparison.h"
 #include "vector/match.h"
 
 typedef struct FuseOperator FuseOperator;

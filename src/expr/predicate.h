@@ -7,7 +7,7 @@
 
 #include "nodes/execnodes.h"
 
-#include "exec/batch.h"
+#include "expr/batch.h"
 
 typedef struct FusePredicate FusePredicate;
 

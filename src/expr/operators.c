@@ -23,7 +23,7 @@
 #include "utils/uuid.h"
 
 #include "compat.h"
-#include "exec/operators.h"
+#include "expr/operators.h"
 #include "table/column.h"
 #include "vector/decimal.h"
 

@@ -16,7 +16,7 @@
 #include "utils/lsyscache.h"
 #include "utils/typcache.h"
 
-#include "exec/comparison.h"
+#include "expr/comparison.h"
 
 /* Looks through casts that change no bytes for a user column. */
 Var *

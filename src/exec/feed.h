@@ -1,0 +1,48 @@
+/*
+ * feed.h
+ *		Taking the rows of a plan as batches.
+ *
+ * Our own nodes, the producers, hand theirs over as they are, also through an Append.  The tuples of
+ * any other node are collected into vectors.
+ */
+#ifndef FUSE_FEED_H
+#define FUSE_FEED_H
+
+#include "nodes/extensible.h"
+
+#include "expr/batch.h"
+
+typedef struct FuseProducer FuseProducer;
+
+/* The first member of the state of a node that can return batches instead of tuples. */
+struct FuseProducer
+{
+	CustomScanState css;
+
+	/*
+	 * The next rows that pass all the node's quals, or NULL.  The columns are those of its scan
+	 * tuple: the feed applies the target list.
+	 */
+	FuseBatch *(*next_batch)(FuseProducer *producer);
+
+	struct FuseTap *tap; /* set if a feed takes its batches */
+};
+
+/* Registers a node whose state is a FuseProducer, in place of RegisterCustomScanMethods(). */
+extern void fuse_producer_register(const CustomScanMethods *methods);
+
+typedef struct FuseFeed FuseFeed;
+
+/*
+ * Takes over an initialized node, which nobody else may execute from then on, and none of whose
+ * columns is a cstring.  The feed lives in CurrentMemoryContext.
+ */
+extern FuseFeed *fuse_feed_create(PlanState *child);
+
+/* The next batch, with the columns of the node's target list, or NULL.  It lasts until the next. */
+extern FuseBatch *fuse_feed_next(FuseFeed *feed);
+
+/* Starts again.  The caller sees to the node's own rescan. */
+extern void fuse_feed_reset(FuseFeed *feed);
+
+#endif /* FUSE_FEED_H */

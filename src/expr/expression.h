@@ -1,0 +1,45 @@
+/*
+ * expression.h
+ *		An expression, compiled to turn the columns of a batch into a vector.
+ *
+ * Results and errors are PostgreSQL's.  A part is evaluated only for the selected rows that the row
+ * executor would evaluate it for, unless it can't fail.
+ */
+#ifndef FUSE_EXPRESSION_H
+#define FUSE_EXPRESSION_H
+
+#include "nodes/execnodes.h"
+
+#include "expr/batch.h"
+
+typedef struct FuseExpression FuseExpression;
+
+/*
+ * Whether an expression can be compiled.  It can't if it is volatile, returns a set, uses a system
+ * column, a whole row or a correlated subquery, or has a type that no vector holds.  The planner may
+ * ask, too.
+ */
+extern bool fuse_expression_is_supported(Expr *expr);
+
+/*
+ * Compiles a supported expression in CurrentMemoryContext.  Each Var is the batch's column of that
+ * attribute number, whatever its varno.  The parent supplies the parameters.
+ */
+extern FuseExpression *fuse_expression_compile(Expr *expr, PlanState *parent);
+
+/*
+ * Evaluates it for the batch's selection or a subset.  The vector has batch->count rows, of which
+ * only those are defined, in a representation that column.h allows for the type.  It lasts until the
+ * next call or the next batch.
+ */
+extern const FuseVector *fuse_expression_evaluate(FuseExpression *expression, FuseBatch *batch,
+												  const FuseSelection *selection);
+
+/* Narrows such a selection to the rows where a boolean expression is true. */
+extern void fuse_expression_select(FuseExpression *expression, FuseBatch *batch,
+								   FuseSelection *selection);
+
+/* Forgets whatever depends on parameters.  Call it at a rescan. */
+extern void fuse_expression_reset(FuseExpression *expression);
+
+#endif /* FUSE_EXPRESSION_H */
