@@ -53,4 +53,4 @@ $(addprefix $(CURDIR)/,$(sort $(dir $(OBJS)))):
 # make bench ROWS=200000 is a quick look; docs/performance.md has the rest.
 .PHONY: bench
 bench:
-	PG_CONFIG='$(PG_CONFIG)' $(here)/scripts/bench workload $(if $(ROWS),--rows $(ROWS))
+	PG_CONFIG='$(PG_CONFIG)' $(here)/scripts/bench workload $(if $(ROWS),--rows $(ROWS)) $(BENCH)

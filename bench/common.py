@@ -56,22 +56,32 @@ def timed(connection: Connection, statement: sql.Composed) -> float:
     return time.perf_counter() - start
 
 
-def csv_path(table: str) -> Path:
-    return Path(os.environ["SANDBOX"], f"{table}.csv")
+def csv_path(table: str, directory: Path | None = None) -> Path:
+    """Return where a table's rows are: in the sandbox, unless a directory is given."""
+    return Path(directory or os.environ["SANDBOX"], f"{table}.csv")
 
 
-def generate(rows: int) -> None:
+def define_tables(rows: int = 0) -> None:
+    """Create the extension, and the tables of the schema source."""
+    script = ["-v", "ON_ERROR_STOP=1", "-v", f"rows={rows}", "-f", str(HERE / "data.sql")]
+    subprocess.run(["psql", "-Xq", "-c", "CREATE EXTENSION fuse_stream", *script], check=True)
+
+
+def generate(rows: int, directory: Path | None = None) -> None:
     """Write a CSV file for each table, and leave its definition, empty, in the schema source."""
     progress(f"generating {rows:,} rows a table")
-    script = ["-v", "ON_ERROR_STOP=1", "-v", f"rows={rows}", "-f", str(HERE / "data.sql")]
     with connect() as connection:
-        connection.execute("CREATE EXTENSION fuse_stream")
-        subprocess.run(["psql", "-Xq", *script], check=True)
+        define_tables(rows)
         for table in TABLES:
-            source = sql.Identifier("source", table)
-            path = str(csv_path(table))
-            connection.execute(sql.SQL("COPY {} TO {} (FORMAT csv)").format(source, path))
-            connection.execute(sql.SQL("TRUNCATE {}").format(source))
+            # Renamed when complete, so that a later run can't take half a file for a whole one.
+            path = csv_path(table, directory)
+            partial = path.with_suffix(".partial")
+            with partial.open("wb") as file:
+                copy = f"COPY source.{table} TO STDOUT (FORMAT csv)"
+                subprocess.run(["psql", "-Xqc", copy], stdout=file, check=True)
+            partial.chmod(0o644)
+            partial.rename(path)
+            connection.execute(sql.SQL("TRUNCATE {}").format(sql.Identifier("source", table)))
 
 
 def create_table(connection: Connection, table: str, method: str) -> None:
@@ -88,11 +98,16 @@ def describe_machine() -> str:
     return f"PostgreSQL {version}, {len(os.sched_getaffinity(0))} cores of {processor}"
 
 
-def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
-    """Print a Markdown table whose columns after the first are aligned right."""
+def format_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    """Return a Markdown table whose columns after the first are aligned right."""
     widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
     rule = ["-" * widths[0], *("-" * (width - 1) + ":" for width in widths[1:])]
-    print()
+    lines = []
     for first, *rest in (header, rule, *rows):
         cells = (cell.rjust(width) for cell, width in zip(rest, widths[1:], strict=True))
-        print("|", " | ".join([first.ljust(widths[0]), *cells]), "|")
+        lines.append(f"| {' | '.join([first.ljust(widths[0]), *cells])} |")
+    return "\n".join(lines)
+
+
+def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    print(f"\n{format_table(header, rows)}")
