@@ -23,6 +23,15 @@
 
 extern const int128 fuse_powers_of_ten[FUSE_DECIMAL128_DIGITS + 1];
 
+/* Multiplies by 10^digits, for at most 38 digits.  False if that overflows an int128. */
+static inline bool
+fuse_decimal_scale_up(int128 value, int digits, int128 *result)
+{
+	*result = value;
+	return digits == 0 || value == 0 ||
+		   !__builtin_mul_overflow(value, fuse_powers_of_ten[digits], result);
+}
+
 /* Where a numeric lies among the decimals of one scale. */
 typedef enum FuseDecimalFit
 {
