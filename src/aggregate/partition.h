@@ -1,0 +1,62 @@
+/*
+ * partition.h
+ *		Where packed groups wait, by partition, until a process merges them.
+ *
+ * Partitions are first written and then read, in chunks.  Private ones are temporary files.  Shared
+ * ones are written by every process of a parallel plan, and each is read by the one that claims it.
+ */
+#ifndef FUSE_PARTITION_H
+#define FUSE_PARTITION_H
+
+#include "storage/sharedfileset.h"
+#include "utils/dsa.h"
+
+#define FUSE_MAX_PARTITION_BITS 6
+#define FUSE_MAX_PARTITIONS (1 << FUSE_MAX_PARTITION_BITS)
+
+typedef struct FusePartitions FusePartitions;
+typedef struct FuseSharedPartitions FuseSharedPartitions;
+
+/* A process's way to shared partitions. */
+typedef struct FuseExchange
+{
+	FuseSharedPartitions *shared;
+	SharedFileSet *files;
+	dsa_area *area;
+} FuseExchange;
+
+/* The shared memory for so many processes; a multiple of 8. */
+extern Size fuse_partitions_shared_size(int processes);
+
+/* Makes them empty.  The number tells their files from others in the set. */
+extern void fuse_partitions_share(const FuseExchange *exchange, int processes, int number);
+
+/* Frees what was written to memory, and makes them empty again.  The caller deletes the files. */
+extern void fuse_partitions_reshare(const FuseExchange *exchange);
+
+/* Opens shared partitions, or private ones if "exchange" is NULL, in CurrentMemoryContext. */
+extern FusePartitions *fuse_partitions_open(const FuseExchange *exchange);
+
+/*
+ * Adds a chunk.  It goes to shared memory if this process then has at most "allowance" bytes there.
+ * Returns the bytes written to a file.
+ */
+extern Size fuse_partitions_write(FusePartitions *partitions, int partition, char *data, Size size,
+								  Size allowance);
+
+/* The bytes of shared memory that this process has allocated. */
+extern Size fuse_partitions_memory(const FusePartitions *partitions);
+
+/* Ends this process's writing.  Nobody may claim before all writers have done so. */
+extern void fuse_partitions_end_writing(FusePartitions *partitions);
+
+/* Moves to a partition that nobody has read; false if there is none. */
+extern bool fuse_partitions_claim(FusePartitions *partitions);
+
+/* Its next chunk, aligned to 8 and valid until the next call, or NULL.  A writer's come in order. */
+extern const char *fuse_partitions_read(FusePartitions *partitions);
+
+/* Frees this process's part.  It touches no shared memory. */
+extern void fuse_partitions_close(FusePartitions *partitions);
+
+#endif /* FUSE_PARTITION_H */
