@@ -1,0 +1,203 @@
+"""Random queries on the tables of random_tables.py.
+
+An expression that can fail stands only where no plan evaluates it on more rows than heap's does.
+"""
+
+from dataclasses import dataclass, field, replace
+from random import Random
+
+from random_expressions import COMPARE, Expression, Expressions, choose
+from random_values import KINDS
+
+
+@dataclass
+class Query:
+    sql: str
+    outputs: list[Expression]
+    sort_keys: list[int] = field(default_factory=list)  # among the outputs
+    cuts_first: bool = False  # OFFSET may divide rows that tie
+    cuts_last: bool = False  # and so may LIMIT
+    may_be_spared: bool = False  # a plan may never evaluate an expression that fails
+    hazards: int = 0  # how many different errors it can raise
+    parameters: list[tuple[str, str]] = field(default_factory=list)
+    features: set[str] = field(default_factory=set)
+
+
+def columns_of(alias: str) -> list[Expression]:
+    return [
+        Expression(f"{alias}.id", "int"),
+        Expression(f"{alias}.ref", "int"),
+        *(Expression(f"{alias}.{k.name}", k.family, k.loose, k.summable) for k in KINDS),
+    ]
+
+
+def listed(expressions: list[Expression]) -> str:
+    return ", ".join(f"{each.sql} AS c{n}" for n, each in enumerate(expressions, 1))
+
+
+class Generator:
+    """Makes one query."""
+
+    def __init__(self, rng: Random, common: dict[str, list[str]]) -> None:
+        self.rng = rng
+        self.make = Expressions(rng, common)
+        self.features: set[str] = set()
+        self.may_be_spared = False
+
+    def table(self) -> str:
+        union = "(SELECT {0} FROM t UNION ALL SELECT {0} FROM u)"
+        names = ", ".join(["id", "ref", *(kind.name for kind in KINDS)])
+        return self.rng.choices(["t", "past", "u", union.format(names)], [20, 3, 1, 1])[0]
+
+    def join_condition(self, left: str, right: str) -> str:
+        rng = self.rng
+        kind = rng.choice(KINDS)
+        other = rng.choice([kind, rng.choice([k for k in KINDS if k.family == kind.family])])
+        return choose(
+            rng,
+            rng.choice(
+                [f"{left}.{kind.name} = {right}.{other.name}"] * 2
+                + [f"{left}.[ref % 30|ref % 30|id|i2|tally] = {right}.[id|ref]"]
+            ),
+        )
+
+    def join(self) -> str:
+        rng, make = self.rng, self.make
+        self.features.add("join")
+        if rng.random() < 0.2:
+            inner, condition = "t", "a.ref = b.id"
+        else:
+            inner, condition = "u", self.join_condition("a", "b")
+        if rng.random() < 0.15:
+            condition += f" AND {self.join_condition('a', 'b')}"
+        make.columns = columns_of("a") + columns_of("b")
+        if rng.random() < 0.25:
+            condition += f" AND {make.expression('bool', 1).sql}"
+        kind = choose(rng, "[JOIN|JOIN|JOIN|JOIN|LEFT JOIN|LEFT JOIN|RIGHT JOIN|FULL JOIN|EXISTS]")
+        if kind == "EXISTS":
+            make.columns = columns_of("a")
+            test = f"{choose(rng, '[|NOT]')} EXISTS (SELECT FROM {inner} b WHERE {condition})"
+            return f"(SELECT * FROM {self.table()} a WHERE {test}) a"
+        sql = f"{self.table()} a {kind} {inner} b ON {condition}"
+        if rng.random() < 0.2:
+            make.columns += columns_of("c")
+            sql += choose(rng, " [|LEFT] JOIN u c ON [a|b].ref % 20 = c.id")
+        return sql
+
+    def source(self, may_fail: bool) -> str:
+        """FROM and WHERE. Afterwards expressions use its columns, and fail if they may."""
+        rng, make = self.rng, self.make
+        make.may_fail = False
+        dice = rng.random()
+        if dice < 0.22:
+            sql = self.join()
+        elif dice < 0.28:
+            inner = self.grouped(may_fail=False)
+            make.columns = [
+                replace(output, sql=f"g.c{n}", summable=False)
+                for n, output in enumerate(inner.outputs, 1)
+                if not output.open and not output.rounded
+            ] + [Expression("g.one", "int")]
+            sql = f"(SELECT *, 1 AS one FROM ({inner.sql}) g) g"
+        else:
+            sql = f"{self.table()} a"
+            make.columns = columns_of("a")
+            make.may_fail = may_fail
+        hazards = make.hazards
+        conditions = [make.expression("bool").sql for _ in range(rng.choice([0, 0, 1, 1, 1, 2]))]
+        if conditions:
+            self.features.add("filter")
+        if make.outer and rng.random() < 0.7:
+            conditions.append(choose(rng, f"{make.column('int').sql} {COMPARE} {make.outer}"))
+        if make.hazards > hazards:
+            self.may_be_spared |= len(conditions) > 1 or any(
+                word in conditions[0] for word in ("AND", "NOT", "BETWEEN")
+            )
+        make.may_fail = may_fail
+        return f"FROM {sql}" + (f" WHERE {' AND '.join(conditions)}" if conditions else "")
+
+    def keys(self, count: int) -> list[Expression]:
+        keys = [self.make.expression(depth=self.rng.choice([0, 0, 1, 2])) for _ in range(count)]
+        return [replace(key, open=key.loose) for key in keys]
+
+    def plain(self, may_fail: bool) -> Query:
+        source = self.source(may_fail)
+        outputs = [self.make.expression() for _ in range(self.rng.randint(1, 4))]
+        return Query(f"SELECT {listed(outputs)} {source}", outputs)
+
+    def distinct(self, may_fail: bool) -> Query:
+        self.features.add("aggregate")
+        source = self.source(may_fail)
+        outputs = self.keys(self.rng.randint(1, 3))
+        return Query(f"SELECT DISTINCT {listed(outputs)} {source}", outputs)
+
+    def grouped(self, may_fail: bool) -> Query:
+        rng, make = self.rng, self.make
+        self.features.add("aggregate")
+        clauses = self.source(may_fail)
+        keys = self.keys(rng.choice([0, 0, 1, 1, 1, 1, 2, 2, 3, 5]))
+        calls = [make.aggregate() for _ in range(rng.choice([1, 1, 2, 3, 5]))]
+        if keys:
+            clauses += f" GROUP BY {', '.join(str(n + 1) for n in range(len(keys)))}"
+        if rng.random() < 0.2 and not (call := make.aggregate()).rounded:
+            operator = choose(rng, COMPARE)
+            condition = f"{call.sql} {operator} {make.value(call.family).sql}"
+            clauses += " HAVING " + choose(rng, "[|count(*) > 1 OR |count(*) < 9 AND ]") + condition
+        exact = [call for call in calls if not call.open and not call.rounded]
+        if exact and rng.random() < 0.2:
+            make.columns = [replace(call, sql=f"({call.sql})") for call in exact]
+            calls.append(make.expression(rng.choice(exact).family, 1))
+        return Query(f"SELECT {listed(keys + calls)} {clauses}", keys + calls)
+
+    def order(self, query: Query, limited: bool, total: bool) -> None:
+        """Add ORDER BY. If the order is to be total, no two rows that differ may tie."""
+        rng = self.rng
+        sortable = [n for n, output in enumerate(query.outputs) if not output.rounded]
+        if not sortable or (total and len(sortable) < len(query.outputs)):
+            return
+        count = len(sortable) if total else rng.randint(1, len(sortable))
+        query.sort_keys = rng.sample(sortable, count)
+        query.sql += " ORDER BY " + ", ".join(
+            choose(rng, f"{n + 1}[| DESC][||| NULLS FIRST| NULLS LAST]") for n in query.sort_keys
+        )
+        if not limited:
+            return
+        self.features.add("limit")
+        if total:
+            query.outputs = [replace(output, open=output.loose) for output in query.outputs]
+        query.cuts_first = rng.random() < 0.2
+        query.cuts_last = rng.random() < 0.9
+        query.sql += choose(rng, " OFFSET [1|7|200]") if query.cuts_first else ""
+        limit = choose(rng, "[0|1|1|3|10|10|10|100|2500|(SELECT 5)]")
+        query.sql += (
+            f" LIMIT {limit}" if query.cuts_last else f" FETCH FIRST {limit} ROWS WITH TIES"
+        )
+
+    def rescanned(self, inner: Query) -> Query:
+        """Run a query again for each of some values, to its end or only to its first row."""
+        self.features.add("rescan")
+        values = "(VALUES (1), (40), (40), (NULL), (-3), (1)) o (n)"
+        outer = Expression("o.n", "int")
+        if not self.make.hazards and self.rng.random() < 0.2:
+            sql = f"SELECT o.n, EXISTS (SELECT FROM ({inner.sql}) q OFFSET 1) FROM {values}"
+            return Query(sql, [outer, Expression("EXISTS", "bool")])
+        sql = f"SELECT * FROM {values}, LATERAL (SELECT * FROM ({inner.sql}) q OFFSET 0) q"
+        return Query(sql, [outer, *inner.outputs])
+
+    def query(self) -> Query:
+        rng = self.rng
+        [shape] = rng.choices([self.grouped, self.plain, self.distinct], [12, 7, 2])
+        limited = rng.random() < (0.6 if shape == self.plain else 0.25)
+        rescanned = rng.random() < 0.1
+        self.make.outer = "o.n" if rescanned else None
+        # Under a LIMIT, a plan that sorts its groups never gets to the later ones.
+        query = shape(may_fail=not limited and rng.random() < 0.6)
+        if limited or rng.random() < 0.15:
+            self.order(query, limited, total=rescanned)
+        if rescanned:
+            query = self.rescanned(query)
+        query.may_be_spared = self.may_be_spared
+        query.hazards = self.make.hazards
+        query.parameters = self.make.parameters
+        query.features = self.features
+        return query
