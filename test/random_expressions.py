@@ -127,7 +127,7 @@ ALWAYS_LOOSE = {"float", "ci", "char", "interval"}
 
 def choose(rng: Random, template: str) -> str:
     """Make a template's choices. [[1]] stands for a subscript."""
-    return re.sub(r"\[([^][]*|\[\d\])\]", lambda m: rng.choice(m[1].split("|")), template)
+    return re.sub(r"\[([^][]+|\[\d\])\]", lambda m: rng.choice(m[1].split("|")), template)
 
 
 class Expressions:
@@ -140,6 +140,7 @@ class Expressions:
         self.outer: str | None = None  # an integer from an outer query
         self.parameters: list[tuple[str, str]] = []  # type and value
         self.parameter_share = rng.choice([0, 0, 0, 0.5])
+        self.max_depth = rng.choice([0, 1, 2, 2])  # Shortcuts apply only to simple queries.
         self.may_fail = False
         self.hazards = 0  # how many different errors the expressions so far can raise
 
@@ -192,6 +193,7 @@ class Expressions:
     def expression(self, family: str | None = None, depth: int = 2) -> Expression:
         rng = self.rng
         family = family or rng.choice(FAMILIES)
+        depth = min(depth, self.max_depth)
         if family == "bool" and rng.random() < (0.6 if depth > 0 else 0.85):
             return self.fill(self.pick(PREDICATES), family, rng.choice(FAMILIES), depth - 1)
         if depth <= 0 or (family != "bool" and rng.random() < 0.45):

@@ -3,6 +3,7 @@
 An expression that can fail stands only where no plan evaluates it on more rows than heap's does.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from random import Random
 
@@ -21,6 +22,7 @@ class Query:
     hazards: int = 0  # how many different errors it can raise
     parameters: list[tuple[str, str]] = field(default_factory=list)
     features: set[str] = field(default_factory=set)
+    more: Callable[[], Expression] | None = None  # makes a sort key that is no output
 
 
 def columns_of(alias: str) -> list[Expression]:
@@ -123,7 +125,15 @@ class Generator:
     def plain(self, may_fail: bool) -> Query:
         source = self.source(may_fail)
         outputs = [self.make.expression() for _ in range(self.rng.randint(1, 4))]
-        return Query(f"SELECT {listed(outputs)} {source}", outputs)
+        outputs += self.extras()
+        return Query(f"SELECT {listed(outputs)} {source}", outputs, more=self.make.expression)
+
+    def extras(self) -> list[Expression]:
+        """Now and then an output that a LIMIT must not be pushed below."""
+        sql = self.rng.choice(
+            ["count(*) OVER ()", "generate_series(1, 2)", "generate_series(1, 0)"]
+        )
+        return [Expression(sql, "int")] if self.rng.random() < 0.04 else []
 
     def distinct(self, may_fail: bool) -> Query:
         self.features.add("aggregate")
@@ -138,16 +148,23 @@ class Generator:
         keys = self.keys(rng.choice([0, 0, 1, 1, 1, 1, 2, 2, 3, 5]))
         calls = [make.aggregate() for _ in range(rng.choice([1, 1, 2, 3, 5]))]
         if keys:
-            clauses += f" GROUP BY {', '.join(str(n + 1) for n in range(len(keys)))}"
-        if rng.random() < 0.2 and not (call := make.aggregate()).rounded:
+            grouping = ", ".join(str(n + 1) for n in range(len(keys)))
+            if rng.random() < 0.1:
+                grouping += f", {make.expression(depth=1).sql}"
+            clauses += f" GROUP BY {grouping}"
+        plain_keys = [key for key in keys if "(" not in key.sql]
+        if rng.random() < 0.2 and not (call := rng.choice([make.aggregate(), *plain_keys])).rounded:
             operator = choose(rng, COMPARE)
             condition = f"{call.sql} {operator} {make.value(call.family).sql}"
             clauses += " HAVING " + choose(rng, "[|count(*) > 1 OR |count(*) < 9 AND ]") + condition
         exact = [call for call in calls if not call.open and not call.rounded]
         if exact and rng.random() < 0.2:
-            make.columns = [replace(call, sql=f"({call.sql})") for call in exact]
+            columns = make.columns
+            make.columns = exact + [key for key in plain_keys if not key.open]
             calls.append(make.expression(rng.choice(exact).family, 1))
-        return Query(f"SELECT {listed(keys + calls)} {clauses}", keys + calls)
+            make.columns = columns
+        outputs = keys + calls + self.extras()
+        return Query(f"SELECT {listed(outputs)} {clauses}", outputs, more=make.aggregate)
 
     def order(self, query: Query, limited: bool, total: bool) -> None:
         """Add ORDER BY. If the order is to be total, no two rows that differ may tie."""
@@ -157,21 +174,21 @@ class Generator:
             return
         count = len(sortable) if total else rng.randint(1, len(sortable))
         query.sort_keys = rng.sample(sortable, count)
-        query.sql += " ORDER BY " + ", ".join(
-            choose(rng, f"{n + 1}[| DESC][||| NULLS FIRST| NULLS LAST]") for n in query.sort_keys
-        )
+        terms = [str(n + 1) for n in query.sort_keys]
+        if total and query.more and rng.random() < 0.5 and not (hidden := query.more()).rounded:
+            terms.insert(0, hidden.sql)
+        directions = "[| DESC][||| NULLS FIRST| NULLS LAST]"
+        query.sql += " ORDER BY " + ", ".join(term + choose(rng, directions) for term in terms)
         if not limited:
             return
         self.features.add("limit")
         if total:
             query.outputs = [replace(output, open=output.loose) for output in query.outputs]
-        query.cuts_first = rng.random() < 0.2
-        query.cuts_last = rng.random() < 0.9
-        query.sql += choose(rng, " OFFSET [1|7|200]") if query.cuts_first else ""
+        has_offset, with_ties = rng.random() < 0.2, rng.random() < 0.1
+        query.cuts_first, query.cuts_last = has_offset and not total, not (with_ties or total)
+        query.sql += choose(rng, " OFFSET [1|7|200]") if has_offset else ""
         limit = choose(rng, "[0|1|1|3|10|10|10|100|2500|(SELECT 5)]")
-        query.sql += (
-            f" LIMIT {limit}" if query.cuts_last else f" FETCH FIRST {limit} ROWS WITH TIES"
-        )
+        query.sql += f" FETCH FIRST {limit} ROWS WITH TIES" if with_ties else f" LIMIT {limit}"
 
     def rescanned(self, inner: Query) -> Query:
         """Run a query again for each of some values, to its end or only to its first row."""
@@ -193,7 +210,7 @@ class Generator:
         # Under a LIMIT, a plan that sorts its groups never gets to the later ones.
         query = shape(may_fail=not limited and rng.random() < 0.6)
         if limited or rng.random() < 0.15:
-            self.order(query, limited, total=rescanned)
+            self.order(query, limited, total=rescanned or rng.random() < 0.25)
         if rescanned:
             query = self.rescanned(query)
         query.may_be_spared = self.may_be_spared

@@ -87,6 +87,13 @@ class Trial:
         self.connection.execute(f"{setup}{self.preparation}".encode())
         return attempt(self.connection, self.statement)
 
+    def scroll(self) -> Outcome:
+        """Read the rows through a cursor that has been to their end and back."""
+        moves = f"DECLARE c SCROLL CURSOR FOR {self.statement}; MOVE ALL c; MOVE BACKWARD ALL c"
+        self.script.append(f"{moves}; FETCH ALL c;")
+        self.connection.execute(f"CLOSE ALL; {moves}".encode())
+        return attempt(self.connection, "FETCH ALL c")
+
     def plan(self, options: str) -> str:
         lines = attempt(self.connection, f"EXPLAIN ({options}) {self.statement}")
         return str(lines) if isinstance(lines, Failure) else "\n".join(str(x) for (x,) in lines)
@@ -112,6 +119,10 @@ class Trial:
             return None
         if isinstance(heap, Failure) and (problem := difference(query, rows, vectors)):
             return f"fuse, beside itself without vectors, {problem}"
+        is_open = self.connection.info.transaction_status.name == "INTRANS"
+        can_scroll = is_open and not query.parameters and not query.hazards
+        if can_scroll and (problem := difference(query, heap, self.scroll())):
+            return f"a cursor on fuse {problem}"
 
         tally["answered" if vectors else "empty"] += 1
         plan = self.plan("ANALYZE, COSTS OFF, TIMING OFF")
