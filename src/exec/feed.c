@@ -63,6 +63,14 @@ fuse_producer_register(const CustomScanMethods *methods)
 	MemoryContextSwitchTo(caller);
 }
 
+/* Whether a node is a producer. */
+bool
+fuse_is_producer(PlanState *node)
+{
+	return IsA(node, CustomScanState) &&
+		   list_member_ptr(producer_methods, castNode(CustomScan, node->plan)->methods);
+}
+
 /* ---- Batches of producers ---- */
 
 /* Takes the place of a producer's ExecProcNode. */
@@ -94,8 +102,7 @@ can_tap(PlanState *node)
 {
 	ListCell *cell;
 
-	if (!IsA(node, CustomScanState) || node->state->es_epq_active != NULL ||
-		!list_member_ptr(producer_methods, castNode(CustomScan, node->plan)->methods))
+	if (!fuse_is_producer(node) || node->state->es_epq_active != NULL)
 		return false;
 	foreach(cell, node->plan->targetlist)
 	{

@@ -26,10 +26,14 @@ struct FuseProducer
 	FuseBatch *(*next_batch)(FuseProducer *producer);
 
 	struct FuseTap *tap; /* set if a feed takes its batches */
+	struct FuseTop *top; /* set if its rows go to a Sort: see top.h */
 };
 
 /* Registers a node whose state is a FuseProducer, in place of RegisterCustomScanMethods(). */
 extern void fuse_producer_register(const CustomScanMethods *methods);
+
+/* Whether a node is such a one. */
+extern bool fuse_is_producer(PlanState *node);
 
 typedef struct FuseFeed FuseFeed;
 

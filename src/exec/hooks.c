@@ -1,19 +1,32 @@
 /*
  * hooks.c
- *		The executor hooks that move a transaction's pending writes to the manifests.
+ *		The executor hooks that move a transaction's pending writes to the manifests, and that
+ *		link our nodes to the stock ones above them.
  */
 #include "postgres.h"
 
 #include "access/xact.h"
 #include "executor/executor.h"
+#include "nodes/nodeFuncs.h"
 #include "tcop/pquery.h"
 
+#include "exec/filter.h"
 #include "exec/hooks.h"
+#include "exec/top.h"
 #include "table/query_id.h"
 #include "table/transaction.h"
 
 static ExecutorStart_hook_type previous_start;
 static ExecutorEnd_hook_type previous_end;
+
+/* Plan state walker: lets nodes that throw rows away tell the producers under them. */
+static bool
+link_nodes(PlanState *node, void *context)
+{
+	if (IsA(node, SortState))
+		fuse_top_link((SortState *) node);
+	return planstate_tree_walker(node, link_nodes, context);
+}
 
 /*
  * Parallel workers can't read this backend's memory, and a function that they call can read any
@@ -32,6 +45,13 @@ start_executor(QueryDesc *query, int flags)
 	}
 
 	(previous_start ? previous_start : standard_ExecutorStart)(query, flags);
+	if (fuse_enable_vectorization && (flags & EXEC_FLAG_EXPLAIN_ONLY) == 0)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(query->estate->es_query_cxt);
+
+		link_nodes(query->planstate, NULL);
+		MemoryContextSwitchTo(caller);
+	}
 }
 
 /* A foreign key runs a statement for each row; those are not the ones to spill claims after. */

@@ -1,6 +1,7 @@
 /*
  * hooks.h
- *		The executor hooks that move a transaction's pending writes to the manifests.
+ *		The executor hooks that move a transaction's pending writes to the manifests, and that
+ *		link our nodes to the stock ones above them.
  */
 #ifndef FUSE_EXEC_HOOKS_H
 #define FUSE_EXEC_HOOKS_H

@@ -264,7 +264,7 @@ fuse_pruner_create(Relation rel, const FusePruneKey *keys, int nkeys)
 		condition->scale = -1;
 		if (key->test == FUSE_PRUNE_COMPARE)
 			make_spans(condition);
-		if (fuse_prune_can_probe(condition))
+		if (!key->or_null && fuse_prune_can_probe(condition))
 		{
 			if (pruner->filtered == NULL)
 				pruner->filtered = fuse_bloom_columns(rel);
@@ -313,6 +313,8 @@ may_hold(Condition *condition, const FuseColumnStats *stats)
 {
 	const FusePruneKey *key = condition->key;
 
+	if (key->or_null && stats->null_count != 0)
+		return true;
 	if (key->test == FUSE_PRUNE_IS_NULL)
 		return stats->null_count != 0;
 	if (stats->null_count == stats->row_count)

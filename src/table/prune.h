@@ -32,6 +32,8 @@ typedef struct FusePruneKey
 	int nvalues;
 	const Datum *values; /* none is NULL */
 	FuseBytes member;
+
+	bool or_null; /* rows in which the column is NULL are wanted too */
 } FusePruneKey;
 
 typedef enum FuseVerdict

@@ -1,0 +1,116 @@
+/*
+ * descent.c
+ *		Follows columns down a started plan.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/clauses.h"
+#include "optimizer/optimizer.h"
+
+#include "exec/descent.h"
+#include "expr/comparison.h"
+#include "expr/predicate.h"
+
+/* A leakproof function raises no error that depends on its arguments. */
+bool
+fuse_is_unobservable(Node *expr)
+{
+	ListCell *cell;
+
+	if (expr == NULL)
+		return true;
+	if (IsA(expr, TargetEntry))
+		return fuse_is_unobservable((Node *) ((TargetEntry *) expr)->expr);
+	if (!IsA(expr, List))
+		return !contain_leaked_vars(expr) && !contain_volatile_functions(expr) &&
+			   !contain_subplans(expr);
+
+	foreach(cell, (List *) expr)
+	{
+		if (!fuse_is_unobservable(lfirst(cell)))
+			return false;
+	}
+	return true;
+}
+
+/* The operators of a predicate can't fail either, though some are not marked leakproof. */
+bool
+fuse_quals_are_unobservable(List *quals)
+{
+	ListCell *cell;
+
+	foreach(cell, quals)
+	{
+		if (!fuse_is_unobservable(lfirst(cell)) && fuse_predicate_compile(lfirst(cell)) == NULL)
+			return false;
+	}
+	return true;
+}
+
+/* Whether a hash join makes each of its rows from a probing row, with no other effect. */
+static bool
+is_transparent_join(HashJoin *join)
+{
+	JoinType type = join->join.jointype;
+
+	return (type == JOIN_INNER || type == JOIN_LEFT || type == JOIN_SEMI || type == JOIN_ANTI) &&
+		   fuse_is_unobservable((Node *) join->hashclauses) &&
+		   fuse_is_unobservable((Node *) join->join.joinqual) &&
+		   fuse_is_unobservable((Node *) join->join.plan.qual);
+}
+
+/* The child whose rows a node passes on, or NULL. */
+static PlanState *
+passed_child(PlanState *node, bool through_joins)
+{
+	if (IsA(node, HashJoinState))
+		return through_joins && is_transparent_join((HashJoin *) node->plan) ? outerPlanState(node)
+																			 : NULL;
+	if (node->plan->qual != NIL)
+		return NULL;
+	if (IsA(node, SubqueryScanState))
+		return ((SubqueryScanState *) node)->subplan;
+	return IsA(node, ResultState) ? outerPlanState(node) : NULL;
+}
+
+/* The entries of a node's target list with these numbers. */
+static List *
+target_exprs(PlanState *node, List *resnos)
+{
+	List *exprs = NIL;
+	ListCell *cell;
+
+	foreach(cell, resnos)
+		exprs = lappend(
+			exprs, list_nth_node(TargetEntry, node->plan->targetlist, lfirst_int(cell) - 1)->expr);
+	return exprs;
+}
+
+/* Visits the producers under a node. */
+void
+fuse_descend(PlanState *node, List *resnos, bool through_joins, FuseDescentVisitor visit, void *arg)
+{
+	PlanState *child = passed_child(node, through_joins);
+	List *below = NIL;
+	ListCell *cell;
+
+	check_stack_depth();
+	if (fuse_is_producer(node))
+		visit((FuseProducer *) node, target_exprs(node, resnos), arg);
+	for (int i = 0; IsA(node, AppendState) && i < ((AppendState *) node)->as_nplans; i++)
+		fuse_descend(((AppendState *) node)->appendplans[i], resnos, through_joins, visit, arg);
+	if (child == NULL || !fuse_is_unobservable((Node *) node->plan->targetlist))
+		return;
+
+	foreach(cell, target_exprs(node, resnos))
+	{
+		Var *column = fuse_expr_column(lfirst(cell));
+
+		if (column == NULL || column->varno == INNER_VAR)
+			return;
+		below = lappend_int(below, column->varattno);
+	}
+	fuse_descend(child, below, through_joins, visit, arg);
+}
