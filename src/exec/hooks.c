@@ -12,6 +12,7 @@
 
 #include "exec/filter.h"
 #include "exec/hooks.h"
+#include "exec/key_filter.h"
 #include "exec/top.h"
 #include "table/query_id.h"
 #include "table/transaction.h"
@@ -25,6 +26,8 @@ link_nodes(PlanState *node, void *context)
 {
 	if (IsA(node, SortState))
 		fuse_top_link((SortState *) node);
+	else if (IsA(node, HashJoinState))
+		fuse_key_filter_link((HashJoinState *) node);
 	return planstate_tree_walker(node, link_nodes, context);
 }
 

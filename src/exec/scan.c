@@ -19,48 +19,12 @@
 
 #include "am/slot.h"
 #include "compat.h"
-#include "exec/feed.h"
-#include "exec/past.h"
-#include "expr/rows.h"
 #include "exec/scan.h"
-#include "exec/source.h"
+#include "exec/scan_internal.h"
 #include "vector/selection.h"
 
 /* An attribute number as a member of a set from pull_varattnos(). */
 #define COLUMN_MEMBER(attnum) ((attnum) -FirstLowInvalidHeapAttributeNumber)
-
-typedef struct FuseScanState
-{
-	FuseProducer producer;
-	FuseFilter *filter;
-	Bitmapset *output_columns;
-	bool identify;	   /* the scan tuple needs its system columns */
-	bool plain_output; /* the target list is only columns */
-
-	FusePast *past; /* NULL for the present */
-	MemoryContext view_context;
-	FuseView *view; /* both made in that when the first row is asked for */
-	FuseSource *source;
-	bool in_pass;
-	FuseProgress own_progress;
-	FuseProgress *shared_progress; /* NULL unless the scan runs in parallel */
-
-	FuseBatch *batch; /* NULL before the first and after the last */
-	int index;		  /* of the current row in its selection */
-
-	/* How rows are formed, for one version of the filter. */
-	uint64 row_version;
-	TupleTableSlot *direct; /* the slot to return, if rows can go straight into it */
-	FuseRows early;			/* the columns that every selected row needs */
-	FuseRows late;			/* those that only rows which pass ExecQual need */
-} FuseScanState;
-
-/* What the processes of a parallel scan share. */
-typedef struct SharedScan
-{
-	FuseProgress progress;
-	char point[FLEXIBLE_ARRAY_MEMBER]; /* a bytea, if the scan reads the past */
-} SharedScan;
 
 static const char *const block_counter_names[] = {
 	[FUSE_MAYBE] = "Blocks Read",
@@ -78,20 +42,25 @@ uses_column(const Bitmapset *columns, AttrNumber attnum)
 		   bms_is_member(COLUMN_MEMBER(InvalidAttrNumber), columns);
 }
 
-/* Decides which columns go where, given the quals that the filter leaves to rows. */
+/* Decides which columns go where, given the quals that the filter leaves to rows, if those remain. */
 static void
-arrange_columns(FuseScanState *state)
+arrange_columns(FuseScanState *state, bool qualify)
 {
 	PlanState *ps = &state->producer.css.ss.ps;
 	FuseFilter *filter = state->filter;
 	TupleDesc desc = RelationGetDescr(state->producer.css.ss.ss_currentRelation);
 	ListCell *cell;
 
+	fuse_rows_forget(&state->early);
+	qualify &= filter->row_conditions != NIL;
+	if (state->row_version == filter->row_version && state->qualify == qualify)
+		return;
 	state->row_version = filter->row_version;
+	state->qualify = qualify;
 	state->direct = NULL;
 	state->early.ncolumns = state->late.ncolumns = 0;
 
-	if (state->plain_output && !state->identify && filter->row_conditions == NIL)
+	if (state->plain_output && !state->identify && !qualify)
 	{
 		state->direct =
 			ps->ps_ProjInfo ? ps->ps_ResultTupleSlot : state->producer.css.ss.ss_ScanTupleSlot;
@@ -106,10 +75,10 @@ arrange_columns(FuseScanState *state)
 	{
 		if (TupleDescAttr(desc, attnum - 1)->attisdropped)
 			continue;
-		if (uses_column(filter->row_columns, attnum))
+		if (qualify && uses_column(filter->row_columns, attnum))
 			fuse_rows_add_column(&state->early, attnum, attnum - 1);
 		else if (uses_column(state->output_columns, attnum))
-			fuse_rows_add_column(filter->row_conditions == NIL ? &state->early : &state->late,
+			fuse_rows_add_column(qualify ? &state->late : &state->early,
 								 attnum, attnum - 1);
 	}
 }
@@ -127,7 +96,7 @@ open_view(FuseScanState *state)
 	state->view = state->past != NULL
 					  ? fuse_past_open(state->past)
 					  : fuse_view_open(scan->ss_currentRelation, scan->ps.state->es_snapshot);
-	state->source = fuse_source_create(state->view, state->filter);
+	state->source = fuse_source_create(&state->producer, state->view, state->filter);
 	MemoryContextSwitchTo(caller);
 }
 
@@ -143,51 +112,6 @@ close_view(FuseScanState *state)
 	}
 	if (state->past != NULL)
 		fuse_past_forget(state->past);
-}
-
-/* Moves to the first row, in this direction, of the next batch.  Returns false at the end. */
-static pg_noinline bool
-next_batch(FuseScanState *state, ScanDirection direction)
-{
-	MemoryContext caller = MemoryContextSwitchTo(state->producer.css.ss.ps.state->es_query_cxt);
-	FuseProgress *shared = state->shared_progress;
-	int64 removed = 0;
-
-	if (state->source == NULL)
-		open_view(state);
-	if (!state->in_pass)
-	{
-		ResetExprContext(state->producer.css.ss.ps.ps_ExprContext);
-		fuse_source_begin(state->source, shared ? shared : &state->own_progress, shared != NULL);
-		state->in_pass = true;
-		pgstat_count_heap_scan(state->producer.css.ss.ss_currentRelation);
-	}
-	state->batch = fuse_source_next(state->source, direction, &removed);
-	InstrCountFiltered1(state, removed);
-
-	/* For a table this macro adds to seq_tup_read, and unlike heap's it takes a count. */
-	pgstat_count_index_tuples(state->producer.css.ss.ss_currentRelation,
-							  removed + (state->batch ? state->batch->selection.count : 0));
-	MemoryContextSwitchTo(caller);
-	if (state->batch == NULL)
-		return false;
-
-	if (state->row_version != state->filter->row_version)
-		arrange_columns(state);
-	fuse_rows_forget(&state->early);
-	state->index = ScanDirectionIsForward(direction) ? 0 : state->batch->selection.count - 1;
-	return true;
-}
-
-/* Moves to the next selected row.  Returns false at the end. */
-static inline bool
-next_row(FuseScanState *state, ScanDirection direction)
-{
-	CHECK_FOR_INTERRUPTS();
-	state->index += direction;
-	if (likely(state->batch && (unsigned) state->index < (unsigned) state->batch->selection.count))
-		return true;
-	return next_batch(state, direction);
 }
 
 /* Gives the scan tuple the system columns of the current row. */
@@ -219,6 +143,137 @@ form_scan_tuple(FuseScanState *state, bool backward)
 	return slot;
 }
 
+/* ---- Batches ---- */
+
+/* Narrows the batch's selection by the quals that are left to rows. */
+static void
+filter_rows(FuseScanState *state)
+{
+	FuseSelection *selection = &state->batch->selection;
+	uint8 passed[FUSE_BATCH_ROWS];
+	int count = selection->count;
+
+	for (state->index = 0; state->index < count; state->index++)
+	{
+		CHECK_FOR_INTERRUPTS();
+		form_scan_tuple(state, false);
+		passed[selection->rows[state->index]] = fuse_filter_row(state->filter);
+	}
+	fuse_selection_keep_flagged(selection, passed, true);
+	InstrCountFiltered1(state, count - selection->count);
+}
+
+/* Starts a pass. */
+static void
+begin_pass(FuseScanState *state)
+{
+	FuseProgress *shared = state->shared_progress;
+
+	if (state->source == NULL)
+		open_view(state);
+	ResetExprContext(state->producer.css.ss.ps.ps_ExprContext);
+	state->top = fuse_top_begin(&state->producer);
+	state->nwinners = state->next_winner = 0;
+	fuse_source_begin(state->source, shared ? shared : &state->own_progress, shared != NULL,
+					  state->top);
+	state->in_pass = true;
+	pgstat_count_heap_scan(state->producer.css.ss.ss_currentRelation);
+}
+
+/* Takes the source's next batch.  Returns false at the end. */
+static bool
+read_batch(FuseScanState *state, ScanDirection direction)
+{
+	int64 removed = 0;
+
+	state->batch = fuse_source_next(state->source, direction, &removed);
+	InstrCountFiltered1(state, removed);
+
+	/* For a table this macro adds to seq_tup_read, and unlike heap's it takes a count. */
+	pgstat_count_index_tuples(state->producer.css.ss.ss_currentRelation,
+							  removed + (state->batch ? state->batch->selection.count : 0));
+	if (state->batch != NULL)
+		arrange_columns(state, true);
+	return state->batch != NULL;
+}
+
+/* Runs the contest of top-N, to the end of the pass or until it has no more memory. */
+static void
+choose_winners(FuseScanState *state)
+{
+	while (read_batch(state, ForwardScanDirection))
+	{
+		if (state->qualify)
+			filter_rows(state);
+		if (!fuse_top_offer(state->top, state->batch, fuse_source_tag(state->source)))
+			break;
+	}
+	if (state->winners != NULL)
+		pfree(state->winners);
+	state->winners = fuse_top_take(state->top, &state->nwinners);
+	state->next_winner = 0;
+}
+
+/* Takes the next batch of winners.  Returns false at the end. */
+static bool
+read_winners(FuseScanState *state)
+{
+	if (state->next_winner == state->nwinners)
+		choose_winners(state);
+	if (state->nwinners == 0)
+		return false;
+	state->batch = fuse_source_revisit(state->source, state->winners + state->next_winner,
+									   state->nwinners - state->next_winner);
+	state->next_winner += state->batch->selection.count;
+	arrange_columns(state, false);
+	return true;
+}
+
+/* Moves to the first row, in this direction, of the next batch.  Returns false at the end. */
+static pg_noinline bool
+next_batch(FuseScanState *state, ScanDirection direction)
+{
+	MemoryContext caller = MemoryContextSwitchTo(state->producer.css.ss.ps.state->es_query_cxt);
+	bool found;
+
+	if (!state->in_pass)
+		begin_pass(state);
+	found = state->top != NULL ? read_winners(state) : read_batch(state, direction);
+	MemoryContextSwitchTo(caller);
+	if (found)
+		state->index = ScanDirectionIsForward(direction) ? 0 : state->batch->selection.count - 1;
+	return found;
+}
+
+/* Returns the next batch to a feed. */
+static FuseBatch *
+produce_batch(FuseProducer *producer)
+{
+	FuseScanState *state = (FuseScanState *) producer;
+
+	while (next_batch(state, ForwardScanDirection))
+	{
+		if (state->qualify)
+			filter_rows(state);
+		if (state->batch->selection.count > 0)
+			return state->batch;
+	}
+	return NULL;
+}
+
+/* ---- Tuples ---- */
+
+/* Moves to the next selected row.  Returns false at the end. */
+static inline bool
+next_row(FuseScanState *state, ScanDirection direction)
+{
+	CHECK_FOR_INTERRUPTS();
+	state->index += direction;
+	if (likely(state->batch && (unsigned) state->index < (unsigned) state->batch->selection.count))
+		return true;
+	return next_batch(state, direction);
+}
+
 /* Forms the scan tuple of the current row, and projects it.  NULL if a qual rejects it. */
 static pg_noinline TupleTableSlot *
 qualify_and_project(FuseScanState *state, bool backward)
@@ -226,7 +281,7 @@ qualify_and_project(FuseScanState *state, bool backward)
 	PlanState *ps = &state->producer.css.ss.ps;
 	TupleTableSlot *slot = form_scan_tuple(state, backward);
 
-	if (state->filter->row_conditions != NIL)
+	if (state->qualify)
 	{
 		MemoryContext caller;
 
@@ -269,42 +324,6 @@ exec_scan(PlanState *ps)
 			return slot;
 	}
 	ExecClearTuple(state->producer.css.ss.ss_ScanTupleSlot);
-	return NULL;
-}
-
-/* ---- Batches ---- */
-
-/* Narrows the batch's selection by the quals that are left to rows. */
-static void
-filter_rows(FuseScanState *state)
-{
-	FuseSelection *selection = &state->batch->selection;
-	uint8 passed[FUSE_BATCH_ROWS];
-	int count = selection->count;
-
-	for (state->index = 0; state->index < count; state->index++)
-	{
-		CHECK_FOR_INTERRUPTS();
-		form_scan_tuple(state, false);
-		passed[selection->rows[state->index]] = fuse_filter_row(state->filter);
-	}
-	fuse_selection_keep_flagged(selection, passed, true);
-	InstrCountFiltered1(state, count - selection->count);
-}
-
-/* Returns the next batch to a feed. */
-static FuseBatch *
-produce_batch(FuseProducer *producer)
-{
-	FuseScanState *state = (FuseScanState *) producer;
-
-	while (next_batch(state, ForwardScanDirection))
-	{
-		if (state->filter->row_conditions != NIL)
-			filter_rows(state);
-		if (state->batch->selection.count > 0)
-			return state->batch;
-	}
 	return NULL;
 }
 
@@ -438,66 +457,6 @@ end_scan(CustomScanState *node)
 	close_view((FuseScanState *) node);
 }
 
-/* ---- Parallel scans ---- */
-
-/* EstimateDSMCustomScan */
-static Size
-estimate_shared(CustomScanState *node, ParallelContext *pcxt)
-{
-	FusePast *past = ((FuseScanState *) node)->past;
-
-	return sizeof(SharedScan) + (past != NULL ? VARSIZE(fuse_past_export(past)) : 0);
-}
-
-/* InitializeDSMCustomScan */
-static void
-initialize_shared(CustomScanState *node, ParallelContext *pcxt, void *shared)
-{
-	FuseScanState *state = (FuseScanState *) node;
-
-	fuse_progress_init(shared);
-	state->shared_progress = shared;
-	if (state->past != NULL)
-	{
-		bytea *point = fuse_past_export(state->past);
-
-		memcpy(((SharedScan *) shared)->point, point, VARSIZE(point));
-	}
-}
-
-/* ReInitializeDSMCustomScan */
-static void
-reinitialize_shared(CustomScanState *node, ParallelContext *pcxt, void *shared)
-{
-	pg_atomic_write_u64(&((FuseProgress *) shared)->next_group, 0);
-	((FuseScanState *) node)->shared_progress = shared;
-}
-
-/* InitializeWorkerCustomScan */
-static void
-attach_shared(CustomScanState *node, shm_toc *toc, void *shared)
-{
-	FuseScanState *state = (FuseScanState *) node;
-
-	state->shared_progress = shared;
-	if (state->past != NULL)
-		fuse_past_import(state->past, (bytea *) ((SharedScan *) shared)->point);
-}
-
-/* ShutdownCustomScan: saves the counters of all processes before the shared memory goes. */
-static void
-detach_shared(CustomScanState *node)
-{
-	FuseScanState *state = (FuseScanState *) node;
-
-	if (state->shared_progress == NULL)
-		return;
-	for (int i = 0; i < lengthof(block_counter_names); i++)
-		pg_atomic_fetch_add_u64(&state->own_progress.blocks[i],
-								pg_atomic_read_u64(&state->shared_progress->blocks[i]));
-	state->shared_progress = NULL;
-}
-
 /* ---- EXPLAIN ---- */
 
 /* ExplainCustomScan.  Core has shown all the quals, and the rows that they removed. */
@@ -520,6 +479,10 @@ explain_scan(CustomScanState *node, List *ancestors, ExplainState *es)
 							deparse_expression(qual, context, es->verbose, false), es);
 	}
 
+	fuse_top_explain(&state->producer, es);
+	if (pg_atomic_read_u64(&state->own_progress.unjoined) > 0)
+		ExplainPropertyUInteger("Rows Removed by Join Keys", NULL,
+								pg_atomic_read_u64(&state->own_progress.unjoined), es);
 	for (int i = 0; es->analyze && i < lengthof(block_counter_names); i++)
 		ExplainPropertyUInteger(block_counter_names[i], NULL,
 								pg_atomic_read_u64(&state->own_progress.blocks[i]), es);
@@ -531,11 +494,11 @@ static const CustomExecMethods exec_methods = {
 	.ExecCustomScan = exec_scan_or_recheck,
 	.EndCustomScan = end_scan,
 	.ReScanCustomScan = rescan,
-	.EstimateDSMCustomScan = estimate_shared,
-	.InitializeDSMCustomScan = initialize_shared,
-	.ReInitializeDSMCustomScan = reinitialize_shared,
-	.InitializeWorkerCustomScan = attach_shared,
-	.ShutdownCustomScan = detach_shared,
+	.EstimateDSMCustomScan = fuse_scan_estimate_shared,
+	.InitializeDSMCustomScan = fuse_scan_initialize_shared,
+	.ReInitializeDSMCustomScan = fuse_scan_reinitialize_shared,
+	.InitializeWorkerCustomScan = fuse_scan_attach_shared,
+	.ShutdownCustomScan = fuse_scan_detach_shared,
 	.ExplainCustomScan = explain_scan,
 };
 

@@ -4,14 +4,19 @@
  *
  * Row groups are numbered without regard to pruning, so that parallel processes agree on the
  * numbers even while they know different keys.  Whoever gets a block's first group counts the
- * block.
+ * block.  Under a Sort, blocks, groups and batches are visited in the order of their bounds, so that
+ * the threshold of top-N is soon tight.
  */
 #include "postgres.h"
 
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
+#include "exec/key_filter.h"
 #include "exec/source.h"
+
+/* Most pruners of one scan.  The keys of further joins only filter vectors. */
+#define MAX_PRUNERS 8
 
 /* A block of the view. */
 typedef struct SourceBlock
@@ -23,6 +28,7 @@ typedef struct SourceBlock
 
 struct FuseSource
 {
+	FuseProducer *scan;
 	FuseView *view;
 	FuseFilter *filter;
 	FuseBatch *batch;
@@ -31,6 +37,8 @@ struct FuseSource
 	bool has_rows; /* surely */
 	FuseProgress *progress;
 	bool shared;
+	FuseTop *top; /* NULL unless its threshold skips rows */
+	const FusePruneOrder *order; /* NULL while the blocks are in stored order */
 
 	/* Pruning.  The verdicts are those on the statistics of the latest segment and block. */
 	MemoryContext pruner_context;
@@ -47,13 +55,15 @@ struct FuseSource
 	FuseBlockReader *reader;
 	bool hidden_known;
 	uint64 *hidden;
+	int *group_order;
 
 	/* Where the pass is. */
 	int64 group; /* from -1, before the first, to the total, after the last */
 	const SourceBlock *block;
 	int32 group_start; /* the group's rows in its block; none if it is pruned */
 	int32 group_end;
-	int32 batch_start;
+	int batch_number; /* in the order of the visit */
+	int *batch_order; /* NULL for the stored one */
 };
 
 /* Zeroes the counters. */
@@ -63,6 +73,25 @@ fuse_progress_init(FuseProgress *progress)
 	pg_atomic_init_u64(&progress->next_group, 0);
 	for (int i = 0; i < lengthof(progress->blocks); i++)
 		pg_atomic_init_u64(&progress->blocks[i], 0);
+	pg_atomic_init_u64(&progress->unjoined, 0);
+	fuse_top_init_shared(&progress->threshold);
+}
+
+/* Rewinds, while no other process is attached. */
+void
+fuse_progress_rewind(FuseProgress *progress)
+{
+	pg_atomic_write_u64(&progress->next_group, 0);
+	fuse_top_init_shared(&progress->threshold);
+}
+
+/* Adds counters. */
+void
+fuse_progress_add(FuseProgress *total, FuseProgress *more)
+{
+	for (int i = 0; i < lengthof(total->blocks); i++)
+		pg_atomic_fetch_add_u64(&total->blocks[i], pg_atomic_read_u64(&more->blocks[i]));
+	pg_atomic_fetch_add_u64(&total->unjoined, pg_atomic_read_u64(&more->unjoined));
 }
 
 /* Lists the view's blocks and numbers their groups. */
@@ -95,12 +124,45 @@ list_blocks(FuseSource *source)
 	*next = (SourceBlock){NULL, NULL, groups};
 }
 
+/* Puts the blocks in an order, and numbers their groups anew. */
+static void
+order_blocks(FuseSource *source, const FusePruneOrder *order)
+{
+	SourceBlock *stored = source->blocks;
+	int64 count = source->nblocks;
+	const FuseBlock **blocks = palloc(count * sizeof(FuseBlock *));
+	int *indexes;
+	int64 groups = 0;
+
+	for (int i = 0; i < count; i++)
+		blocks[i] = stored[i].block;
+	indexes = fuse_order_blocks(order, blocks, (int) count);
+
+	fuse_source_end(source);
+	source->judged_block = NULL;
+	source->order = order;
+	source->blocks =
+		MemoryContextAllocHuge(GetMemoryChunkContext(source), (count + 1) * sizeof(SourceBlock));
+	for (int i = 0; i < count; i++)
+	{
+		const SourceBlock *block = &stored[indexes[i]];
+
+		source->blocks[i] = (SourceBlock){block->segment, block->block, groups};
+		groups += block[1].first_group - block->first_group;
+	}
+	source->blocks[count] = stored[count];
+	pfree(stored);
+	pfree(blocks);
+	pfree(indexes);
+}
+
 /* Makes a source. */
 FuseSource *
-fuse_source_create(FuseView *view, FuseFilter *filter)
+fuse_source_create(FuseProducer *scan, FuseView *view, FuseFilter *filter)
 {
 	FuseSource *source = palloc0(sizeof(FuseSource));
 
+	source->scan = scan;
 	source->view = view;
 	source->filter = filter;
 	source->batch = fuse_batch_create(RelationGetDescr(view->rel));
@@ -114,13 +176,21 @@ fuse_source_create(FuseView *view, FuseFilter *filter)
 
 /* Starts a pass. */
 void
-fuse_source_begin(FuseSource *source, FuseProgress *progress, bool shared)
+fuse_source_begin(FuseSource *source, FuseProgress *progress, bool shared, FuseTop *top)
 {
+	const FusePruneOrder *order = fuse_top_column(source->scan);
+
+	/* Processes must agree on the order, even if they have been told of different bounds. */
+	if (order != NULL && source->order == NULL && (top != NULL || shared))
+		order_blocks(source, order);
+	if (top != NULL && shared)
+		fuse_top_share(top, &progress->threshold);
+	source->top = top != NULL && fuse_top_may_skip(top) ? top : NULL;
 	source->progress = progress;
 	source->shared = shared;
 	source->group = -1;
 	source->block = source->blocks;
-	source->group_start = source->group_end = source->batch_start = 0;
+	source->group_start = source->group_end = 0;
 	fuse_filter_begin(source->filter, source->has_rows);
 }
 
@@ -176,19 +246,20 @@ fuse_source_end(FuseSource *source)
 	source->reader = NULL;
 	source->open_block = NULL;
 	source->hidden_known = false;
+	source->group_order = NULL;
 }
 
-/* The reader of the current block. */
+/* The reader of a block, which becomes the open one. */
 static FuseBlockReader *
-block_reader(FuseSource *source)
+block_reader(FuseSource *source, const SourceBlock *block)
 {
-	if (source->open_block != source->block)
+	if (source->open_block != block)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(source->block_context);
 
 		fuse_source_end(source);
-		source->reader = fuse_block_open(source->view->rel, source->block->block);
-		source->open_block = source->block;
+		source->reader = fuse_block_open(source->view->rel, block->block);
+		source->open_block = block;
 		MemoryContextSwitchTo(caller);
 	}
 	return source->reader;
@@ -211,15 +282,77 @@ hidden_rows(FuseSource *source)
 	return source->hidden;
 }
 
-/* The verdict on a group of the current block. */
-static FuseVerdict
-judge_group(FuseSource *source, int group)
+/* Lists the pruners as they are now: that of the quals first, then the threshold's and the joins'. */
+static int
+list_pruners(FuseSource *source, FusePruner **pruners)
 {
-	FuseVerdict verdict = judge_statistics(source);
+	int count = 0;
+	ListCell *cell;
 
-	if (verdict != FUSE_MAYBE || source->pruner == NULL)
+	if (source->pruner != NULL)
+		pruners[count++] = source->pruner;
+	if (source->top != NULL && (pruners[count] = fuse_top_pruner(source->top, source->view->rel)))
+		count++;
+	foreach(cell, source->scan->key_filters)
+	{
+		if (count < MAX_PRUNERS && (pruners[count] = fuse_key_filter_pruner(lfirst(cell))))
+			count++;
+	}
+	return count;
+}
+
+/* The group of the current block that is visited n-th. */
+static int
+visited_group(FuseSource *source, int n)
+{
+	FuseBlockReader *reader = block_reader(source, source->block);
+
+	if (source->order == NULL || source->block->block->format == FUSE_BLOCK_INLINE)
+		return n;
+	if (source->group_order == NULL)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(source->block_context);
+
+		source->group_order = fuse_order_groups(source->order, reader);
+		MemoryContextSwitchTo(caller);
+	}
+	return source->group_order[n];
+}
+
+/* The verdict on the group of the current block that is visited n-th. */
+static FuseVerdict
+judge_group(FuseSource *source, int n)
+{
+	const FuseBlock *block = source->block->block;
+	FuseVerdict verdict = judge_statistics(source);
+	FusePruner *pruners[MAX_PRUNERS];
+	int count;
+
+	if (verdict != FUSE_MAYBE || block->format == FUSE_BLOCK_INLINE)
 		return verdict;
-	return fuse_prune_group(source->pruner, block_reader(source), group);
+
+	count = list_pruners(source, pruners);
+	for (int i = source->pruner != NULL; i < count && verdict == FUSE_MAYBE; i++)
+		verdict = fuse_prune_stats(pruners[i], block->stats);
+	for (int i = 0; i < count && verdict == FUSE_MAYBE; i++)
+		verdict = fuse_prune_group(pruners[i], block_reader(source, source->block),
+								   visited_group(source, n));
+	return verdict;
+}
+
+/* Whether the pages of a batch of the open block rule it out. */
+static bool
+is_batch_pruned(FuseSource *source, int32 start, int count)
+{
+	FusePruner *pruners[MAX_PRUNERS];
+	int npruners = list_pruners(source, pruners);
+
+	for (int i = 0; i < npruners; i++)
+	{
+		if (fuse_prune_batch(pruners[i], source->reader, start, count) != FUSE_MAYBE)
+			return true;
+	}
+	return false;
 }
 
 /*
@@ -241,6 +374,32 @@ count_block(FuseSource *source, FuseVerdict verdict)
 	pg_atomic_fetch_add_u64(&source->progress->blocks[verdict], 1);
 }
 
+/* The number of batches in the current group. */
+static inline int
+group_batches(const FuseSource *source)
+{
+	return (source->group_end - source->group_start + FUSE_BATCH_ROWS - 1) / FUSE_BATCH_ROWS;
+}
+
+/* Goes into a group of the current block, one step short of its first batch in this direction. */
+static void
+enter_group(FuseSource *source, int group, ScanDirection direction)
+{
+	FuseBlockReader *reader = block_reader(source, source->block);
+	int32 count;
+
+	fuse_block_group(reader, group, &source->group_start, &count);
+	source->group_end = source->group_start + count;
+	source->batch_number = ScanDirectionIsForward(direction) ? -1 : group_batches(source);
+
+	if (source->batch_order != NULL)
+		pfree(source->batch_order);
+	source->batch_order = NULL;
+	if (source->top != NULL && source->order != NULL &&
+		source->block->block->format == FUSE_BLOCK_PARQUET)
+		source->batch_order = fuse_order_batches(source->order, reader, source->group_start, count);
+}
+
 /* Moves to the next group, which has no rows if it is pruned.  Returns false at the end. */
 static bool
 next_group(FuseSource *source, ScanDirection direction)
@@ -248,7 +407,6 @@ next_group(FuseSource *source, ScanDirection direction)
 	int64 total = source->blocks[source->nblocks].first_group;
 	FuseVerdict verdict;
 	int group;
-	int32 count;
 
 	Assert(!source->shared || ScanDirectionIsForward(direction));
 	if (source->shared)
@@ -256,7 +414,7 @@ next_group(FuseSource *source, ScanDirection direction)
 	else
 		source->group += direction;
 	source->group = Max(Min(source->group, total), -1);
-	source->group_start = source->group_end = source->batch_start = 0;
+	source->group_start = source->group_end = 0;
 	if (source->group < 0 || source->group == total)
 		return false;
 
@@ -269,18 +427,32 @@ next_group(FuseSource *source, ScanDirection direction)
 	verdict = judge_group(source, group);
 	if (group == 0 && source->filter->parent->instrument != NULL)
 		count_block(source, verdict);
-	if (verdict != FUSE_MAYBE)
-		return true;
-
-	fuse_block_group(block_reader(source), group, &source->group_start, &count);
-	source->group_end = source->group_start + count;
-
-	/* One step short of the first batch in this direction. */
-	if (ScanDirectionIsForward(direction))
-		source->batch_start = source->group_start - FUSE_BATCH_ROWS;
-	else
-		source->batch_start = TYPEALIGN(FUSE_BATCH_ROWS, source->group_end);
+	if (verdict == FUSE_MAYBE)
+		enter_group(source, visited_group(source, group), direction);
 	return true;
+}
+
+/* Narrows the batch by the threshold, the quals and the keys of joins. */
+static void
+filter_batch(FuseSource *source, int64 *removed)
+{
+	FuseSelection *selection = &source->batch->selection;
+	int count;
+	ListCell *cell;
+
+	if (source->top != NULL)
+		fuse_top_narrow(source->top, source->batch);
+	count = selection->count;
+	if (count == 0)
+		return;
+	fuse_filter_batch(source->filter, source->batch);
+	*removed += count - selection->count;
+
+	count = selection->count;
+	foreach(cell, source->scan->key_filters)
+		fuse_key_filter_apply(lfirst(cell), source->batch);
+	if (selection->count < count && source->filter->parent->instrument != NULL)
+		pg_atomic_fetch_add_u64(&source->progress->unjoined, count - selection->count);
 }
 
 /* Finds the next batch that has a row left. */
@@ -295,28 +467,54 @@ fuse_source_next(FuseSource *source, ScanDirection direction, int64 *removed)
 
 	for (;;)
 	{
-		int32 start = source->batch_start + direction * FUSE_BATCH_ROWS;
-		int count = Min(source->group_end - start, FUSE_BATCH_ROWS);
+		int number = source->batch_number + direction;
+		int32 start;
+		int count;
 
 		CHECK_FOR_INTERRUPTS();
-		if (start < source->group_start || count <= 0)
+		if (number < 0 || number >= group_batches(source))
 		{
 			if (!next_group(source, direction))
 				return NULL;
 			continue;
 		}
 
-		source->batch_start = start;
-		if (source->pruner != NULL &&
-			fuse_prune_batch(source->pruner, source->reader, start, count) != FUSE_MAYBE)
+		source->batch_number = number;
+		start = source->group_start +
+				(source->batch_order ? source->batch_order[number] : number) * FUSE_BATCH_ROWS;
+		count = Min(source->group_end - start, FUSE_BATCH_ROWS);
+		block_reader(source, source->block);
+		if (is_batch_pruned(source, start, count))
 			continue;
 
 		fuse_batch_start(batch, source->block->segment, source->reader, start, count,
 						 hidden_rows(source));
-		*removed += batch->selection.count;
-		fuse_filter_batch(source->filter, batch);
-		*removed -= batch->selection.count;
+		filter_batch(source, removed);
 		if (batch->selection.count > 0)
 			return batch;
 	}
+}
+
+/* A tag has the index of a block in its upper half, and a row in the lower. */
+int64
+fuse_source_tag(const FuseSource *source)
+{
+	return (int64) (source->block - source->blocks) << 32 | source->batch->first_row;
+}
+
+/* Returns to some rows. */
+FuseBatch *
+fuse_source_revisit(FuseSource *source, const int64 *tags, int count)
+{
+	const SourceBlock *block = &source->blocks[tags[0] >> 32];
+	int64 first_tag = tags[0] - tags[0] % FUSE_BATCH_ROWS;
+	int32 start = (int32) first_tag;
+	FuseSelection *selection = &source->batch->selection;
+
+	fuse_batch_start(source->batch, block->segment, block_reader(source, block), start,
+					 Min(block->block->row_count - start, FUSE_BATCH_ROWS), NULL);
+	selection->count = 0;
+	for (int i = 0; i < count && tags[i] < first_tag + FUSE_BATCH_ROWS; i++)
+		selection->rows[selection->count++] = tags[i] - first_tag;
+	return source->batch;
 }

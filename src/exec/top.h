@@ -34,19 +34,11 @@ extern void fuse_top_explain(FuseProducer *producer, ExplainState *es);
 
 /* ---- For a producer that can skip rows, and come back for the winners ---- */
 
-/* The column that is the first key, if it sorts in its type's default order. */
-typedef struct FuseTopColumn
-{
-	AttrNumber attnum;
-	bool descending;
-	bool nulls_first;
-} FuseTopColumn;
-
 /* Whether rows may go unread: no qual and no part of the target list can fail or is volatile. */
 extern bool fuse_top_may_skip(const FuseTop *top);
 
-/* NULL if there is none, or rows can't be skipped.  It doesn't depend on the bound. */
-extern const FuseTopColumn *fuse_top_column(const FuseProducer *producer);
+/* The first key, if it is a column in its default order and rows may be skipped, bound or not. */
+extern const FusePruneOrder *fuse_top_column(const FuseProducer *producer);
 
 /* Makes a word through which the processes that feed one Limit share their thresholds. */
 extern void fuse_top_init_shared(pg_atomic_uint64 *shared);

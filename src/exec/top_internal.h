@@ -45,7 +45,7 @@ struct FuseTop
 	List *fallible;		   /* the parts of its target list that every row must go through */
 	bool may_skip;
 	bool default_order;	  /* of the first key */
-	FuseTopColumn column; /* its attnum is 0 if there is none */
+	FusePruneOrder column; /* its attnum is 0 if there is none */
 
 	/* Made for the first pass that has a bound. */
 	int nkeys;

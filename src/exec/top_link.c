@@ -27,7 +27,7 @@ examine_first_key(FuseTop *top)
 
 	top->default_order = descending || sort->sortOperators[0] == type->lt_opr;
 	if (top->default_order && top->may_skip && column != NULL)
-		top->column = (FuseTopColumn){column->varattno, descending, sort->nullsFirst[0]};
+		top->column = (FusePruneOrder){column->varattno, descending, sort->nullsFirst[0]};
 }
 
 /* Links a producer, unless a row that is dropped on vectors could be missed. */
@@ -83,7 +83,7 @@ fuse_top_may_skip(const FuseTop *top)
 }
 
 /* The column by which rows can be pruned. */
-const FuseTopColumn *
+const FusePruneOrder *
 fuse_top_column(const FuseProducer *producer)
 {
 	return producer->top && producer->top->column.attnum != 0 ? &producer->top->column : NULL;

@@ -58,4 +58,22 @@ extern FuseVerdict fuse_prune_group(FusePruner *pruner, FuseBlockReader *reader,
 extern FuseVerdict fuse_prune_batch(FusePruner *pruner, FuseBlockReader *reader, int32 first_row,
 									int count);
 
+/* An order of rows by one column. */
+typedef struct FusePruneOrder
+{
+	AttrNumber attnum;
+	bool descending;
+	bool nulls_first;
+} FusePruneOrder;
+
+/*
+ * Each returns palloc'd indexes, starting with those whose rows may come earliest: of some blocks, of
+ * a Parquet block's groups, and of the batches in one of those.
+ */
+extern int *fuse_order_blocks(const FusePruneOrder *order, const FuseBlock *const *blocks,
+							  int count);
+extern int *fuse_order_groups(const FusePruneOrder *order, FuseBlockReader *reader);
+extern int *fuse_order_batches(const FusePruneOrder *order, FuseBlockReader *reader,
+							   int32 first_row, int32 row_count);
+
 #endif /* FUSE_PRUNE_H */

@@ -44,24 +44,21 @@ describe(const FusePruneOrder *order, const FuseColumnStats *stats, int index)
 static int
 compare_ranked(const void *left, const void *right, void *order)
 {
-	Ranked a;
-	Ranked b;
+	const Ranked *a = left;
+	const Ranked *b = right;
 	int result = 0;
 
-	/* palloc doesn't align for int128. */
-	memcpy(&a, left, sizeof(Ranked));
-	memcpy(&b, right, sizeof(Ranked));
-	if (a.promise != b.promise)
-		return (int) a.promise - (int) b.promise;
-	if (a.order != b.order)
-		return (int) a.order - (int) b.order;
-	if (a.scale != b.scale)
-		return a.scale - b.scale;
-	if (a.promise == BOUNDED)
+	if (a->promise != b->promise)
+		return (int) a->promise - (int) b->promise;
+	if (a->order != b->order)
+		return (int) a->order - (int) b->order;
+	if (a->scale != b->scale)
+		return a->scale - b->scale;
+	if (a->promise == BOUNDED)
 		result = ((FusePruneOrder *) order)->descending
-					 ? fuse_bound_compare(a.order, &b.best, &a.best)
-					 : fuse_bound_compare(a.order, &a.best, &b.best);
-	return result != 0 ? result : a.index - b.index;
+					 ? fuse_bound_compare(a->order, &b->best, &a->best)
+					 : fuse_bound_compare(a->order, &a->best, &b->best);
+	return result != 0 ? result : a->index - b->index;
 }
 
 /* Sorts and frees the descriptions, and returns their indexes. */

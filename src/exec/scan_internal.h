@@ -1,0 +1,52 @@
+/*
+ * scan_internal.h
+ *		The state of a Fuse Scan.
+ */
+#ifndef FUSE_SCAN_INTERNAL_H
+#define FUSE_SCAN_INTERNAL_H
+
+#include "exec/past.h"
+#include "exec/source.h"
+#include "expr/rows.h"
+
+typedef struct FuseScanState
+{
+	FuseProducer producer;
+	FuseFilter *filter;
+	Bitmapset *output_columns;
+	bool identify;	   /* the scan tuple needs its system columns */
+	bool plain_output; /* the target list is only columns */
+
+	FusePast *past; /* NULL for the present */
+	MemoryContext view_context;
+	FuseView *view; /* both made in that when the first row is asked for */
+	FuseSource *source;
+	bool in_pass;
+	FuseProgress own_progress;
+	FuseProgress *shared_progress; /* NULL unless the scan runs in parallel */
+
+	/* Under a bounded Sort, rows are chosen first, and then read again for their other columns. */
+	FuseTop *top;
+	int64 *winners; /* their tags */
+	int nwinners;
+	int next_winner;
+
+	FuseBatch *batch; /* NULL before the first and after the last */
+	int index;		  /* of the current row in its selection */
+
+	/* How rows are formed, for one version of the filter. */
+	uint64 row_version;
+	bool qualify; /* rows have quals to pass */
+	TupleTableSlot *direct; /* the slot to return, if rows can go straight into it */
+	FuseRows early;			/* the columns that every selected row needs */
+	FuseRows late;			/* those that only rows which pass ExecQual need */
+} FuseScanState;
+
+/* The callbacks for parallel scans. */
+extern Size fuse_scan_estimate_shared(CustomScanState *node, ParallelContext *pcxt);
+extern void fuse_scan_initialize_shared(CustomScanState *node, ParallelContext *pcxt, void *shared);
+extern void fuse_scan_reinitialize_shared(CustomScanState *node, ParallelContext *pcxt, void *shared);
+extern void fuse_scan_attach_shared(CustomScanState *node, shm_toc *toc, void *shared);
+extern void fuse_scan_detach_shared(CustomScanState *node);
+
+#endif /* FUSE_SCAN_INTERNAL_H */
