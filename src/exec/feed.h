@@ -27,7 +27,7 @@ struct FuseProducer
 
 	struct FuseTap *tap; /* set if a feed takes its batches */
 	struct FuseTop *top; /* set if its rows go to a Sort: see top.h */
-	List *key_filters; /* from the joins above it: see key_filter.h */
+	List *key_filters;	 /* from the joins above it: see key_filter.h */
 };
 
 /* Registers a node whose state is a FuseProducer, in place of RegisterCustomScanMethods(). */

@@ -21,8 +21,7 @@ typedef struct FuseKeySet FuseKeySet;
  * from.  The clause is "column opno key".  NULL if no scan can use it.  The set lives in
  * CurrentMemoryContext, which must last for the query.
  */
-extern FuseKeySet *fuse_key_set_attach(PlanState *probe, AttrNumber resno, Oid opno,
-									   Oid collation);
+extern FuseKeySet *fuse_key_set_attach(PlanState *probe, AttrNumber resno, Oid opno, Oid collation);
 
 /* Says that all keys lie from "low" to "high".  They are integers, dates, times or timestamps. */
 extern void fuse_key_set_range(FuseKeySet *set, int64 low, int64 high);

@@ -78,8 +78,7 @@ arrange_columns(FuseScanState *state, bool qualify)
 		if (qualify && uses_column(filter->row_columns, attnum))
 			fuse_rows_add_column(&state->early, attnum, attnum - 1);
 		else if (uses_column(state->output_columns, attnum))
-			fuse_rows_add_column(qualify ? &state->late : &state->early,
-								 attnum, attnum - 1);
+			fuse_rows_add_column(qualify ? &state->late : &state->early, attnum, attnum - 1);
 	}
 }
 

@@ -36,7 +36,7 @@ typedef struct FuseScanState
 
 	/* How rows are formed, for one version of the filter. */
 	uint64 row_version;
-	bool qualify; /* rows have quals to pass */
+	bool qualify;			/* rows have quals to pass */
 	TupleTableSlot *direct; /* the slot to return, if rows can go straight into it */
 	FuseRows early;			/* the columns that every selected row needs */
 	FuseRows late;			/* those that only rows which pass ExecQual need */
@@ -45,7 +45,8 @@ typedef struct FuseScanState
 /* The callbacks for parallel scans. */
 extern Size fuse_scan_estimate_shared(CustomScanState *node, ParallelContext *pcxt);
 extern void fuse_scan_initialize_shared(CustomScanState *node, ParallelContext *pcxt, void *shared);
-extern void fuse_scan_reinitialize_shared(CustomScanState *node, ParallelContext *pcxt, void *shared);
+extern void fuse_scan_reinitialize_shared(CustomScanState *node, ParallelContext *pcxt,
+										  void *shared);
 extern void fuse_scan_attach_shared(CustomScanState *node, shm_toc *toc, void *shared);
 extern void fuse_scan_detach_shared(CustomScanState *node);
 

@@ -37,7 +37,7 @@ struct FuseSource
 	bool has_rows; /* surely */
 	FuseProgress *progress;
 	bool shared;
-	FuseTop *top; /* NULL unless its threshold skips rows */
+	FuseTop *top;				 /* NULL unless its threshold skips rows */
 	const FusePruneOrder *order; /* NULL while the blocks are in stored order */
 
 	/* Pruning.  The verdicts are those on the statistics of the latest segment and block. */

@@ -17,7 +17,7 @@ typedef struct FuseProgress
 {
 	pg_atomic_uint64 next_group;					   /* numbered through the whole view */
 	pg_atomic_uint64 blocks[FUSE_PRUNED_BY_BLOOM + 1]; /* by verdict, over all passes */
-	pg_atomic_uint64 unjoined; /* rows that the keys of joins removed, likewise */
+	pg_atomic_uint64 unjoined;	/* rows that the keys of joins removed, likewise */
 	pg_atomic_uint64 threshold; /* for fuse_top_share() */
 } FuseProgress;
 
@@ -39,7 +39,8 @@ extern FuseSource *fuse_source_create(FuseProducer *scan, FuseView *view, FuseFi
  * which the caller resets between passes, and the scan only goes forward.  So does one with a "top",
  * by whose threshold it skips rows if it may.
  */
-extern void fuse_source_begin(FuseSource *source, FuseProgress *progress, bool shared, FuseTop *top);
+extern void fuse_source_begin(FuseSource *source, FuseProgress *progress, bool shared,
+							  FuseTop *top);
 
 /*
  * The next batch in which the vectorized quals leave a row, or NULL.  It lasts until the next call.

@@ -41,10 +41,10 @@ struct FuseTop
 {
 	SortState *sort;
 	FuseProducer *producer;
-	List *key_exprs;	   /* over the producer's scan tuple */
-	List *fallible;		   /* the parts of its target list that every row must go through */
+	List *key_exprs; /* over the producer's scan tuple */
+	List *fallible;	 /* the parts of its target list that every row must go through */
 	bool may_skip;
-	bool default_order;	  /* of the first key */
+	bool default_order;	   /* of the first key */
 	FusePruneOrder column; /* its attnum is 0 if there is none */
 
 	/* Made for the first pass that has a bound. */

@@ -46,9 +46,9 @@ improve(FuseTop *top, Datum value, bool isnull, bool strict)
 	TopThreshold *threshold = &top->threshold;
 	TopKey *key = &top->keys[0];
 	MemoryContext caller = MemoryContextSwitchTo(top->temporary);
-	bool better = !threshold->known ||
-				  ApplySortComparator(value, isnull, threshold->value, threshold->isnull,
-									  &key->order) < (strict && !threshold->strict);
+	bool better =
+		!threshold->known || ApplySortComparator(value, isnull, threshold->value, threshold->isnull,
+												 &key->order) < (strict && !threshold->strict);
 
 	if (better)
 	{
