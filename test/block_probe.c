@@ -60,11 +60,21 @@ fuse_store_write(Relation rel, uint64 size, const FuseBytes *pieces, int npieces
 }
 
 /* The store: reads from "file". */
-void
+bool
 fuse_store_read(Relation rel, const FuseAddress *address, uint64 offset, size_t len, char *dest)
 {
 	CHECK(offset + len <= file.len);
 	memcpy(dest, file.data + offset, len);
+	return false;
+}
+
+/* The store: checks that read-ahead stays within "file". */
+uint64
+fuse_store_prefetch(Relation rel, const FuseAddress *address, uint64 offset, uint64 end,
+					uint64 asked)
+{
+	CHECK(offset < end && end <= file.len && asked <= end);
+	return end;
 }
 
 /* The store: names its block. */

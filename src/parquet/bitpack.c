@@ -4,11 +4,8 @@
  */
 #include "postgres.h"
 
-#ifdef __x86_64__
-#include <immintrin.h>
-#endif
-
 #include "parquet/bitpack.h"
+#include "parquet/bitpack_avx2.h"
 
 /* The widest value that lies within one 64-bit word, at whichever bit of a byte it starts. */
 #define WORD_WIDTH 56
@@ -125,36 +122,35 @@ unpack_groups(const char *restrict in, uint32 *restrict values, Size groups, int
 
 #ifdef __x86_64__
 
-/* Does every value of a group lie within four bytes? */
-static inline bool
-fits_lane(int width)
+/* The AVX2 kernel, which finds the largest value on its way. */
+static BITPACK_AVX2 uint32
+unpack_groups_avx2(const char *in, uint32 *values, int count, int width)
 {
-	return width <= 26 || width % 4 == 0;
-}
+	BitpackLanes lanes = bitpack_lanes(width);
+	__m256i largest = _mm256_setzero_si256();
 
-/*
- * Unpacks a group at a step.  Each half of the register is loaded with the bytes of four values, a
- * shuffle gives each lane those of its own, and a shift aligns them.
- */
-static __attribute__((target("avx2"))) void
-unpack_groups_avx2(const char *in, uint32 *values, Size groups, int width)
-{
-	int half = width / 2;
-	int odd = width % 2 * 4;
-	__m256i starts = _mm256_setr_epi32(0, width, 2 * width, 3 * width, odd, odd + width,
-									   odd + 2 * width, odd + 3 * width);
-	__m256i first_bytes = _mm256_mullo_epi32(_mm256_srli_epi32(starts, 3), _mm256_set1_epi8(1));
-	__m256i shuffle = _mm256_add_epi32(first_bytes, _mm256_set1_epi32(0x03020100));
-	__m256i shifts = _mm256_and_si256(starts, _mm256_set1_epi32(7));
-	__m256i mask = _mm256_set1_epi32((int) ((UINT64CONST(1) << width) - 1));
-
-	for (; groups > 0; groups--, in += width, values += BITPACK_GROUP)
+#pragma GCC unroll 4
+	for (Size i = count / BITPACK_GROUP; i > 0; i--, in += width, values += BITPACK_GROUP)
 	{
-		__m256i lanes = _mm256_loadu2_m128i((const __m128i *) (in + half), (const __m128i *) in);
+		__m256i group = bitpack_load_group(&lanes, in);
 
-		lanes = _mm256_srlv_epi32(_mm256_shuffle_epi8(lanes, shuffle), shifts);
-		_mm256_storeu_si256((__m256i *) values, _mm256_and_si256(lanes, mask));
+		_mm256_storeu_si256((__m256i *) values, group);
+		largest = _mm256_max_epu32(largest, group);
 	}
+	if (count % BITPACK_GROUP != 0)
+	{
+		__m256i group = bitpack_load_group(&lanes, in);
+		__m256i wanted = _mm256_cmpgt_epi32(_mm256_set1_epi32(count % BITPACK_GROUP),
+											_mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
+
+		_mm256_storeu_si256((__m256i *) values, group);
+		largest = _mm256_max_epu32(largest, _mm256_and_si256(group, wanted));
+	}
+
+	largest = _mm256_max_epu32(largest, _mm256_permute4x64_epi64(largest, _MM_SHUFFLE(1, 0, 3, 2)));
+	largest = _mm256_max_epu32(largest, _mm256_srli_si256(largest, 8));
+	largest = _mm256_max_epu32(largest, _mm256_srli_si256(largest, 4));
+	return (uint32) _mm256_cvtsi256_si32(largest);
 }
 
 #endif /* __x86_64__ */
@@ -174,20 +170,18 @@ unpack_groups_avx2(const char *in, uint32 *values, Size groups, int width)
 	UNPACK_4(w + 8);                                                                               \
 	UNPACK_4(w + 12)
 
-/* Unpacks values of 0 to 32 bits. */
-void
+/* Unpacks values of 0 to 32 bits, and returns the largest. */
+uint32
 bitpack_unpack32(const char *in, uint32 *values, int count, int width)
 {
 	Size groups = bitpack_groups(count);
+	uint32 largest = 0;
 
 	Assert(width >= 0 && width <= 32);
 
 #ifdef __x86_64__
-	if (fits_lane(width) && __builtin_cpu_supports("avx2"))
-	{
-		unpack_groups_avx2(in, values, groups, width);
-		return;
-	}
+	if (bitpack_lanes_usable(width))
+		return unpack_groups_avx2(in, values, count, width);
 #endif
 
 	switch (width)
@@ -196,6 +190,9 @@ bitpack_unpack32(const char *in, uint32 *values, int count, int width)
 		UNPACK_16(16);
 		UNPACK_1(32);
 	}
+	for (int i = 0; i < count; i++)
+		largest = Max(largest, values[i]);
+	return largest;
 }
 
 /* Unpacks values of 1 to 64 bits. */

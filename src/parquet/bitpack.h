@@ -33,7 +33,9 @@ extern void bitpack_put32(ParquetBuffer *out, const uint32 *values, int count, i
 extern void bitpack_put64(ParquetBuffer *out, const uint64 *values, int count, int width);
 extern void bitpack_put_bools(ParquetBuffer *out, const uint8 *values, int count);
 
-extern void bitpack_unpack32(const char *in, uint32 *values, int count, int width);
+/* Returns the largest value. */
+extern uint32 bitpack_unpack32(const char *in, uint32 *values, int count, int width);
+
 extern void bitpack_unpack64(const char *in, uint64 *values, int count, int width);
 extern void bitpack_unpack_bools(const char *in, uint8 *values, int count);
 

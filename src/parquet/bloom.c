@@ -10,6 +10,9 @@
 #include "postgres.h"
 
 #include <math.h>
+
+/* Inlined, the hash of a number is a few instructions. */
+#define XXH_INLINE_ALL
 #include <xxhash.h>
 
 #include "port/pg_bitutils.h"
@@ -39,8 +42,8 @@ static const uint32 salts[BLOCK_WORDS] = {0x47B6137B, 0x44974D91, 0x8824AD5B, 0x
 										  0x705495C7, 0x2DF1424B, 0x9EFC4947, 0x5C6BFB31};
 
 /* Hashes a value's PLAIN bytes, without any length. */
-uint64
-parquet_bloom_hash(FuseRep rep, const void *values, int entry)
+static pg_attribute_always_inline uint64
+hash_entry(FuseRep rep, const void *values, int entry)
 {
 	char decimal[sizeof(int128)];
 
@@ -63,6 +66,25 @@ parquet_bloom_hash(FuseRep rep, const void *values, int entry)
 			break;
 	}
 	elog(ERROR, "boolean columns have no bloom filter");
+}
+
+/* Hashes one value. */
+uint64
+parquet_bloom_hash(FuseRep rep, const void *values, int entry)
+{
+	return hash_entry(rep, values, entry);
+}
+
+/* Hashes an array of values. */
+__attribute__((flatten)) void
+parquet_bloom_hash_all(FuseRep rep, const void *values, int count, uint64 *hashes)
+{
+	for (int i = 0; i < count; i++)
+	{
+		if (rep == FUSE_REP_BYTES)
+			parquet_prefetch_bytes(values, i, count);
+		hashes[i] = hash_entry(rep, values, i);
+	}
 }
 
 /* Where the hash's block is, in a bitset of "len" bytes. */
@@ -104,6 +126,33 @@ estimate_distinct(const uint64 *hashes, int count)
 	return -log1p(-(double) set / bits) * bits;
 }
 
+/* Sets the hashes' bits. */
+static pg_attribute_always_inline void
+add_hashes(char *bitset, uint32 len, const uint64 *hashes, int count)
+{
+	for (int i = 0; i < count; i++)
+	{
+		uint64 hash = hashes[i];
+		uint32 *block = (uint32 *) (bitset + block_offset(hash, len));
+
+		/* Left as a loop, it becomes one operation on a vector. */
+#pragma GCC unroll 1
+		for (int word = 0; word < BLOCK_WORDS; word++)
+			block[word] |= word_bit(hash, word);
+	}
+}
+
+#ifdef __x86_64__
+
+/* The same, compiled for processors that can shift each lane by a count of its own. */
+static __attribute__((target("avx2"))) void
+add_hashes_avx2(char *bitset, uint32 len, const uint64 *hashes, int count)
+{
+	add_hashes(bitset, len, hashes, count);
+}
+
+#endif /* __x86_64__ */
+
 /* Builds a bitset.  Its size is a power of two, as some readers insist. */
 FuseBytes
 parquet_bloom_build(const uint64 *hashes, int count, double fpp)
@@ -116,13 +165,12 @@ parquet_bloom_build(const uint64 *hashes, int count, double fpp)
 		len *= 2;
 
 	bitset = palloc0(len);
-	for (int i = 0; i < count; i++)
-	{
-		uint32 *block = (uint32 *) (bitset + block_offset(hashes[i], len));
-
-		for (int word = 0; word < BLOCK_WORDS; word++)
-			block[word] |= word_bit(hashes[i], word);
-	}
+#ifdef __x86_64__
+	if (__builtin_cpu_supports("avx2"))
+		add_hashes_avx2(bitset, len, hashes, count);
+	else
+#endif
+		add_hashes(bitset, len, hashes, count);
 	return (FuseBytes){bitset, len};
 }
 

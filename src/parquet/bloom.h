@@ -12,6 +12,7 @@
 
 /* The hash of an entry of an array in the given representation. */
 extern uint64 parquet_bloom_hash(FuseRep rep, const void *values, int entry);
+extern void parquet_bloom_hash_all(FuseRep rep, const void *values, int count, uint64 *hashes);
 
 /* A bitset, in CurrentMemoryContext, of hashes that may repeat. */
 extern FuseBytes parquet_bloom_build(const uint64 *hashes, int count, double fpp);

@@ -16,6 +16,8 @@
 
 #define PARQUET_MAX_VARINT 10
 
+#define PARQUET_PREFETCH_DISTANCE 24
+
 /* Unlike a StringInfo it is padded, can pass 1 GB, and allocates nothing until it is used. */
 typedef struct ParquetBuffer
 {
@@ -152,6 +154,16 @@ parquet_take_zigzag(ParquetInput *in)
 	uint64 value = parquet_take_varint(in);
 
 	return (int64) ((value >> 1) ^ (0 - (value & 1)));
+}
+
+/* A writer's byte arrays lie scattered over its rows, so a loop asks for a later one's early. */
+static inline void
+parquet_prefetch_bytes(const FuseBytes *values, int current, int count)
+{
+	const FuseBytes *later = &values[Min(current + PARQUET_PREFETCH_DISTANCE, count - 1)];
+
+	__builtin_prefetch(later->data);
+	__builtin_prefetch(later->data + later->len);
 }
 
 /* Loads a word from any address. */

@@ -18,6 +18,7 @@
 
 /* The most that each may take, as a share of the size of what it competes with. */
 #define DELTA_SHARE 0.8
+#define ZSTD_DELTA_SHARE 0.95
 #define SPLIT_SHARE 0.9
 #define DICTIONARY_SHARE 1.25
 
@@ -152,6 +153,8 @@ build_for_kind(ParquetDictionary *dictionary, const char *values, int count, int
 		const char *key = values + i * size;
 		uint32 slot = key_hash(key, kind) >> (64 - bits);
 
+		if (kind == KEY_BYTES)
+			parquet_prefetch_bytes((const FuseBytes *) values, i, count);
 		while (slots[slot] != 0 && !keys_equal(key, entries + (slots[slot] - 1) * size, kind))
 		{
 			slot = (slot + 1) & mask;
@@ -296,7 +299,7 @@ trial_size(ParquetEncoding encoding, ParquetCodec codec, const ParquetField *fie
 		char *compressed = palloc(parquet_compress_bound(codec, len));
 		Size compressed_len = parquet_compress(codec, encoded.data, len, compressed);
 
-		if (parquet_compression_pays(len, compressed_len, windows * window))
+		if (parquet_compression_pays(codec, len, compressed_len, windows * window))
 			len = compressed_len;
 		pfree(compressed);
 	}
@@ -319,7 +322,7 @@ choose_direct(const ParquetField *field, ParquetCodec codec, const void *values,
 		case PARQUET_INT64:
 			trial =
 				trial_size(PARQUET_DELTA_BINARY_PACKED, PARQUET_CODEC_NONE, field, values, count);
-			if (trial > *size * DELTA_SHARE)
+			if (trial > *size * (codec == PARQUET_CODEC_ZSTD ? ZSTD_DELTA_SHARE : DELTA_SHARE))
 				break;
 			*size = trial;
 			return PARQUET_DELTA_BINARY_PACKED;

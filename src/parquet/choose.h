@@ -25,11 +25,16 @@ extern ParquetEncoding parquet_choose_encoding(const ParquetField *field, Parque
 											   const void *values, int count,
 											   ParquetDictionary *dictionary);
 
-/* Does compression save enough of a page to repay every reader's time? */
+/*
+ * Does compression save enough of a page to repay every reader's time?  Whoever chooses zstd has
+ * put size first.
+ */
 static inline bool
-parquet_compression_pays(Size before, Size after, int rows)
+parquet_compression_pays(ParquetCodec codec, Size before, Size after, int rows)
 {
-	return after + Max(before / 8, (Size) rows / 4) < before;
+	Size least_saving = codec == PARQUET_CODEC_ZSTD ? before / 8 : before / 4;
+
+	return after + Max(least_saving, (Size) rows / 4) < before;
 }
 
 #endif /* FUSE_PARQUET_CHOOSE_H */

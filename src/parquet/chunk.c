@@ -25,6 +25,12 @@
 /* Most pages that go uncompressed, after some that didn't shrink, before the next try. */
 #define MAX_UNTRIED_PAGES 7
 
+/* A smaller dictionary is as quick to ask as a bloom filter. */
+#define MIN_FILTERED_DICTIONARY_BYTES (32 * 1024)
+
+/* A smaller chunk's bloom filter is too cheap to be worth leaving out. */
+#define MIN_UNFILTERED_VALUES 32768
+
 #define MIN_PIECE_BYTES (8 * 1024)
 #define MAX_PIECE_BYTES (1024 * 1024)
 
@@ -191,7 +197,7 @@ static bool
 try_compression(ParquetChunkWriter *writer, int rows)
 {
 	if (writer->codec == PARQUET_CODEC_NONE ||
-		!parquet_compression_pays(writer->encoded.len, 0, rows))
+		!parquet_compression_pays(writer->codec, writer->encoded.len, 0, rows))
 		return false;
 	if (writer->untried_pages > 0 && writer->encoded.len < MAX_PAGE_BYTES / 16)
 	{
@@ -200,7 +206,7 @@ try_compression(ParquetChunkWriter *writer, int rows)
 	}
 
 	compress_values(writer);
-	if (parquet_compression_pays(writer->encoded.len, writer->compressed.len, rows))
+	if (parquet_compression_pays(writer->codec, writer->encoded.len, writer->compressed.len, rows))
 	{
 		writer->untried_pages = writer->backoff = 0;
 		return true;
@@ -400,17 +406,53 @@ write_page_index(ParquetChunkWriter *writer)
 	chunk->column_index.len = bounds->len - chunk->column_index.offset;
 }
 
-/* Adds the chunk's bloom filter to the appendix. */
-static void
-write_bloom(ParquetChunkWriter *writer, double fpp)
+/* Does a large chunk hold most of the integers between its bounds?  A filter would add little. */
+static bool
+fills_its_range(const ParquetChunkWriter *writer, const ParquetStats *stats)
 {
-	FuseRep rep = parquet_field_rep(writer->field);
-	int count = writer->value_count;
-	uint64 *hashes = palloc(count * sizeof(uint64));
+	bool narrow = writer->field->type == PARQUET_INT32;
+	uint64 min;
+	uint64 span;
+	bool *present;
+	uint64 distinct = 0;
 
-	for (int i = 0; i < count; i++)
-		hashes[i] = parquet_bloom_hash(rep, writer->values, i);
-	writer->chunk->bloom =
+	if ((!narrow && writer->field->type != PARQUET_INT64) ||
+		writer->value_count < MIN_UNFILTERED_VALUES)
+		return false;
+	min = narrow ? stats->min.i32 : stats->min.i64;
+	span = (uint64) (narrow ? stats->max.i32 : stats->max.i64) - min;
+	if (span / 2 >= writer->value_count)
+		return false;
+
+	present = palloc0(span + 1);
+	for (int i = 0; i < writer->value_count; i++)
+		present[(narrow ? ((const int32 *) writer->values)[i]
+						: ((const int64 *) writer->values)[i]) -
+				min] = true;
+	for (uint64 i = 0; i <= span; i++)
+		distinct += present[i];
+	return distinct > span / 2 + 1;
+}
+
+/* Adds the chunk's bloom filter to the appendix, if it is worth having. */
+static void
+write_bloom(ParquetChunkWriter *writer, const ParquetStats *stats, double fpp)
+{
+	ParquetChunk *chunk = writer->chunk;
+	FuseRep rep = parquet_field_rep(writer->field);
+	const char *values = chunk->has_dictionary ? writer->dictionary.entries.data : writer->values;
+	int count = chunk->has_dictionary ? writer->dictionary.size : writer->value_count;
+	uint64 *hashes;
+
+	if (rep == FUSE_REP_BOOL || count == 0 ||
+		(chunk->has_dictionary &&
+		 chunk->data_offset - chunk->pages.offset < MIN_FILTERED_DICTIONARY_BYTES) ||
+		fills_its_range(writer, stats))
+		return;
+
+	hashes = palloc(count * sizeof(uint64));
+	parquet_bloom_hash_all(rep, values, count, hashes);
+	chunk->bloom =
 		parquet_put_bloom(&writer->appendix->blooms, parquet_bloom_build(hashes, count, fpp));
 }
 
@@ -447,9 +489,8 @@ parquet_write_chunk(ParquetChunkWriter *writer, const ParquetField *field, const
 	chunk->pages.len = writer->sink->size - chunk->pages.offset;
 
 	write_page_index(writer);
-	if (bloom_fpp > 0 && field->type != PARQUET_BOOLEAN && !chunk->has_dictionary &&
-		writer->value_count > 0)
-		write_bloom(writer, bloom_fpp);
+	if (bloom_fpp > 0)
+		write_bloom(writer, stats, bloom_fpp);
 
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(writer->chunk_context);

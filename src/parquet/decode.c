@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "parquet/bitpack.h"
 #include "parquet/crc.h"
 #include "parquet/decode.h"
 #include "parquet/format.h"
@@ -11,11 +12,24 @@
 
 #define MAX_DICTIONARY_HEADER_BYTES 64
 
+/* Pages can be tiny, so a scan asks the source for several at once. */
+#define WINDOW_BYTES (32 * 1024)
+
+/* A vector store that straddles two cache lines takes twice as long. */
+#define ENTRY_ALIGNMENT 64
+
+/* The rows whose NULL flags fit a word, as bits. */
+#define WORD_ROWS 64
+
+/* Multiplying by this gathers the low bits of eight bytes in the top byte, the first highest. */
+#define REVERSING_GATHER UINT64CONST(0x8040201008040201)
+
 /* Makes a decoder that has no page. */
 void
 parquet_decoder_init(ParquetDecoder *decoder)
 {
 	decoder->window = (ParquetExtent){0};
+	decoder->prefetched = 0;
 	parquet_buffer_init(&decoder->stored);
 	parquet_buffer_init(&decoder->decompressed);
 	parquet_buffer_init(&decoder->values);
@@ -29,19 +43,27 @@ column_chunk(const ParquetColumn *column, int group)
 	return &column->footer->groups[group].chunks[column->column];
 }
 
-/* A page's stored bytes.  Unless they are at hand, it reads them and the next "extra". */
+/* A page's stored bytes.  The caller expects to go on to the next "following" bytes. */
 static ParquetInput
-fetch_page(ParquetDecoder *decoder, const ParquetSource *source, ParquetExtent page, int64 extra)
+fetch_page(ParquetDecoder *decoder, const ParquetSource *source, ParquetExtent page,
+		   int64 following)
 {
 	ParquetExtent *window = &decoder->window;
 
 	if (page.offset < window->offset || page.offset + page.len > window->offset + window->len)
 	{
+		int64 extra = page.len < WINDOW_BYTES / 4 ? Min(following, WINDOW_BYTES) : 0;
 		ParquetExtent wanted = {page.offset, page.len + extra};
 
+		if (page.offset < window->offset)
+			decoder->prefetched = 0;
 		window->len = 0; /* in case the read fails */
 		parquet_read_extent(source, wanted, &decoder->stored);
 		*window = wanted;
+		if (following > extra)
+			decoder->prefetched =
+				source->prefetch(source->arg, wanted.offset + wanted.len,
+								 page.offset + page.len + following, decoder->prefetched);
 	}
 	return parquet_input(decoder->stored.data + (page.offset - window->offset), page.len);
 }
@@ -78,6 +100,15 @@ begin_vector(ParquetDecoder *decoder, const ParquetField *field, int count)
 		(FuseVector){.rep = parquet_field_rep(field), .scale = field->scale, .count = count};
 }
 
+/* Room for the values or codes of a page. */
+static void *
+allocate_entries(ParquetDecoder *decoder, Size len)
+{
+	char *start = parquet_buffer_array(&decoder->values, len + ENTRY_ALIGNMENT);
+
+	return start + (TYPEALIGN(ENTRY_ALIGNMENT, start) - (uintptr_t) start);
+}
+
 /* Decodes a page's values to the front of an array with an entry for each row. */
 static void *
 decode_values(ParquetDecoder *decoder, const ParquetColumn *column, const ParquetPageHeader *header,
@@ -85,8 +116,7 @@ decode_values(ParquetDecoder *decoder, const ParquetColumn *column, const Parque
 {
 	const ParquetField *field = &column->footer->fields[column->column];
 	int count = header->count - header->null_count;
-	void *values =
-		parquet_buffer_array(&decoder->values, header->count * parquet_value_size(field));
+	void *values = allocate_entries(decoder, header->count * parquet_value_size(field));
 
 	if (count > 0)
 	{
@@ -103,54 +133,45 @@ decode_codes(ParquetDecoder *decoder, const ParquetPageHeader *header, ParquetIn
 			 int dictionary_size)
 {
 	int count = header->count - header->null_count;
-	uint32 *codes = parquet_buffer_array(&decoder->values, header->count * sizeof(uint32));
+	uint32 *codes = allocate_entries(decoder, header->count * sizeof(uint32));
 	int width = parquet_take_byte(in);
-	uint32 last = dictionary_size - 1;
-	uint32 signs = 0;
 
 	if (width > 32 || dictionary_size == 0)
 		parquet_corrupt("A page has invalid dictionary codes.");
-	rle_decode(in, codes, count, width);
-
-	/* Unless the width rules it out, look for a code past the last, by way of a sign bit. */
-	if ((UINT64CONST(1) << width) > dictionary_size)
-	{
-#pragma GCC unroll 4
-		for (int i = 0; i < count; i++)
-			signs |= (last - codes[i]) | codes[i];
-	}
-	if ((int32) signs < 0)
+	if (rle_decode(in, codes, count, width) >= (uint32) dictionary_size)
 		parquet_corrupt("A page has a code that is not in its dictionary.");
 	return codes;
 }
 
-/* Decodes a page's definition levels, by way of the buffer that its values will overwrite. */
+/* Decodes a page's definition levels.  The padding reads as NULLs, up to a whole word of rows. */
 static const uint8 *
 decode_nulls(ParquetDecoder *decoder, const ParquetPageHeader *header, ParquetInput *in)
 {
 	int count = header->count;
-	uint32 *levels = parquet_buffer_array(&decoder->values, count * sizeof(uint32));
-	uint8 *nulls = parquet_buffer_array(&decoder->nulls, count);
+	uint8 *nulls = parquet_buffer_array(&decoder->nulls, count + WORD_ROWS);
 	uint32 present = 0;
 
-	rle_decode(in, levels, count, 1);
+	rle_decode_bools(in, nulls, count);
 	for (int i = 0; i < count; i++)
 	{
-		nulls[i] = levels[i] ^ 1;
-		present += levels[i];
+		present += nulls[i];
+		nulls[i] ^= 1;
 	}
 	if (present != count - header->null_count)
 		parquet_corrupt("A page does not have as many NULLs as its header says.");
+	memset(nulls + count, 1, WORD_ROWS);
 	return nulls;
 }
 
 /*
  * Moves entries of a constant size from the front of their array to their rows, last first.  To
- * save a branch, a NULL row takes the next row's entry; the caller puts one after the last.
+ * save a branch, a NULL row takes the next row's entry, or else the filler.
  */
 static pg_attribute_always_inline void
-spread_sized(char *entries, const uint8 *nulls, Size rows, Size present, Size size)
+spread_dense(char *entries, const uint8 *nulls, Size rows, Size present, const char *filler,
+			 Size size)
 {
+	memcpy(entries + present * size, filler, size);
 	while (rows-- > 0)
 	{
 		present -= nulls[rows] ^ 1;
@@ -158,38 +179,77 @@ spread_sized(char *entries, const uint8 *nulls, Size rows, Size present, Size si
 	}
 }
 
+/* Likewise, but visits only the rows that are not NULL.  The others keep what they had. */
+static pg_attribute_always_inline void
+spread_sparse(char *entries, const uint8 *nulls, Size rows, Size present, const char *filler,
+			  Size size)
+{
+#pragma GCC unroll 4
+	for (Size row = present; row < rows; row++)
+		memcpy(entries + row * size, filler, size);
+
+	for (Size first = TYPEALIGN(WORD_ROWS, rows); first > 0;)
+	{
+		uint64 bits = 0; /* the last row's is the lowest */
+
+		first -= WORD_ROWS;
+		for (int i = 0; i < WORD_ROWS; i += BITPACK_GROUP)
+			bits = bits << BITPACK_GROUP |
+				   parquet_load64((const char *) nulls + first + i) * REVERSING_GATHER >> 56;
+		for (bits = ~bits; bits != 0; bits &= bits - 1)
+		{
+			Size row = first + WORD_ROWS - 1 - pg_rightmost_one_pos64(bits);
+
+			memmove(entries + row * size, entries + --present * size, size);
+		}
+	}
+}
+
+/* The body of spread_entries(), for a constant size. */
+static pg_attribute_always_inline void
+spread_sized(const FuseVector *vector, char *entries, int present, Size size)
+{
+	char filler[sizeof(FuseBytes)] = {0};
+
+	if (vector->rep == FUSE_REP_BYTES && vector->codes == NULL)
+		memcpy(filler, &(FuseBytes){entries, 0}, sizeof(FuseBytes));
+	if (present < vector->count / 2)
+		spread_sparse(entries, vector->nulls, vector->count, present, filler, size);
+	else
+		spread_dense(entries, vector->nulls, vector->count, present, filler, size);
+}
+
 /* Moves the values or the codes of a page with NULLs to their rows. */
 static void
-spread_entries(const FuseVector *vector, char *entries, int present, Size size)
+spread_entries(const FuseVector *vector, int present, Size value_size)
 {
-	if (vector->rep == FUSE_REP_BYTES && vector->codes == NULL)
-		((FuseBytes *) entries)[present] = (FuseBytes){entries, 0};
-	else
-		memset(entries + present * size, 0, size);
+	void *values = unconstify(void *, vector->values);
 
-	if (size == 1)
-		spread_sized(entries, vector->nulls, vector->count, present, 1);
-	else if (size == 4)
-		spread_sized(entries, vector->nulls, vector->count, present, 4);
-	else if (size == 8)
-		spread_sized(entries, vector->nulls, vector->count, present, 8);
+	if (vector->codes != NULL)
+		spread_sized(vector, (char *) unconstify(uint32 *, vector->codes), present, sizeof(uint32));
+	else if (value_size == 1)
+		spread_sized(vector, values, present, 1);
+	else if (value_size == 4)
+		spread_sized(vector, values, present, 4);
+	else if (value_size == 8)
+		spread_sized(vector, values, present, 8);
 	else
 	{
-		Assert(size == 16);
-		spread_sized(entries, vector->nulls, vector->count, present, 16);
+		Assert(value_size == 16);
+		spread_sized(vector, values, present, 16);
 	}
 }
 
 /* Decodes a data page. */
 void
 parquet_decode_page(ParquetDecoder *decoder, const ParquetColumn *column, int group,
-					const ParquetPageLocation *location, int dictionary_size, Size read_ahead)
+					const ParquetPageLocation *location, int dictionary_size, bool in_order)
 {
 	const ParquetField *field = &column->footer->fields[column->column];
 	const ParquetChunk *chunk = column_chunk(column, group);
 	ParquetExtent page = {location->offset, location->len};
 	int64 following = chunk->pages.offset + chunk->pages.len - (page.offset + page.len);
-	ParquetInput in = fetch_page(decoder, column->source, page, Min(following, read_ahead));
+	ParquetInput in = fetch_page(decoder, column->source, page, in_order ? following : 0);
 	FuseVector *vector = &decoder->vector;
 	ParquetPageHeader header;
 	ParquetInput levels;
@@ -213,8 +273,7 @@ parquet_decode_page(ParquetDecoder *decoder, const ParquetColumn *column, int gr
 		vector->values = decode_values(decoder, column, &header, &in);
 
 	if (header.null_count > 0)
-		spread_entries(vector, decoder->values.data, header.count - header.null_count,
-					   vector->codes != NULL ? sizeof(uint32) : parquet_value_size(field));
+		spread_entries(vector, header.count - header.null_count, parquet_value_size(field));
 }
 
 /* Decodes a dictionary page. */

@@ -13,6 +13,7 @@ typedef struct ParquetDecoder
 {
 	FuseVector vector;	  /* all of the page's rows; with codes, "values" is NULL */
 	ParquetExtent window; /* the part of the file that is in "stored" */
+	uint64 prefetched;	  /* how far the source is fetching the chunk ahead of that */
 	ParquetBuffer stored;
 	ParquetBuffer decompressed;
 	ParquetBuffer values;
@@ -28,9 +29,9 @@ extern void parquet_decode_dictionary(ParquetDecoder *decoder, const ParquetColu
 /* The number of entries in a chunk's dictionary, from its header alone; 0 if it has none. */
 extern int parquet_dictionary_size(const ParquetColumn *column, int group);
 
-/* Decodes a data page.  If it must read, it also takes the chunk's next read_ahead bytes. */
+/* Decodes a data page.  "in_order" says that the chunk's next pages are likely to follow. */
 extern void parquet_decode_page(ParquetDecoder *decoder, const ParquetColumn *column, int group,
 								const ParquetPageLocation *location, int dictionary_size,
-								Size read_ahead);
+								bool in_order);
 
 #endif /* FUSE_PARQUET_DECODE_H */

@@ -158,7 +158,10 @@ encode_delta_lengths(const ParquetField *field, const void *values, int count, P
 
 	dest = parquet_buffer_reserve(out, total);
 	for (int i = 0; i < count; dest += bytes[i++].len)
+	{
+		parquet_prefetch_bytes(bytes, i, count);
 		memcpy(dest, bytes[i].data, bytes[i].len);
+	}
 	out->len += total;
 }
 

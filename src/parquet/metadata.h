@@ -16,6 +16,12 @@ typedef struct ParquetSource
 	void (*read)(void *arg, uint64 offset, size_t len, char *dest);
 	void *arg;
 	uint64 size;
+
+	/*
+	 * Hears that the bytes from "offset" to "end" are likely to be read next.  Those before "asked"
+	 * it has already begun to fetch; it returns the new such mark.
+	 */
+	uint64 (*prefetch)(void *arg, uint64 offset, uint64 end, uint64 asked);
 } ParquetSource;
 
 /* Part of a file; absent if len is 0. */

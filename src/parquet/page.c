@@ -66,12 +66,61 @@ parquet_put_page_header(ParquetBuffer *out, const ParquetPageHeader *header)
 	thrift_end_struct(&writer);
 }
 
+/* Consumes a data page's header if it is sound and just as we write it. */
+static bool
+take_usual_header(ParquetInput *from, ParquetPageHeader *header)
+{
+	ParquetInput in = *from;
+	int64 page[PAGE_CRC + 1];
+	int64 data[DATA_REPETITIONS_LEN + 1];
+	uint8 compressed;
+
+#pragma GCC unroll 4
+	for (int id = PAGE_TYPE; id <= PAGE_CRC; id++)
+		if (!thrift_take_next(&in, THRIFT_I32, id == PAGE_CRC ? PG_INT32_MIN : 0, PG_INT32_MAX,
+							  &page[id]))
+			return false;
+	if (page[PAGE_TYPE] != PARQUET_DATA_PAGE_V2 ||
+		parquet_take_byte(&in) != THRIFT_FIELD_HEADER(PAGE_DATA_V2 - PAGE_CRC, THRIFT_STRUCT))
+		return false;
+#pragma GCC unroll 6
+	for (int id = DATA_VALUE_COUNT; id <= DATA_REPETITIONS_LEN; id++)
+		if (!thrift_take_next(&in, THRIFT_I32, 0, PARQUET_MAX_GROUP_ROWS, &data[id]))
+			return false;
+
+	compressed = parquet_take_byte(&in);
+	if ((compressed != THRIFT_FIELD_HEADER(1, THRIFT_TRUE) &&
+		 compressed != THRIFT_FIELD_HEADER(1, THRIFT_FALSE)) ||
+		parquet_take_byte(&in) != THRIFT_STOP || parquet_take_byte(&in) != THRIFT_STOP ||
+		data[DATA_NULL_COUNT] > data[DATA_VALUE_COUNT] || data[DATA_REPETITIONS_LEN] != 0 ||
+		data[DATA_DEFINITIONS_LEN] > Min(page[PAGE_STORED_LEN], page[PAGE_UNCOMPRESSED_LEN]))
+		return false;
+
+	*from = in;
+	*header = (ParquetPageHeader){
+		.type = PARQUET_DATA_PAGE_V2,
+		.encoding = data[DATA_ENCODING],
+		.count = data[DATA_VALUE_COUNT],
+		.null_count = data[DATA_NULL_COUNT],
+		.levels_len = data[DATA_DEFINITIONS_LEN],
+		.stored_len = page[PAGE_STORED_LEN],
+		.uncompressed_len = page[PAGE_UNCOMPRESSED_LEN],
+		.compressed = compressed == THRIFT_FIELD_HEADER(1, THRIFT_TRUE),
+		.has_crc = true,
+		.crc = (uint32) page[PAGE_CRC],
+	};
+	return true;
+}
+
 /* Consumes a PageHeader, and checks that it agrees with itself. */
 void
 parquet_take_page_header(ParquetInput *in, ParquetPageHeader *header)
 {
 	ThriftStruct page;
 	ThriftStruct details;
+
+	if (take_usual_header(in, header))
+		return;
 
 	thrift_take_struct(in, &page);
 	*header = (ParquetPageHeader){

@@ -12,9 +12,6 @@
 #include "parquet/decode.h"
 #include "parquet/encoding.h"
 
-/* Pages can be tiny, so a cursor that is reading every row asks the source for several at once. */
-#define READ_AHEAD_BYTES (32 * 1024)
-
 struct ParquetCursor
 {
 	ParquetColumn column;
@@ -99,7 +96,7 @@ read_alone(const ParquetColumn *column, int group, const ParquetPageLocation *lo
 		parquet_decode_dictionary(&decoder, column, group);
 	else
 		parquet_decode_page(&decoder, column, group, location,
-							parquet_dictionary_size(column, group), 0);
+							parquet_dictionary_size(column, group), false);
 
 	MemoryContextSwitchTo(caller);
 	page = make_page(&decoder.vector, parquet_value_size(&column->footer->fields[column->column]),
@@ -159,12 +156,11 @@ open_group(ParquetCursor *cursor, int group)
 
 /* Brings a page into the decoder, and the dictionary too if this is the first. */
 static void
-load_page(ParquetCursor *cursor, int page, bool every_row)
+load_page(ParquetCursor *cursor, int page)
 {
 	const ParquetColumn *column = &cursor->column;
 	const ParquetPageLocation *location = &cursor->map->pages[page];
-	bool read_ahead =
-		every_row && page > 0 && page == cursor->page + 1 && location->len < READ_AHEAD_BYTES / 4;
+	bool in_order = page > 0 && page == cursor->page + 1;
 
 	if (page == cursor->page)
 		return;
@@ -179,7 +175,7 @@ load_page(ParquetCursor *cursor, int page, bool every_row)
 
 	cursor->page = -1; /* in case decoding fails */
 	parquet_decode_page(&cursor->decoder, column, cursor->group, location, cursor->dictionary_size,
-						read_ahead ? READ_AHEAD_BYTES : 0);
+						in_order);
 	cursor->page = page;
 }
 
@@ -260,7 +256,7 @@ assemble_batch(ParquetCursor *cursor, int32 first_row, int count, const FuseSele
 			selected++;
 		if (selection == NULL || selected > selected_before)
 		{
-			load_page(cursor, page, selection == NULL);
+			load_page(cursor, page);
 			copy_rows(cursor, first_row + start, end - start, values + start * cursor->value_size,
 					  nulls + start);
 		}
@@ -298,7 +294,7 @@ parquet_cursor_read(ParquetCursor *cursor, int group, int32 first_row, int count
 		assemble_batch(cursor, first_row, count, selection, vector);
 	else
 	{
-		load_page(cursor, page, selection == NULL || selection->count == count);
+		load_page(cursor, page);
 		slice_page(cursor, first_row, count, vector);
 	}
 }

@@ -82,33 +82,64 @@ rle_encode(ParquetBuffer *out, const uint32 *values, int count, int width)
 	encode_packed(out, values + written, count - written, width);
 }
 
-/* Consumes runs until "count" values are made. */
-void
+/* Consumes a run of up to "count" values, and returns how many.  "packed" is NULL if it repeats. */
+static inline int
+take_run(ParquetInput *in, int count, int width, const char **packed, uint32 *repeated)
+{
+	uint64 header = parquet_take_varint(in);
+	uint64 length = Min(header >> 1, PG_INT32_MAX);
+
+	*packed = NULL;
+	*repeated = 0;
+	if (header & 1)
+	{
+		length = Min(length * BITPACK_GROUP, count);
+		*packed = parquet_take(in, (length * width + 7) / 8);
+		return length;
+	}
+	*repeated = parquet_load32(parquet_take(in, (width + 7) / 8)) & ((UINT64CONST(1) << width) - 1);
+	return Min(length, count);
+}
+
+/* Consumes runs until "count" values are made, and returns the largest. */
+uint32
 rle_decode(ParquetInput *in, uint32 *values, int count, int width)
 {
-	uint32 mask = (uint32) ((UINT64CONST(1) << width) - 1);
+	uint32 largest = 0;
 
 	while (count > 0)
 	{
-		uint64 header = parquet_take_varint(in);
-		uint64 length = Min(header >> 1, PG_INT32_MAX);
-		int made;
+		const char *packed;
+		uint32 value;
+		int made = take_run(in, count, width, &packed, &value);
 
-		if (header & 1)
-		{
-			made = Min(length * BITPACK_GROUP, count);
-			bitpack_unpack32(parquet_take(in, ((uint64) made * width + 7) / 8), values, made,
-							 width);
-		}
+		if (packed != NULL)
+			value = bitpack_unpack32(packed, values, made, width);
 		else
-		{
-			uint32 value = parquet_load32(parquet_take(in, (width + 7) / 8)) & mask;
-
-			made = Min(length, count);
 			for (uint32 *group = values; group < values + made; group += BITPACK_GROUP)
 				for (int i = 0; i < BITPACK_GROUP; i++)
 					group[i] = value;
-		}
+		largest = Max(largest, value);
+		values += made;
+		count -= made;
+	}
+	return largest;
+}
+
+/* Consumes runs of single bits. */
+void
+rle_decode_bools(ParquetInput *in, uint8 *values, int count)
+{
+	while (count > 0)
+	{
+		const char *packed;
+		uint32 value;
+		int made = take_run(in, count, 1, &packed, &value);
+
+		if (packed != NULL)
+			bitpack_unpack_bools(packed, values, made);
+		else
+			memset(values, (int) value, made);
 		values += made;
 		count -= made;
 	}

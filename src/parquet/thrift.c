@@ -40,11 +40,21 @@ take_list_header(ParquetInput *in, ThriftType *type)
 	return (int) count;
 }
 
+/* Skips a value inside another.  Most are integers, which are not worth a call. */
+static inline void
+skip_member(ParquetInput *in, ThriftType type, int depth)
+{
+	if (type >= THRIFT_I16 && type <= THRIFT_I64)
+		parquet_take_varint(in);
+	else
+		skip_value(in, type, depth);
+}
+
 /* Skips an element of a collection, where, unlike in a struct, a boolean takes a byte. */
 static void
 skip_element(ParquetInput *in, ThriftType type, int depth)
 {
-	skip_value(in, type == THRIFT_TRUE || type == THRIFT_FALSE ? THRIFT_I8 : type, depth);
+	skip_member(in, type == THRIFT_TRUE || type == THRIFT_FALSE ? THRIFT_I8 : type, depth);
 }
 
 /* Skips the value of a field. */
@@ -95,7 +105,7 @@ skip_value(ParquetInput *in, ThriftType type, int depth)
 			break;
 		case THRIFT_STRUCT:
 			while ((type = take_field_header(in, &id)) != THRIFT_STOP)
-				skip_value(in, type, depth + 1);
+				skip_member(in, type, depth + 1);
 			break;
 		default:
 			parquet_corrupt("The metadata has a value of an unknown type.");
@@ -236,7 +246,7 @@ put_field_header(ThriftWriter *writer, int id, ThriftType type)
 
 	Assert(delta > 0);
 	if (delta <= MAX_ID_DELTA)
-		parquet_put_byte(writer->out, delta << 4 | type);
+		parquet_put_byte(writer->out, THRIFT_FIELD_HEADER(delta, type));
 	else
 	{
 		parquet_put_byte(writer->out, type);

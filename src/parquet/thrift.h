@@ -33,6 +33,9 @@ typedef enum ThriftType
 
 #define THRIFT_MAX_DEPTH 16
 
+/* The byte that opens a field whose id exceeds the last one by 1 to 15. */
+#define THRIFT_FIELD_HEADER(id_delta, type) ((id_delta) << 4 | (type))
+
 typedef struct ThriftStruct
 {
 	uint8 types[THRIFT_MAX_FIELDS]; /* THRIFT_STOP if absent */
@@ -46,6 +49,20 @@ typedef struct ThriftStruct
 /* These consume a value: the outermost struct, or an element of a list. */
 extern void thrift_take_struct(ParquetInput *in, ThriftStruct *result);
 extern FuseBytes thrift_take_binary(ParquetInput *in);
+
+/*
+ * A short cut for the structs that scans read all the time, which can then be taken as the writer
+ * lays them out.  Consumes an integer field, which must have the next id, this type and this range.
+ * If not it returns false, and the caller starts over with thrift_take_struct().
+ */
+static inline bool
+thrift_take_next(ParquetInput *in, ThriftType type, int64 min, int64 max, int64 *value)
+{
+	if (parquet_take_byte(in) != THRIFT_FIELD_HEADER(1, type))
+		return false;
+	*value = parquet_take_zigzag(in);
+	return *value >= min && *value <= max;
+}
 
 /* Is the field there? */
 static inline bool

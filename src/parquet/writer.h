@@ -55,7 +55,7 @@ extern void parquet_writer_begin_group(ParquetWriter *writer, int32 row_count);
  * Writes the next chunk from a vector of all the group's rows, in the field's representation and
  * with no dictionary.  The entries of NULL rows are ignored, and nothing refers to the vector
  * afterwards.  A bloom_fpp above 0 adds a bloom filter with that rate of false positives, unless
- * a dictionary lists the values.  "stats" may be NULL.
+ * a small dictionary or the bounds say about as much.  "stats" may be NULL.
  */
 extern void parquet_writer_add_chunk(ParquetWriter *writer, const FuseVector *vector,
 									 double bloom_fpp, ParquetStats *stats);

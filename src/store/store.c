@@ -9,11 +9,21 @@
 
 #include "access/xact.h"
 #include "access/xloginsert.h"
+#include "executor/instrument.h"
 #include "miscadmin.h"
+#include "pgstat.h"
+#include "storage/buf_internals.h"
+#include "utils/spccache.h"
 
 #include "compat.h"
 #include "store/layout.h"
 #include "store/metapage.h"
+
+/* What counts as one request against effective_io_concurrency, since the kernel merges them. */
+#define PAGES_PER_REQUEST 16
+
+/* The usage count below which a buffer is read in the ordinary way, which raises it. */
+#define MIN_GUESSED_USAGE 2
 
 /* Remembers where blocks are, which saves two page reads on each access. */
 typedef struct KnownBlock
@@ -21,6 +31,7 @@ typedef struct KnownBlock
 	RelFileLocator file;
 	FuseStorageId storage;
 	FuseDirectoryEntry entry;
+	int64 buffer_shift; /* the buffer number less the page number, when last read */
 } KnownBlock;
 
 static KnownBlock known_blocks[256];
@@ -45,8 +56,8 @@ report_missing_block(Relation rel, const FuseAddress *address)
 			 : 0));
 }
 
-/* The block's directory entry, after checking that it has the bytes [offset, offset + len). */
-static FuseDirectoryEntry
+/* What is known of a block, after checking that it has the bytes [offset, offset + len). */
+static KnownBlock *
 locate_block(Relation rel, const FuseAddress *address, uint64 offset, size_t len)
 {
 	KnownBlock *known = &known_blocks[(address->storage + address->id) % lengthof(known_blocks)];
@@ -63,20 +74,54 @@ locate_block(Relation rel, const FuseAddress *address, uint64 offset, size_t len
 			report_missing_block(rel, address);
 		*known = (KnownBlock){rel->rd_locator, address->storage, entry};
 	}
-	return known->entry;
+	return known;
 }
 
-void
+/*
+ * Pins a page.  Pages that were written or read together mostly lie in consecutive buffers, so a
+ * guess saves the lookup.  That matters most to a new parallel worker, which would take a page fault
+ * on each part of the buffer table that it touched.
+ */
+static Buffer
+pin_page(Relation rel, BlockNumber blkno, int64 *buffer_shift)
+{
+	int64 guess = blkno + *buffer_shift;
+	Buffer buffer;
+
+	if (guess >= 1 && guess <= NBuffers && !RelationUsesLocalBuffers(rel) &&
+		BUF_STATE_GET_USAGECOUNT(pg_atomic_read_u32(&GetBufferDescriptor(guess - 1)->state)) >=
+			MIN_GUESSED_USAGE &&
+		ReadRecentBuffer(rel->rd_locator, MAIN_FORKNUM, blkno, (Buffer) guess))
+	{
+		pgstat_count_buffer_read(rel);
+		pgstat_count_buffer_hit(rel);
+		return (Buffer) guess;
+	}
+	buffer = ReadBuffer(rel, blkno);
+	*buffer_shift = (int64) buffer - blkno;
+	return buffer;
+}
+
+/* How many pages this process has had to read into buffers. */
+static int64
+pages_read(void)
+{
+	return pgBufferUsage.shared_blks_read + pgBufferUsage.local_blks_read;
+}
+
+bool
 fuse_store_read(Relation rel, const FuseAddress *address, uint64 offset, size_t len, char *dest)
 {
-	FuseDirectoryEntry entry = locate_block(rel, address, offset, len);
+	KnownBlock *known = locate_block(rel, address, offset, len);
+	FuseDirectoryEntry entry = known->entry;
 	uint32 ordinal = offset / FUSE_BYTES_PER_PAGE;
 	size_t skip = offset % FUSE_BYTES_PER_PAGE;
+	int64 read_before = pages_read();
 
 	for (; len > 0; ordinal++, skip = 0)
 	{
 		size_t part = Min(len, FUSE_BYTES_PER_PAGE - skip);
-		Buffer buffer = ReadBuffer(rel, fuse_entry_page(&entry, ordinal));
+		Buffer buffer = pin_page(rel, fuse_entry_page(&entry, ordinal), &known->buffer_shift);
 		const FuseDataHeader *header;
 		bool ours;
 
@@ -84,8 +129,10 @@ fuse_store_read(Relation rel, const FuseAddress *address, uint64 offset, size_t 
 		header = (const FuseDataHeader *) PageGetContents(BufferGetPage(buffer));
 		ours =
 			header->id == address->id && header->ordinal == ordinal && header->magic == FUSE_MAGIC;
+
+		/* Not memcpy(), which a compiler that sees the bound turns into a slow string instruction. */
 		if (ours)
-			memcpy(dest, (const char *) (header + 1) + skip, part);
+			memmove(dest, (const char *) (header + 1) + skip, part);
 		UnlockReleaseBuffer(buffer);
 		if (!ours)
 			report_missing_block(rel, address);
@@ -94,6 +141,22 @@ fuse_store_read(Relation rel, const FuseAddress *address, uint64 offset, size_t 
 		len -= part;
 		CHECK_FOR_INTERRUPTS();
 	}
+	return pages_read() == read_before;
+}
+
+uint64
+fuse_store_prefetch(Relation rel, const FuseAddress *address, uint64 offset, uint64 end,
+					uint64 asked)
+{
+	uint64 pages =
+		(uint64) get_tablespace_io_concurrency(rel->rd_rel->reltablespace) * PAGES_PER_REQUEST;
+	FuseDirectoryEntry entry = locate_block(rel, address, offset, end - offset)->entry;
+	uint64 ordinal = Max(offset, asked) / FUSE_BYTES_PER_PAGE;
+	uint64 limit = offset / FUSE_BYTES_PER_PAGE + pages;
+
+	for (; ordinal < limit && ordinal * FUSE_BYTES_PER_PAGE < end; ordinal++)
+		(void) PrefetchBuffer(rel, MAIN_FORKNUM, fuse_entry_page(&entry, ordinal));
+	return ordinal * FUSE_BYTES_PER_PAGE;
 }
 
 /* Replaces a page, whatever it held. */

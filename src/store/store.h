@@ -38,9 +38,19 @@ typedef struct FuseAddress
 extern FuseAddress fuse_store_write(Relation rel, uint64 size, const FuseBytes *pieces, int npieces,
 									BufFile *rest);
 
-/* Copies part of a block into dest.  A block that is gone or damaged raises an error. */
-extern void fuse_store_read(Relation rel, const FuseAddress *address, uint64 offset, size_t len,
+/*
+ * Copies part of a block into dest, and returns whether all of it was in PostgreSQL's buffers.  A
+ * block that is gone or damaged raises an error.
+ */
+extern bool fuse_store_read(Relation rel, const FuseAddress *address, uint64 offset, size_t len,
 							char *dest);
+
+/*
+ * Starts reading the first of the bytes from "offset" to "end", as many as effective_io_concurrency
+ * allows.  Those before "asked" are on their way already; it returns the new such mark.
+ */
+extern uint64 fuse_store_prefetch(Relation rel, const FuseAddress *address, uint64 offset,
+								  uint64 end, uint64 asked);
 
 /* An entry of the relation's block directory. */
 typedef struct FuseStoredBlock

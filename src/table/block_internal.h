@@ -57,6 +57,7 @@ struct FuseBlockReader
 	BlockColumn **columns; /* the attributes, then the hidden ones; made on first use */
 
 	ParquetSource source;
+	bool cold;					 /* its last read had to wait for the disk */
 	const ParquetFooter *footer; /* read on first use, and pinned in the cache */
 
 	/* How far the tuples of an inline block's current batch have been taken apart. */

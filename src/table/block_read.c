@@ -18,7 +18,18 @@ read_stored(void *arg, uint64 offset, size_t len, char *dest)
 {
 	FuseBlockReader *reader = arg;
 
-	fuse_store_read(reader->rel, &reader->block->address, offset, len, dest);
+	reader->cold = !fuse_store_read(reader->rel, &reader->block->address, offset, len, dest);
+}
+
+/* Its read-ahead, which costs nothing for as long as reads find their bytes in memory. */
+static uint64
+prefetch_stored(void *arg, uint64 offset, uint64 end, uint64 asked)
+{
+	FuseBlockReader *reader = arg;
+
+	if (!reader->cold)
+		return asked;
+	return fuse_store_prefetch(reader->rel, &reader->block->address, offset, end, asked);
 }
 
 /* Opens a block with the relation's columns. */
@@ -42,7 +53,7 @@ fuse_block_open_as(Relation rel, TupleDesc desc, const FuseBlock *block)
 	reader->block = block;
 	reader->columns =
 		MemoryContextAllocZero(context, (desc->natts + FUSE_HIDDEN_FIELDS) * sizeof(BlockColumn *));
-	reader->source = (ParquetSource){read_stored, reader, block->address.size};
+	reader->source = (ParquetSource){read_stored, reader, block->address.size, prefetch_stored};
 	return reader;
 }
 

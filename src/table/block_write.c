@@ -29,6 +29,9 @@
 #define STRIP_COLUMNS 16
 #define TILE_ROWS 128
 
+#define CACHE_LINE_BYTES 64
+#define PREFETCHED_ROW_BYTES 256
+
 typedef struct RankedRow
 {
 	FusePosition position;
@@ -265,6 +268,15 @@ write_chunk(BlockWriter *writer, ParquetField *field, FuseVectorBuilder *builder
 	fuse_stats_add(&writer->stats[field->field_id - 1], &stats);
 }
 
+/* Asks the processor for the first lines of some tuples. */
+static void
+prefetch_rows(const FuseRow *rows, int first, int end)
+{
+	for (int i = first; i < end; i++)
+		for (uint32 at = 0; at < Min(rows[i].len, PREFETCHED_ROW_BYTES); at += CACHE_LINE_BYTES)
+			__builtin_prefetch((const char *) rows[i].tuple + at);
+}
+
 /* Writes a group's chunks for the strip of fields that begins at "first". */
 static void
 write_strip(BlockWriter *writer, const FuseRow *rows, int count, int first)
@@ -287,6 +299,9 @@ write_strip(BlockWriter *writer, const FuseRow *rows, int count, int first)
 		CHECK_FOR_INTERRUPTS();
 		for (int i = 0; i < nfields; i++)
 		{
+			/* With each column, fetch a share of the next tile. */
+			prefetch_rows(rows, row + tile + tile * i / nfields,
+						  Min(row + tile + tile * (i + 1) / nfields, count));
 			while (attnum < fields[i].field_id)
 				fuse_column_deform(writer->desc, ++attnum, rows + row, tile, writer->offsets + row,
 								   values, isnull);

@@ -256,8 +256,7 @@ load_dictionary_filter(const FuseCacheKey *key, void *arg)
 	column.convert = NULL;
 	entries = &parquet_read_dictionary(&column, key->group)->vector;
 	hashes = palloc(entries->count * sizeof(uint64));
-	for (int i = 0; i < entries->count; i++)
-		hashes[i] = parquet_bloom_hash(entries->rep, entries->values, i);
+	parquet_bloom_hash_all(entries->rep, entries->values, entries->count, hashes);
 
 	MemoryContextSwitchTo(caller);
 	*bitset = parquet_bloom_build(hashes, entries->count, DICTIONARY_FPP);
@@ -297,7 +296,8 @@ fuse_bloom_probe(FuseBlockReader *reader, AttrNumber attnum, int group, FuseBloo
 		filter_name(name, kind, attnum, group);
 		filter = parquet_find_bloom(column->source, column->footer, name);
 	}
-	else if (chunk->has_dictionary)
-		return probe_dictionary(reader, column, group, hashes, count);
-	return parquet_bloom_probe(column->source, filter, hashes, count);
+	if (!parquet_bloom_probe(column->source, filter, hashes, count))
+		return false;
+	return kind != FUSE_BLOOM_STORED || !chunk->has_dictionary ||
+		   probe_dictionary(reader, column, group, hashes, count);
 }
