@@ -103,6 +103,13 @@ smgrzeroextend(SMgrRelation reln, ForkNumber forknum, BlockNumber blocknum, int 
 									   : pg_class_ownercheck(object_id, role))
 #endif
 
+#if PG_VERSION_NUM >= 160000
+#include "catalog/pg_proc.h"
+#define fuse_function_aclcheck(...) object_aclcheck(ProcedureRelationId, __VA_ARGS__)
+#else
+#define fuse_function_aclcheck(...) pg_proc_aclcheck(__VA_ARGS__)
+#endif
+
 /* ---- Parser and utility statements ---- */
 
 #include "utils/guc_tables.h"
@@ -180,6 +187,15 @@ get_rel_relam(Oid relid)
 #else
 #define fuse_disable_path(path)                                                                    \
 	((path)->startup_cost += disable_cost, (path)->total_cost += disable_cost)
+#endif
+
+/* How many such nodes a path has.  Before 18 they are part of its cost. */
+#if PG_VERSION_NUM >= 180000
+#define fuse_disabled_nodes(path) ((path)->disabled_nodes)
+#define fuse_inherit_disabled_nodes(path, input) ((path)->disabled_nodes += (input)->disabled_nodes)
+#else
+#define fuse_disabled_nodes(path) 0
+#define fuse_inherit_disabled_nodes(path, input) ((void) 0)
 #endif
 
 /* ---- Foreign tables ---- */

@@ -16,6 +16,7 @@
 #include "command/stream_relation.h"
 #include "command/table_options.h"
 #include "command/utility.h"
+#include "exec/aggregate.h"
 #include "exec/changes_clause.h"
 #include "exec/hooks.h"
 #include "exec/past.h"
@@ -58,6 +59,7 @@ _PG_init(void)
 	fuse_exec_hooks_init();
 	fuse_scan_init();
 	fuse_past_init();
+	fuse_aggregate_init();
 
 	/* Streams */
 	fuse_backlog_init();

@@ -71,6 +71,23 @@ fuse_is_producer(PlanState *node)
 		   list_member_ptr(producer_methods, castNode(CustomScan, node->plan)->methods);
 }
 
+/* Recognizes a producer's path. */
+bool
+fuse_path_is_producer(const Path *path)
+{
+	ListCell *cell;
+
+	if (!IsA(path, CustomPath))
+		return false;
+	foreach(cell, producer_methods)
+	{
+		if (strcmp(((const CustomScanMethods *) lfirst(cell))->CustomName,
+				   ((const CustomPath *) path)->methods->CustomName) == 0)
+			return true;
+	}
+	return false;
+}
+
 /* ---- Batches of producers ---- */
 
 /* Takes the place of a producer's ExecProcNode. */

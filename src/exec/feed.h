@@ -36,6 +36,12 @@ extern void fuse_producer_register(const CustomScanMethods *methods);
 /* Whether a node is such a one. */
 extern bool fuse_is_producer(PlanState *node);
 
+/*
+ * Whether a path has the name of a producer.  Its cost includes cpu_tuple_cost for each row, which a
+ * feed saves.
+ */
+extern bool fuse_path_is_producer(const Path *path);
+
 typedef struct FuseFeed FuseFeed;
 
 /*

@@ -1,0 +1,29 @@
+/*
+ * aggregate.h
+ *		Fuse Aggregate, which groups and aggregates batches.
+ *
+ * The plan is a CustomScan with one child.  Its scan tuple is a finished group: the keys, and then
+ * the aggregate calls.  HAVING is its qual.
+ */
+#ifndef FUSE_AGGREGATE_H
+#define FUSE_AGGREGATE_H
+
+#include "nodes/extensible.h"
+
+#define FUSE_AGGREGATE_NAME "Fuse Aggregate"
+
+/* The members of the plan's custom_private.  Their Vars are the columns of the child. */
+typedef enum FuseAggregatePrivate
+{
+	FUSE_AGGREGATE_KEYS,
+	FUSE_AGGREGATE_EQUALITIES, /* an Oid list: the operator of each key */
+	FUSE_AGGREGATE_CALLS,
+	FUSE_AGGREGATE_GROUPS /* a Float: the estimate for all processes together, before HAVING */
+} FuseAggregatePrivate;
+
+extern const CustomScanMethods fuse_aggregate_methods;
+
+/* Registers the node and its planner hook. */
+extern void fuse_aggregate_init(void);
+
+#endif /* FUSE_AGGREGATE_H */

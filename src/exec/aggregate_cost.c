@@ -1,0 +1,225 @@
+/*
+ * aggregate_cost.c
+ *		Chooses the input of a Fuse Aggregate, and estimates its cost.
+ *
+ * Costs are multiples of cpu_operator_cost, taken as 10 ns.  On that scale the default
+ * parallel_setup_cost is the 4 ms that workers take to start.
+ */
+#include "postgres.h"
+
+#include "executor/nodeHash.h"
+#include "optimizer/cost.h"
+#include "optimizer/optimizer.h"
+
+#include "compat.h"
+#include "exec/aggregate_cost.h"
+#include "exec/feed.h"
+#include "expr/expression.h"
+
+/* For each row. */
+#define KEY_COST 0.3
+#define CALL_COST 0.15
+#define COLLECT_COST 0.4 /* copying a value from a tuple to a vector */
+#define MISS_COST 1.0	 /* probing a hash table that is larger than the processor's cache */
+#define DISTINCT_COST 2.0
+
+/* For each group: handing it to the process that finishes it. */
+#define EXCHANGE_COST 2.0
+
+/* An expression on vectors, as a fraction of its cost on rows. */
+#define VECTOR_FRACTION 0.2
+
+/* The share of cpu_tuple_cost that core charges for passing through an Append. */
+#define APPEND_FRACTION 0.5
+
+#define CACHE_BYTES (1024 * 1024)
+#define GROUP_OVERHEAD_BYTES 16
+
+/* ---- Inputs ---- */
+
+static bool reads_fuse_tables(Path *path);
+
+/* Whether most rows of an Append come from fuse tables. */
+static bool
+appends_fuse_tables(const AppendPath *append)
+{
+	double balance = 0;
+	ListCell *cell;
+
+	foreach(cell, append->subpaths)
+	{
+		Path *member = lfirst(cell);
+
+		balance += reads_fuse_tables(member) ? member->rows : -member->rows;
+	}
+	return append->subpaths != NIL && balance >= 0;
+}
+
+/* Whether a path's rows come from a Fuse Scan.  Queries on other tables keep their plans. */
+static bool
+reads_fuse_tables(Path *path)
+{
+	check_stack_depth();
+	switch (nodeTag(path))
+	{
+		case T_CustomPath:
+			return fuse_path_is_producer(path);
+		case T_AppendPath:
+			return appends_fuse_tables((AppendPath *) path);
+		case T_NestPath:
+		case T_MergePath:
+		case T_HashPath:
+			return reads_fuse_tables(((JoinPath *) path)->outerjoinpath) ||
+				   reads_fuse_tables(((JoinPath *) path)->innerjoinpath);
+		case T_ProjectionPath:
+			return reads_fuse_tables(((ProjectionPath *) path)->subpath);
+		case T_ProjectSetPath:
+			return reads_fuse_tables(((ProjectSetPath *) path)->subpath);
+		case T_SubqueryScanPath:
+			return reads_fuse_tables(((SubqueryScanPath *) path)->subpath);
+		case T_GatherPath:
+			return reads_fuse_tables(((GatherPath *) path)->subpath);
+		default:
+			return false;
+	}
+}
+
+/* Whether vectors can supply all that a target computes. */
+static bool
+is_vectorizable(const PathTarget *target)
+{
+	ListCell *cell;
+
+	foreach(cell, target->exprs)
+	{
+		Expr *expr = lfirst(cell);
+
+		/* A placeholder is either a column of the node below, or its expression. */
+		while (IsA(expr, PlaceHolderVar))
+			expr = ((PlaceHolderVar *) expr)->phexpr;
+		if (!fuse_expression_is_supported(expr))
+			return false;
+	}
+	return true;
+}
+
+/* The share of a path's rows that a feed would get as batches. */
+static double
+batched_share(Path *path)
+{
+	double batched = 0;
+	double all = 0;
+	ListCell *cell;
+
+	if (IsA(path, ProjectionPath) && ((ProjectionPath *) path)->dummypp)
+		return is_vectorizable(path->pathtarget) ? batched_share(((ProjectionPath *) path)->subpath)
+												 : 0;
+	if (!IsA(path, AppendPath))
+		return fuse_path_is_producer(path) && is_vectorizable(path->pathtarget) ? 1 : 0;
+
+	foreach(cell, ((AppendPath *) path)->subpaths)
+	{
+		Path *member = lfirst(cell);
+
+		batched += member->rows * batched_share(member);
+		all += member->rows;
+	}
+	return batched / Max(all, 1);
+}
+
+/* What it costs to take all of a path's rows as batches.  Its own cost is for tuples. */
+static Cost
+feed_cost(Path *path)
+{
+	double share = batched_share(path);
+	Cost saved = cpu_tuple_cost * (IsA(path, AppendPath) ? 1 + APPEND_FRACTION : 1) +
+				 (1 - VECTOR_FRACTION) * path->pathtarget->cost.per_tuple;
+	Cost collecting = COLLECT_COST * cpu_operator_cost * list_length(path->pathtarget->exprs);
+
+	return Max(path->total_cost - share * path->rows * saved, path->startup_cost) +
+		   (1 - share) * path->rows * collecting;
+}
+
+/* Chooses an input. */
+Path *
+fuse_aggregate_choose_input(List *paths)
+{
+	Path *best = NULL;
+	ListCell *cell;
+
+	foreach(cell, paths)
+	{
+		Path *path = lfirst(cell);
+
+		if (path->param_info != NULL || !reads_fuse_tables(path))
+			continue;
+
+		/* A Result that computes the keys would turn the batches below it into tuples. */
+		if (IsA(path, ProjectionPath) && !((ProjectionPath *) path)->dummypp &&
+			is_vectorizable(path->pathtarget))
+			path = ((ProjectionPath *) path)->subpath;
+		if (best == NULL || fuse_disabled_nodes(path) < fuse_disabled_nodes(best) ||
+			(fuse_disabled_nodes(path) == fuse_disabled_nodes(best) &&
+			 feed_cost(path) < feed_cost(best)))
+			best = path;
+	}
+	return best;
+}
+
+/* ---- The node ---- */
+
+/* The cost of the aggregate calls for one row. */
+static Cost
+calls_cost(PlannerInfo *root, List *calls)
+{
+	Cost cost = 0;
+	ListCell *cell;
+
+	foreach(cell, calls)
+	{
+		Aggref *call = lfirst_node(Aggref, cell);
+		QualCost operands;
+
+		cost_qual_eval(&operands, list_make2(call->args, call->aggfilter), root);
+		cost += VECTOR_FRACTION * operands.per_tuple +
+				cpu_operator_cost * (call->aggdistinct != NIL ? DISTINCT_COST : CALL_COST);
+	}
+	return cost;
+}
+
+/* The cost of finding the groups of one process's rows, of which there are "groups". */
+static Cost
+hashing_cost(const FuseGrouping *grouping, double rows, double groups)
+{
+	double width = grouping->target->width + GROUP_OVERHEAD_BYTES;
+	double bytes = groups * width;
+	double uncached = Max(1 - CACHE_BYTES / bytes, 0);
+	double spilled = Max(1 - get_hash_memory_limit() / bytes, 0);
+
+	return rows * cpu_operator_cost *
+			   (KEY_COST * list_length(grouping->keys) + MISS_COST * uncached) +
+		   rows * spilled * (EXCHANGE_COST * cpu_operator_cost + 2 * seq_page_cost * width / BLCKSZ);
+}
+
+/* Estimates a Fuse Aggregate.  The figures of a parallel one are for one process. */
+void
+fuse_aggregate_cost(PlannerInfo *root, Path *path, Path *input, const FuseGrouping *grouping)
+{
+	double processes = path->parallel_aware ? Max(input->parent->rows / input->rows, 1) : 1;
+	double met = Min(grouping->groups, input->rows);
+	double finished = grouping->groups / processes;
+	QualCost having;
+
+	cost_qual_eval(&having, grouping->having, root);
+	path->rows = clamp_row_est(finished *
+							   clauselist_selectivity(root, grouping->having, 0, JOIN_INNER, NULL));
+
+	path->startup_cost = feed_cost(input) + input->rows * calls_cost(root, grouping->calls) +
+						 hashing_cost(grouping, input->rows, met) + having.startup +
+						 grouping->target->cost.startup;
+	if (path->parallel_aware)
+		path->startup_cost += met * EXCHANGE_COST * cpu_operator_cost;
+	path->total_cost = path->startup_cost + finished * having.per_tuple +
+					   path->rows * (cpu_tuple_cost + grouping->target->cost.per_tuple);
+	fuse_inherit_disabled_nodes(path, input);
+}

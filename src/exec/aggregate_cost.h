@@ -1,0 +1,31 @@
+/*
+ * aggregate_cost.h
+ *		Which inputs suit a Fuse Aggregate, and what it costs.
+ */
+#ifndef FUSE_AGGREGATE_COST_H
+#define FUSE_AGGREGATE_COST_H
+
+#include "nodes/pathnodes.h"
+
+/* What a Fuse Aggregate is to compute. */
+typedef struct FuseGrouping
+{
+	List *keys;
+	List *equalities; /* an Oid list: the operator of each key */
+	List *calls;	  /* Aggrefs */
+	List *having;
+	PathTarget *target;
+	double groups; /* before HAVING */
+} FuseGrouping;
+
+/*
+ * The path of a list that is cheapest to take as batches, among those that mostly read fuse tables,
+ * or NULL.  It may lack computed columns of the relation's target that vectors can supply.
+ */
+extern Path *fuse_aggregate_choose_input(List *paths);
+
+/* Sets the rows and costs of a path, whose other fields are filled in. */
+extern void fuse_aggregate_cost(PlannerInfo *root, Path *path, Path *input,
+								const FuseGrouping *grouping);
+
+#endif /* FUSE_AGGREGATE_COST_H */

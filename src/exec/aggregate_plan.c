@@ -1,0 +1,391 @@
+/*
+ * aggregate_plan.c
+ *		Plans Fuse Aggregates for GROUP BY, plain aggregates and SELECT DISTINCT.
+ *
+ * The keys and calls are in the plan twice.  custom_scan_tlist has them as the query does, for core
+ * to match the target list and HAVING against, and for EXPLAIN.  custom_private has them in terms
+ * of the child's columns, for the executor.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_class.h"
+#include "catalog/pg_constraint.h"
+#include "catalog/pg_type.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/clauses.h"
+#include "optimizer/cost.h"
+#include "optimizer/optimizer.h"
+#include "optimizer/pathnode.h"
+#include "optimizer/planner.h"
+#include "optimizer/tlist.h"
+#include "parser/parsetree.h"
+#include "utils/lsyscache.h"
+#include "utils/selfuncs.h"
+#include "utils/typcache.h"
+
+#include "aggregate/aggregation.h"
+#include "compat.h"
+#include "exec/aggregate.h"
+#include "exec/aggregate_cost.h"
+#include "exec/feed.h"
+#include "exec/filter.h"
+
+typedef struct AggregatePath
+{
+	CustomPath custom; /* its custom_private is that of the plan */
+	const FuseGrouping *grouping;
+} AggregatePath;
+
+/* For find_outputs(). */
+typedef struct OutputSearch
+{
+	PlannerInfo *root;
+	FuseGrouping *grouping;
+} OutputSearch;
+
+/* For bind_to_input(). */
+typedef struct Binding
+{
+	List *columns;
+	bool failed;
+} Binding;
+
+static create_upper_paths_hook_type next_create_upper_paths_hook;
+
+/* ---- The plan ---- */
+
+/* list_sort() isn't stable, and conditions of equal cost must stay in the order of the query. */
+static List *
+cheapest_first(PlannerInfo *root, List *quals)
+{
+	Cost *costs = palloc(list_length(quals) * sizeof(Cost));
+	List *sorted = NIL;
+	ListCell *cell;
+
+	foreach(cell, quals)
+	{
+		int place = list_length(sorted);
+		QualCost cost;
+
+		cost_qual_eval_node(&cost, lfirst(cell), root);
+		for (; place > 0 && costs[place - 1] > cost.per_tuple; place--)
+			costs[place] = costs[place - 1];
+		costs[place] = cost.per_tuple;
+		sorted = list_insert_nth(sorted, place, lfirst(cell));
+	}
+	return sorted;
+}
+
+/*
+ * Core looks for a node's parameters in custom_exprs, not in the keys and calls.  Makes a stand-in
+ * for each, of a type that keeps core from taking it for a key.
+ */
+static List *
+declare_parameters(List *exprs)
+{
+	Bitmapset *ids = pull_paramids((Expr *) exprs);
+	List *params = NIL;
+
+	for (int id = -1; (id = bms_next_member(ids, id)) >= 0;)
+	{
+		Param *param = makeNode(Param);
+
+		param->paramkind = PARAM_EXEC;
+		param->paramid = id;
+		param->paramtype = VOIDOID;
+		param->paramtypmod = param->location = -1;
+		params = lappend(params, param);
+	}
+	return params;
+}
+
+/* Makes the plan node. */
+static Plan *
+plan_aggregate(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *tlist, List *clauses,
+			   List *children)
+{
+	const FuseGrouping *grouping = ((AggregatePath *) path)->grouping;
+	CustomScan *scan = makeNode(CustomScan);
+
+	scan->scan.plan.targetlist = tlist;
+	scan->scan.plan.qual = cheapest_first(root, grouping->having);
+	scan->flags = path->flags;
+	scan->custom_plans = children;
+	scan->custom_scan_tlist = add_to_flat_tlist(NIL, list_concat_copy(grouping->keys, grouping->calls));
+	scan->custom_private = path->custom_private;
+	scan->custom_exprs =
+		declare_parameters(list_concat_copy(list_nth(path->custom_private, FUSE_AGGREGATE_KEYS),
+											list_nth(path->custom_private, FUSE_AGGREGATE_CALLS)));
+	scan->methods = &fuse_aggregate_methods;
+	return &scan->scan.plan;
+}
+
+static const CustomPathMethods path_methods = {
+	.CustomName = FUSE_AGGREGATE_NAME,
+	.PlanCustomPath = plan_aggregate,
+};
+
+/* ---- What to compute ---- */
+
+/* Adds the keys of GROUP BY or DISTINCT.  False if one can't be hashed. */
+static bool
+add_keys(FuseGrouping *grouping, List *clauses, List *tlist)
+{
+	ListCell *cell;
+
+	foreach(cell, clauses)
+	{
+		SortGroupClause *clause = lfirst_node(SortGroupClause, cell);
+		Node *key = get_sortgroupclause_expr(clause, tlist);
+		int known = 0;
+
+		if (!clause->hashable)
+			return false;
+		while (known < list_length(grouping->keys) && !equal(list_nth(grouping->keys, known), key))
+			known++;
+		if (known == list_length(grouping->keys))
+		{
+			grouping->keys = lappend(grouping->keys, key);
+			grouping->equalities = lappend_oid(grouping->equalities, clause->eqop);
+		}
+		else if (list_nth_oid(grouping->equalities, known) != clause->eqop ||
+				 contain_volatile_functions(key))
+			return false;
+	}
+	return true;
+}
+
+/*
+ * Makes a key of an ungrouped column, if that splits no group because the keys include its table's
+ * primary key.  That holds neither across inheritance children nor in the past.
+ */
+static bool
+add_dependent_key(PlannerInfo *root, FuseGrouping *grouping, Var *column)
+{
+	RangeTblEntry *rte = planner_rt_fetch(column->varno, root);
+	Oid equality = lookup_type_cache(column->vartype, TYPECACHE_EQ_OPR)->eq_opr;
+	List *constraints = NIL;
+
+	if (rte->rtekind != RTE_RELATION || rte->tablesample != NULL ||
+		(rte->inh && rte->relkind != RELKIND_PARTITIONED_TABLE) || !OidIsValid(equality) ||
+		!op_hashjoinable(equality, column->vartype) ||
+		!check_functional_grouping(rte->relid, column->varno, 0, grouping->keys, &constraints))
+		return false;
+	grouping->keys = lappend(grouping->keys, column);
+	grouping->equalities = lappend_oid(grouping->equalities, equality);
+	return true;
+}
+
+/* Tree walker: adds what an output needs of a group.  True if a group can't supply it. */
+static bool
+find_outputs(Node *node, OutputSearch *search)
+{
+	FuseGrouping *grouping = search->grouping;
+
+	if (node == NULL || list_member(grouping->keys, node))
+		return false;
+	if (IsA(node, Aggref))
+	{
+		grouping->calls = list_append_unique(grouping->calls, node);
+		return false;
+	}
+	if (IsA(node, Var))
+		return !add_dependent_key(search->root, grouping, (Var *) node);
+	if (IsA(node, PlaceHolderVar) || IsA(node, GroupingFunc))
+		return true;
+	return expression_tree_walker(node, find_outputs, search);
+}
+
+/*
+ * Describes a grouping by these clauses, or returns NULL.  They are the query's own: a key that the
+ * planner has found redundant is still an output.
+ */
+static FuseGrouping *
+describe_grouping(PlannerInfo *root, RelOptInfo *input_rel, List *clauses, List *tlist,
+				  PathTarget *target, List *having)
+{
+	FuseGrouping *grouping = palloc0(sizeof(FuseGrouping));
+	OutputSearch search = {root, grouping};
+
+	if ((clauses != NIL && !enable_hashagg) || !add_keys(grouping, clauses, tlist))
+		return NULL;
+	grouping->target = target;
+	grouping->having = having;
+	grouping->groups =
+		estimate_num_groups(root, grouping->keys, input_rel->cheapest_total_path->rows, NULL, NULL);
+	if (find_outputs((Node *) target->exprs, &search) || find_outputs((Node *) having, &search))
+		return NULL;
+	return grouping->keys != NIL || grouping->calls != NIL ? grouping : NULL;
+}
+
+/* ---- Paths ---- */
+
+/* Tree mutator: puts the columns of the input in the place of what they compute. */
+static Node *
+bind_to_input(Node *node, Binding *binding)
+{
+	ListCell *cell;
+
+	if (node == NULL || IsA(node, Const))
+		return node;
+	foreach(cell, binding->columns)
+	{
+		if (equal(node, lfirst(cell)))
+			return (Node *) makeVar(OUTER_VAR, foreach_current_index(cell) + 1, exprType(node),
+									exprTypmod(node), exprCollation(node), 0);
+	}
+
+	/* Core finishes a subplan only where it can see it. */
+	if (IsA(node, Var) || IsA(node, PlaceHolderVar) || IsA(node, SubPlan) ||
+		IsA(node, AlternativeSubPlan))
+	{
+		binding->failed = true;
+		return node;
+	}
+	return expression_tree_mutator(node, bind_to_input, binding);
+}
+
+/* Makes custom_private for an input.  NIL if the grouping can't be computed from it. */
+static List *
+bind_grouping(const FuseGrouping *grouping, Path *input)
+{
+	Binding binding = {.columns = input->pathtarget->exprs};
+	List *keys = (List *) bind_to_input((Node *) grouping->keys, &binding);
+	List *calls = (List *) bind_to_input((Node *) grouping->calls, &binding);
+	ListCell *cell;
+
+	if (binding.failed)
+		return NIL;
+	fix_opfuncids((Node *) keys);
+	fix_opfuncids((Node *) calls);
+
+	foreach(cell, binding.columns)
+	{
+		if (get_typlen(exprType(lfirst(cell))) < -1)
+			return NIL;
+	}
+	foreach(cell, keys)
+	{
+		if (!fuse_aggregation_accepts_key(
+				lfirst(cell), list_nth_oid(grouping->equalities, foreach_current_index(cell))))
+			return NIL;
+	}
+	foreach(cell, calls)
+	{
+		if (!fuse_aggregation_accepts_call(lfirst_node(Aggref, cell)))
+			return NIL;
+	}
+	return list_make4(keys, grouping->equalities, calls,
+					  makeFloat(psprintf("%.0f", grouping->groups)));
+}
+
+/* Makes a path over an input, which may be partial.  NULL if there can be none. */
+static Path *
+make_path(PlannerInfo *root, RelOptInfo *rel, const FuseGrouping *grouping, Path *input,
+		  bool partial)
+{
+	List *private = input != NULL ? bind_grouping(grouping, input) : NIL;
+	AggregatePath *aggregate;
+	Path *path;
+
+	if (private == NIL)
+		return NULL;
+
+	aggregate = (AggregatePath *) newNode(sizeof(AggregatePath), T_CustomPath);
+	aggregate->grouping = grouping;
+	aggregate->custom.methods = &path_methods;
+	aggregate->custom.flags = CUSTOMPATH_SUPPORT_PROJECTION;
+	aggregate->custom.custom_paths = list_make1(input);
+	aggregate->custom.custom_private = private;
+
+	path = &aggregate->custom.path;
+	path->pathtype = T_CustomScan;
+	path->parent = rel;
+	path->pathtarget = grouping->target;
+	path->parallel_aware = partial;
+	path->parallel_safe = rel->consider_parallel && input->parallel_safe;
+	path->parallel_workers = input->parallel_workers;
+	fuse_aggregate_cost(root, path, input, grouping);
+	return path;
+}
+
+/* Adds a parallel path under a Gather, and as a partial path, which ORDER BY can sort in workers. */
+static void
+add_parallel_paths(PlannerInfo *root, RelOptInfo *rel, const FuseGrouping *grouping, Path *partial)
+{
+	double rows = clamp_row_est(
+		grouping->groups * clauselist_selectivity(root, grouping->having, 0, JOIN_INNER, NULL));
+
+	add_path(rel, (Path *) create_gather_path(root, rel, partial, grouping->target, NULL, &rows));
+
+	/* add_partial_path() would free paths that core has already put under a Gather. */
+	if (rel->partial_pathlist == NIL ||
+		compare_path_costs(partial, linitial(rel->partial_pathlist), TOTAL_COST) < 0)
+		rel->partial_pathlist = lcons(partial, rel->partial_pathlist);
+}
+
+/* Adds the paths that group the rows of input_rel. */
+static void
+add_paths(PlannerInfo *root, RelOptInfo *input_rel, RelOptInfo *rel, List *clauses, List *tlist,
+		  PathTarget *target, List *having)
+{
+	Path *whole = fuse_aggregate_choose_input(input_rel->pathlist);
+	Path *part =
+		rel->consider_parallel ? fuse_aggregate_choose_input(input_rel->partial_pathlist) : NULL;
+	FuseGrouping *grouping;
+	Path *path;
+
+	if (whole == NULL && part == NULL)
+		return;
+	grouping = describe_grouping(root, input_rel, clauses, tlist, target, having);
+	if (grouping == NULL)
+		return;
+
+	if ((path = make_path(root, rel, grouping, whole, false)) != NULL)
+		add_path(rel, path);
+	if ((path = make_path(root, rel, grouping, part, true)) != NULL)
+		add_parallel_paths(root, rel, grouping, path);
+}
+
+/* Whether a query's DISTINCT applies to whole rows that come straight from its tables. */
+static bool
+is_plain_distinct(PlannerInfo *root)
+{
+	const Query *query = root->parse;
+
+	return !query->hasDistinctOn && !query->hasAggs && !query->hasWindowFuncs &&
+		   query->groupClause == NIL && !root->hasHavingQual;
+}
+
+/* create_upper_paths_hook.  Partitionwise aggregation calls it for each partition, too. */
+static void
+create_upper_paths(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input_rel,
+				   RelOptInfo *rel, void *extra)
+{
+	const Query *query = root->parse;
+	bool enabled = fuse_enable_vectorization && query->groupingSets == NIL;
+
+	if (enabled && stage == UPPERREL_GROUP_AGG)
+	{
+		const GroupPathExtraData *group = extra;
+
+		add_paths(root, input_rel, rel, query->groupClause, group->targetList, rel->reltarget,
+				  (List *) group->havingQual);
+	}
+	else if (enabled && stage == UPPERREL_DISTINCT && is_plain_distinct(root))
+		add_paths(root, input_rel, rel, query->distinctClause, query->targetList,
+				  input_rel->reltarget, NIL);
+
+	if (next_create_upper_paths_hook)
+		next_create_upper_paths_hook(root, stage, input_rel, rel, extra);
+}
+
+/* Registers Fuse Aggregate. */
+void
+fuse_aggregate_init(void)
+{
+	fuse_producer_register(&fuse_aggregate_methods);
+	next_create_upper_paths_hook = create_upper_paths_hook;
+	create_upper_paths_hook = create_upper_paths;
+}
