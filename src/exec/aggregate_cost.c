@@ -8,6 +8,7 @@
 #include "postgres.h"
 
 #include "executor/nodeHash.h"
+#include "miscadmin.h"
 #include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
 
@@ -114,6 +115,10 @@ batched_share(Path *path)
 	if (IsA(path, ProjectionPath) && ((ProjectionPath *) path)->dummypp)
 		return is_vectorizable(path->pathtarget) ? batched_share(((ProjectionPath *) path)->subpath)
 												 : 0;
+	if (IsA(path, SubqueryScanPath))
+		return path->parent->baserestrictinfo == NIL && path->pathtarget->cost.per_tuple == 0
+				   ? batched_share(((SubqueryScanPath *) path)->subpath)
+				   : 0;
 	if (!IsA(path, AppendPath))
 		return fuse_path_is_producer(path) && is_vectorizable(path->pathtarget) ? 1 : 0;
 

@@ -2,14 +2,17 @@
  * feed.c
  *		Takes the rows of a plan as batches.
  *
- * A producer under a feed returns a token, one empty tuple, for each batch.  Append passes that on
- * like any tuple, so partition pruning and Parallel Append work as they do for rows.
+ * A producer under a feed returns a token, one tuple of NULLs, for each batch.  Append, Result and
+ * Subquery Scan pass that on like any tuple, so partition pruning, Parallel Append and one-time
+ * filters work as they do for rows.
  */
 #include "postgres.h"
 
 #include "executor/executor.h"
 #include "executor/instrument.h"
 #include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "optimizer/optimizer.h"
 #include "utils/datum.h"
 #include "utils/memutils.h"
 
@@ -28,7 +31,8 @@ typedef struct FuseTap
 {
 	FuseFeed *feed;
 	List *path;				  /* the nodes from the feed's own down to the producer */
-	FuseExpression **columns; /* its target list */
+	FuseExpression **columns; /* the feed's, over its scan tuple */
+	TupleTableSlot *token;
 	FuseBatch *batch;		  /* its latest */
 } FuseTap;
 
@@ -40,7 +44,6 @@ struct FuseFeed
 	bool finished;
 
 	List *taps;
-	TupleTableSlot *token;
 	FuseTap *offered; /* whose batch has come and is not yet returned */
 	FuseBatch *tapped;
 
@@ -110,50 +113,101 @@ offer_batch(PlanState *node)
 								  tap->batch->selection.count - 1);
 	}
 	tap->feed->offered = tap;
-	return tap->feed->token;
+	return tap->token;
 }
 
-/* Whether the node is a producer whose target list can be evaluated on vectors. */
+/* Whether the node is a producer that need not form tuples for the sake of side effects. */
 static bool
 can_tap(PlanState *node)
 {
-	ListCell *cell;
-
-	if (!fuse_is_producer(node) || node->state->es_epq_active != NULL)
-		return false;
-	foreach(cell, node->plan->targetlist)
-	{
-		if (!fuse_expression_is_supported(lfirst_node(TargetEntry, cell)->expr))
-			return false;
-	}
-	return true;
+	return fuse_is_producer(node) && node->state->es_epq_active == NULL &&
+		   !contain_volatile_functions((Node *) node->plan->targetlist);
 }
 
-/* Taps the producers whose tuples would reach the feed unchanged.  "above" leads to the node. */
-static void
-tap_producers(FuseFeed *feed, PlanState *node, List *above)
+/* Rewrites columns and constants over a node's result as what the node computes for them. */
+static List *
+look_through(PlanState *node, List *columns)
 {
-	List *path = lappend(list_copy(above), node);
+	List *exprs = NIL;
+	ListCell *cell;
+
+	foreach(cell, columns)
+	{
+		Expr *expr = lfirst(cell);
+
+		if (IsA(expr, Var))
+			expr = list_nth_node(TargetEntry, node->plan->targetlist, ((Var *) expr)->varattno - 1)
+					   ->expr;
+		exprs = lappend(exprs, expr);
+	}
+	return exprs;
+}
+
+/* The child of a node that returns each of the child's rows, computing nothing.  Otherwise NULL. */
+static PlanState *
+relayed_node(PlanState *node)
+{
+	ListCell *cell;
+
+	if ((!IsA(node, ResultState) && !IsA(node, SubqueryScanState)) || node->plan->qual != NIL)
+		return NULL;
+	foreach(cell, node->plan->targetlist)
+	{
+		Expr *expr = lfirst_node(TargetEntry, cell)->expr;
+
+		if (!IsA(expr, Const) && !(IsA(expr, Var) && ((Var *) expr)->varattno > 0))
+			return NULL;
+	}
+	return IsA(node, ResultState) ? outerPlanState(node) : ((SubqueryScanState *) node)->subplan;
+}
+
+/* Taps a producer, if vectors can compute these expressions over its scan tuple. */
+static void
+tap_producer(FuseFeed *feed, PlanState *node, List *path, List *exprs)
+{
 	FuseTap *tap;
 	ListCell *cell;
 
-	check_stack_depth();
-	for (int i = 0; IsA(node, AppendState) && i < ((AppendState *) node)->as_nplans; i++)
-		tap_producers(feed, ((AppendState *) node)->appendplans[i], path);
-	if (!can_tap(node))
-		return;
+	foreach(cell, exprs)
+	{
+		if (!fuse_expression_is_supported(lfirst(cell)))
+			return;
+	}
 
 	tap = palloc0(sizeof(FuseTap));
 	tap->feed = feed;
 	tap->path = path;
+	tap->token = ExecInitNullTupleSlot(node->state, ExecGetResultType(node),
+									   ExecGetResultSlotOps(node, NULL));
 	tap->columns = palloc(feed->desc->natts * sizeof(FuseExpression *));
-	foreach(cell, node->plan->targetlist)
-		tap->columns[foreach_current_index(cell)] =
-			fuse_expression_compile(lfirst_node(TargetEntry, cell)->expr, node);
+	foreach(cell, exprs)
+		tap->columns[foreach_current_index(cell)] = fuse_expression_compile(lfirst(cell), node);
 	feed->taps = lappend(feed->taps, tap);
 
 	((FuseProducer *) node)->tap = tap;
 	ExecSetExecProcNode(node, offer_batch);
+}
+
+/*
+ * Taps the producers whose tokens would reach the feed.  "above" leads to the node, and "columns"
+ * are the feed's, in terms of the node's result.
+ */
+static void
+tap_producers(FuseFeed *feed, PlanState *node, List *above, List *columns)
+{
+	List *path = lappend(list_copy(above), node);
+	PlanState *relayed = relayed_node(node);
+
+	check_stack_depth();
+	if (IsA(node, AppendState))
+	{
+		for (int i = 0; i < ((AppendState *) node)->as_nplans; i++)
+			tap_producers(feed, ((AppendState *) node)->appendplans[i], path, columns);
+	}
+	else if (relayed != NULL)
+		tap_producers(feed, relayed, path, look_through(node, columns));
+	else if (can_tap(node))
+		tap_producer(feed, node, path, look_through(node, columns));
 }
 
 /* The loader of a producer's batch.  Whoever narrows the feed's selection spares the producer too. */
@@ -242,14 +296,16 @@ FuseFeed *
 fuse_feed_create(PlanState *child)
 {
 	FuseFeed *feed = palloc0(sizeof(FuseFeed));
+	List *columns = NIL;
+	ListCell *cell;
 
 	feed->child = child;
 	feed->desc = ExecGetResultType(child);
 	feed->context = CurrentMemoryContext;
-	feed->token = ExecStoreVirtualTuple(
-		ExecInitExtraTupleSlot(child->state, CreateTemplateTupleDesc(0), &TTSOpsVirtual));
 	feed->tapped = fuse_batch_derive(feed->desc, load_tapped, NULL);
-	tap_producers(feed, child, NIL);
+	foreach(cell, child->plan->targetlist)
+		columns = lappend(columns, makeVarFromTargetEntry(OUTER_VAR, lfirst(cell)));
+	tap_producers(feed, child, NIL, columns);
 	return feed;
 }
 
@@ -264,7 +320,7 @@ fuse_feed_next(FuseFeed *feed)
 		TupleTableSlot *slot = ExecProcNode(feed->child);
 
 		feed->finished = TupIsNull(slot);
-		if (feed->finished || slot == feed->token)
+		if (feed->finished || feed->offered != NULL)
 			break;
 		if (count++ == 0)
 			start_collecting(feed);

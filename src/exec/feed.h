@@ -2,8 +2,8 @@
  * feed.h
  *		Taking the rows of a plan as batches.
  *
- * Our own nodes, the producers, hand theirs over as they are, also through an Append.  The tuples of
- * any other node are collected into vectors.
+ * Our own nodes, the producers, hand theirs over as they are, also through an Append and through
+ * nodes that only pick columns.  The tuples of any other node are collected into vectors.
  */
 #ifndef FUSE_FEED_H
 #define FUSE_FEED_H
