@@ -45,7 +45,7 @@ CREATE TABLE queries (name text, query text) USING heap;
 INSERT INTO queries VALUES
     ('plain', 'SELECT count(*), sum(price), min(tag), avg(small) FROM %s'),
     ('no rows', 'SELECT count(*), sum(price) FROM %s WHERE small > 9'),
-    ('no groups', 'SELECT small, count(*) FROM %s WHERE small = 9 GROUP BY 1'),
+    ('no groups', 'SELECT small, count(*) FROM %s WHERE small + 0 = 9 GROUP BY 1'),
     ('keys', 'SELECT tag, small, sum(price) / count(*) FROM %s GROUP BY 2, 1'),
     ('computed key', 'SELECT id / 100 + 1, sum(id / 100) FROM %s GROUP BY id / 100'),
     ('constant key', 'SELECT ''c''::text, count(*) FROM %s GROUP BY 1'),
@@ -96,7 +96,8 @@ SELECT c.* FROM unnest(ARRAY[
     'SELECT DISTINCT ON (small) small FROM %s',
     'SELECT small, sum(id + (random() * 0)::int) FROM %s GROUP BY 1',
     'SELECT sum((SELECT count(*) FROM names WHERE small = id)) FROM %s WHERE id < 9',
-    'SELECT (id > 9 AND small = 1) AND true IS NOT NULL, array_agg(id ORDER BY id) FROM %s GROUP BY 1'
+    'SELECT small, array_agg(id ORDER BY id) FROM %s GROUP BY 1',
+    'SELECT (id > 9 AND small = 1) AND count(*) > 0 FROM %s GROUP BY id > 9 AND small = 1'
 ]) query, compare(query) c;
 SET enable_hashagg = off;
 SELECT * FROM compare('SELECT small, count(*) FROM %s GROUP BY 1');
@@ -138,7 +139,7 @@ CREATE TABLE keyed (id int PRIMARY KEY, tag text) USING fuse;
 INSERT INTO keyed SELECT id, tag FROM oracle;
 ANALYZE keyed;
 SET enable_indexscan = off;
-SELECT * FROM compare('SELECT k.id, k.tag, count(*) FROM (SELECT id, tag FROM %s) k GROUP BY 1, 2', 'keyed');
+SELECT * FROM compare('SELECT id, tag, count(*) FROM %s GROUP BY 1, 2', 'keyed');
 EXPLAIN (COSTS OFF) SELECT id, tag, count(*) FROM keyed GROUP BY id;
 CREATE TABLE keyed_child () INHERITS (keyed) USING fuse;
 INSERT INTO keyed_child VALUES (1, 'other');

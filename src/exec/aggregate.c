@@ -2,7 +2,8 @@
  * aggregate.c
  *		Executes Fuse Aggregate: feeds its child's rows to an aggregation, and returns the groups.
  *
- * A group stays in vectors for as long as it can, so one that HAVING rejects never becomes a tuple.
+ * A group stays in vectors for as long as it can, so one that HAVING rejects, or that can't be among
+ * the first of ORDER BY ... LIMIT, never becomes a tuple.
  */
 #include "postgres.h"
 
@@ -21,6 +22,7 @@
 #include "compat.h"
 #include "exec/aggregate.h"
 #include "exec/feed.h"
+#include "exec/top.h"
 #include "expr/expression.h"
 #include "expr/rows.h"
 #include "vector/selection.h"
@@ -38,6 +40,7 @@ typedef struct AggregateState
 	FuseFeed *feed;
 	FuseAggregation *aggregation;
 	FuseExpression *having; /* NULL if there is none, or the node's qual has it */
+	FuseTop *top; /* NULL unless a LIMIT bounds the Sort above */
 	Phase phase;
 	bool shared; /* the aggregation is attached to shared memory */
 
@@ -70,26 +73,69 @@ consume_input(AggregateState *state)
 	}
 }
 
-/* Narrows a batch of groups by what can be tested on vectors. */
-static void
-filter_vectors(AggregateState *state, FuseBatch *batch)
+/* Makes the current group the scan tuple, and returns whether it passes a qual. */
+static bool
+form_group(AggregateState *state, ExprState *qual)
 {
-	int count = batch->selection.count;
+	ScanState *scan = &state->producer.css.ss;
+	ExprContext *econtext = scan->ps.ps_ExprContext;
+	TupleTableSlot *slot = scan->ss_ScanTupleSlot;
 
-	if (state->having != NULL)
-		fuse_expression_select(state->having, batch, &batch->selection);
-	InstrCountFiltered1(state, count - batch->selection.count);
+	CHECK_FOR_INTERRUPTS();
+	ResetExprContext(econtext);
+	ExecClearTuple(slot);
+	fuse_rows_store(&state->rows, state->batch, state->index, false, slot);
+	econtext->ecxt_scantuple = ExecStoreVirtualTuple(slot);
+	if (ExecQual(qual, econtext))
+		return true;
+	InstrCountFiltered1(state, 1);
+	return false;
 }
 
-/* Moves to the first group of the next batch that has any.  Returns false at the end. */
+/* Whether the node's qual can wait until each group is asked for, which a LIMIT may never do. */
 static bool
-next_batch(AggregateState *state)
+qualifies_late(const AggregateState *state)
 {
-	MemoryContext caller = MemoryContextSwitchTo(state->producer.css.ss.ps.state->es_query_cxt);
+	return state->top == NULL && state->producer.tap == NULL;
+}
+
+/* Narrows the current batch by HAVING, and then to the groups that may come first. */
+static void
+filter_groups(AggregateState *state)
+{
+	ExprState *qual = state->producer.css.ss.ps.qual;
+	FuseSelection *selection = &state->batch->selection;
+	int count = selection->count;
+
+	if (state->having != NULL)
+	{
+		fuse_expression_select(state->having, state->batch, selection);
+		InstrCountFiltered1(state, count - selection->count);
+	}
+	else if (qual != NULL && !qualifies_late(state))
+	{
+		uint8 passed[FUSE_BATCH_ROWS];
+
+		fuse_rows_forget(&state->rows);
+		for (state->index = 0; state->index < count; state->index++)
+			passed[selection->rows[state->index]] = form_group(state, qual);
+		fuse_selection_keep_flagged(selection, passed, true);
+	}
+	if (state->top != NULL && selection->count > 0)
+		fuse_top_filter(state->top, state->batch);
+}
+
+/* Moves to the first group of the next batch that has any, and returns that batch, or NULL. */
+static FuseBatch *
+next_batch(FuseProducer *producer)
+{
+	AggregateState *state = (AggregateState *) producer;
+	MemoryContext caller = MemoryContextSwitchTo(producer->css.ss.ps.state->es_query_cxt);
 
 	if (state->phase == PHASE_INPUT)
 	{
 		consume_input(state);
+		state->top = fuse_top_begin(producer);
 		state->phase = PHASE_OUTPUT;
 	}
 	while (state->phase == PHASE_OUTPUT)
@@ -101,7 +147,7 @@ next_batch(AggregateState *state)
 			state->phase = PHASE_DONE;
 			break;
 		}
-		filter_vectors(state, state->batch);
+		filter_groups(state);
 		if (state->batch->selection.count > 0)
 			break;
 	}
@@ -109,26 +155,7 @@ next_batch(AggregateState *state)
 
 	state->index = 0;
 	fuse_rows_forget(&state->rows);
-	return state->batch != NULL;
-}
-
-/* Makes the current group the scan tuple, and returns whether it passes the node's qual. */
-static bool
-form_group(AggregateState *state)
-{
-	ScanState *scan = &state->producer.css.ss;
-	ExprContext *econtext = scan->ps.ps_ExprContext;
-	TupleTableSlot *slot = scan->ss_ScanTupleSlot;
-
-	CHECK_FOR_INTERRUPTS();
-	ResetExprContext(econtext);
-	ExecClearTuple(slot);
-	fuse_rows_store(&state->rows, state->batch, state->index, false, slot);
-	econtext->ecxt_scantuple = ExecStoreVirtualTuple(slot);
-	if (ExecQual(scan->ps.qual, econtext))
-		return true;
-	InstrCountFiltered1(state, 1);
-	return false;
+	return state->batch;
 }
 
 /* ExecCustomScan */
@@ -139,38 +166,10 @@ exec_aggregate(CustomScanState *node)
 	ProjectionInfo *projection = node->ss.ps.ps_ProjInfo;
 
 	while ((state->batch != NULL && ++state->index < state->batch->selection.count) ||
-		   next_batch(state))
+		   next_batch(&state->producer) != NULL)
 	{
-		if (form_group(state))
+		if (form_group(state, qualifies_late(state) ? node->ss.ps.qual : NULL))
 			return projection != NULL ? ExecProject(projection) : node->ss.ss_ScanTupleSlot;
-	}
-	return NULL;
-}
-
-/* Narrows the current batch by the node's qual. */
-static void
-filter_rows(AggregateState *state)
-{
-	FuseSelection *selection = &state->batch->selection;
-	uint8 passed[FUSE_BATCH_ROWS];
-
-	for (state->index = 0; state->index < selection->count; state->index++)
-		passed[selection->rows[state->index]] = form_group(state);
-	fuse_selection_keep_flagged(selection, passed, true);
-}
-
-/* Returns the next groups to a feed. */
-static FuseBatch *
-produce_batch(FuseProducer *producer)
-{
-	AggregateState *state = (AggregateState *) producer;
-
-	while (next_batch(state))
-	{
-		if (producer->css.ss.ps.qual != NULL)
-			filter_rows(state);
-		if (state->batch->selection.count > 0)
-			return state->batch;
 	}
 	return NULL;
 }
@@ -370,6 +369,7 @@ explain_aggregate(CustomScanState *node, List *ancestors, ExplainState *es)
 	}
 	if (keys != NIL)
 		ExplainPropertyList("Group Key", keys, es);
+	fuse_top_explain(&state->producer, es);
 
 	if (es->analyze)
 	{
@@ -402,7 +402,7 @@ create_state(CustomScan *plan)
 	AggregateState *state = (AggregateState *) newNode(sizeof(AggregateState), T_CustomScanState);
 
 	state->producer.css.methods = &exec_methods;
-	state->producer.next_batch = produce_batch;
+	state->producer.next_batch = next_batch;
 	return (Node *) state;
 }
 

@@ -277,7 +277,7 @@ bind_grouping(const FuseGrouping *grouping, Path *input)
 			return NIL;
 	}
 	return list_make4(keys, grouping->equalities, calls,
-					  makeFloat(psprintf("%.0f", grouping->groups)));
+					  makeFloat(psprintf("%.1f", grouping->groups)));
 }
 
 /* Makes a path over an input, which may be partial.  NULL if there can be none. */
