@@ -40,7 +40,7 @@ typedef struct AggregateState
 	FuseFeed *feed;
 	FuseAggregation *aggregation;
 	FuseExpression *having; /* NULL if there is none, or the node's qual has it */
-	FuseTop *top; /* NULL unless a LIMIT bounds the Sort above */
+	FuseTop *top;			/* NULL unless a LIMIT bounds the Sort above */
 	Phase phase;
 	bool shared; /* the aggregation is attached to shared memory */
 

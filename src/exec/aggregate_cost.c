@@ -203,7 +203,8 @@ hashing_cost(const FuseGrouping *grouping, double rows, double groups)
 
 	return rows * cpu_operator_cost *
 			   (KEY_COST * list_length(grouping->keys) + MISS_COST * uncached) +
-		   rows * spilled * (EXCHANGE_COST * cpu_operator_cost + 2 * seq_page_cost * width / BLCKSZ);
+		   rows * spilled *
+			   (EXCHANGE_COST * cpu_operator_cost + 2 * seq_page_cost * width / BLCKSZ);
 }
 
 /* Estimates a Fuse Aggregate.  The figures of a parallel one are for one process. */

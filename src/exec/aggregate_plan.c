@@ -112,7 +112,8 @@ plan_aggregate(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *tlist
 	scan->scan.plan.qual = cheapest_first(root, grouping->having);
 	scan->flags = path->flags;
 	scan->custom_plans = children;
-	scan->custom_scan_tlist = add_to_flat_tlist(NIL, list_concat_copy(grouping->keys, grouping->calls));
+	scan->custom_scan_tlist =
+		add_to_flat_tlist(NIL, list_concat_copy(grouping->keys, grouping->calls));
 	scan->custom_private = path->custom_private;
 	scan->custom_exprs =
 		declare_parameters(list_concat_copy(list_nth(path->custom_private, FUSE_AGGREGATE_KEYS),

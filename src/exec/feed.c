@@ -33,7 +33,7 @@ typedef struct FuseTap
 	List *path;				  /* the nodes from the feed's own down to the producer */
 	FuseExpression **columns; /* the feed's, over its scan tuple */
 	TupleTableSlot *token;
-	FuseBatch *batch;		  /* its latest */
+	FuseBatch *batch; /* its latest */
 } FuseTap;
 
 struct FuseFeed
