@@ -2,11 +2,13 @@
  * filter.c
  *		Decides which quals prune, which run on vectors, and which go to ExecQual.
  *
- * A scan must raise no error that a sequential scan would not.  Vectorized operators raise none,
- * and running them first only takes rows away from the other quals.  But an operand, such as
- * "1 / $1" or a subquery, can fail, and a sequential scan evaluates it only when a row gets as far
- * as its qual.  So such a qual starts out in ExecQual, in its place.  Once a row has reached it, it
- * is bound, and prunes and runs on vectors for the rest of the pass.
+ * A scan must raise the errors that a sequential scan would.  So a qual runs on vectors, ahead of
+ * those left to ExecQual, only if neither it nor any that it passes can fail.  One that can fail runs
+ * on vectors only in its place, and only if the scan's batches are consumed whole, since a row past
+ * a LIMIT must raise no error.
+ *
+ * An operand, such as "1 / $1" or a subquery, is evaluated only when a row gets as far as its qual.
+ * From then on the qual is bound: it can't fail, and prunes for the rest of the pass.
  */
 #include "postgres.h"
 
@@ -15,8 +17,11 @@
 #include "optimizer/optimizer.h"
 #include "utils/memutils.h"
 
-#include "expr/comparison.h"
+#include "exec/feed.h"
 #include "exec/filter.h"
+#include "exec/scan.h"
+#include "expr/comparison.h"
+#include "expr/expression.h"
 #include "expr/predicate.h"
 #include "table/column.h"
 
@@ -28,10 +33,13 @@ typedef struct Condition
 	Expr *clause;
 	Bitmapset *columns;
 	bool movable;
-	bool varies; /* it has parameters that a rescan can change */
+	bool can_fail;
+	bool supported; /* as a FuseExpression */
+	bool varies;	/* it has parameters that a rescan can change */
 
 	ExprState *row_test;		/* made at first use */
-	FusePredicate *predicate;	/* NULL if it can't be vectorized */
+	FuseExpression *expression; /* likewise */
+	FusePredicate *predicate;	/* NULL unless it only compares columns with operands */
 	FuseComparison *comparison; /* NULL unless the whole qual is one */
 
 	bool bound;		 /* its operands have been evaluated for this pass */
@@ -40,23 +48,11 @@ typedef struct Condition
 	FusePruneKey key;
 } Condition;
 
-/* Tree walker: finds parameters that the executor sets. */
-static bool
-has_exec_param(Node *node, void *context)
-{
-	if (node == NULL)
-		return false;
-	if (IsA(node, Param))
-		return ((Param *) node)->paramkind == PARAM_EXEC;
-	return expression_tree_walker(node, has_exec_param, context);
-}
-
 /* Makes a filter. */
 FuseFilter *
 fuse_filter_create(PlanState *parent, Index varno, List *quals, List *movable)
 {
 	FuseFilter *filter = palloc0(sizeof(FuseFilter));
-	bool all_vectorized = true;
 	ListCell *qual_cell;
 	ListCell *movable_cell;
 
@@ -73,13 +69,16 @@ fuse_filter_create(PlanState *parent, Index varno, List *quals, List *movable)
 
 		condition->clause = lfirst(qual_cell);
 		condition->movable = lfirst_int(movable_cell);
-		condition->varies = has_exec_param((Node *) condition->clause, NULL);
+		condition->varies = fuse_expression_varies(condition->clause);
 		condition->comparison = fuse_comparison_recognize(condition->clause);
 		if (condition->comparison == NULL)
 			condition->comparison = fuse_comparison_recognize_member(condition->clause);
-		if (fuse_enable_vectorization && (condition->movable || all_vectorized))
+		if (fuse_enable_vectorization)
+		{
 			condition->predicate = fuse_predicate_compile(condition->clause);
-		all_vectorized &= condition->predicate != NULL;
+			condition->supported = fuse_expression_is_supported(condition->clause);
+			condition->can_fail = fuse_expression_can_fail(condition->clause);
+		}
 		pull_varattnos((Node *) condition->clause, varno, &condition->columns);
 		filter->conditions = lappend(filter->conditions, condition);
 	}
@@ -184,6 +183,8 @@ fuse_filter_begin(FuseFilter *filter, bool has_rows)
 		if (condition->bound && !condition->varies)
 			continue;
 		condition->bound = condition->vectorized = condition->has_key = false;
+		if (condition->expression != NULL)
+			fuse_expression_reset(condition->expression);
 		if ((reached && condition->comparison != NULL) || is_safe(filter, condition))
 			bind_condition(filter, condition);
 		changed = true;
@@ -195,11 +196,47 @@ fuse_filter_begin(FuseFilter *filter, bool has_rows)
 	}
 }
 
+/* What the conditions so far have left to rows. */
+typedef enum RowWork
+{
+	NO_ROW_WORK,
+	SAFE_ROW_WORK,
+	FALLIBLE_ROW_WORK
+} RowWork;
+
+/* Whether a feed takes the scan's batches, and with them every row. */
+static bool
+is_tapped(const FuseFilter *filter)
+{
+	Plan *plan = filter->parent->plan;
+
+	return IsA(plan, CustomScan) && ((CustomScan *) plan)->methods == &fuse_scan_methods &&
+		   ((FuseProducer *) filter->parent)->tap != NULL;
+}
+
+/* Decides whether the next condition runs on vectors, given whether its predicate is usable. */
+static bool
+runs_on_vectors(const FuseFilter *filter, const Condition *condition, bool has_predicate,
+				RowWork *before)
+{
+	bool safe = has_predicate || !condition->can_fail;
+
+	if (has_predicate || condition->supported)
+	{
+		if (*before == NO_ROW_WORK ? safe || is_tapped(filter)
+								   : *before == SAFE_ROW_WORK && safe && condition->movable)
+			return true;
+	}
+	*before = Max(*before, safe ? SAFE_ROW_WORK : FALLIBLE_ROW_WORK);
+	return false;
+}
+
 /* Divides the conditions between vectors and rows. */
 static void
 divide_conditions(FuseFilter *filter)
 {
 	MemoryContext caller = MemoryContextSwitchTo(filter->context);
+	RowWork before = NO_ROW_WORK;
 	ListCell *cell;
 
 	list_free(filter->vector_conditions);
@@ -212,8 +249,10 @@ divide_conditions(FuseFilter *filter)
 	{
 		Condition *condition = lfirst(cell);
 
-		if (condition->vectorized && (condition->movable || filter->row_conditions == NIL))
+		if (runs_on_vectors(filter, condition, condition->vectorized, &before))
 		{
+			if (!condition->vectorized && condition->expression == NULL)
+				condition->expression = fuse_expression_compile(condition->clause, filter->parent);
 			filter->vector_conditions = lappend(filter->vector_conditions, condition);
 			continue;
 		}
@@ -227,6 +266,17 @@ divide_conditions(FuseFilter *filter)
 	MemoryContextSwitchTo(caller);
 }
 
+/* Binds a comparison that a row has reached.  Under AND or OR, it may not reach each operand. */
+static inline void
+note_reached(FuseFilter *filter, Condition *condition)
+{
+	if (unlikely(!condition->bound) && condition->comparison != NULL)
+	{
+		bind_condition(filter, condition);
+		collect_keys(filter);
+	}
+}
+
 /* Applies the vectorized conditions. */
 void
 fuse_filter_batch(FuseFilter *filter, FuseBatch *batch)
@@ -236,7 +286,19 @@ fuse_filter_batch(FuseFilter *filter, FuseBatch *batch)
 	if (filter->stale)
 		divide_conditions(filter);
 	foreach(cell, filter->vector_conditions)
-		fuse_predicate_apply(((Condition *) lfirst(cell))->predicate, batch);
+	{
+		Condition *condition = lfirst(cell);
+
+		if (batch->selection.count == 0)
+			break;
+		if (condition->vectorized)
+			fuse_predicate_select(condition->predicate, batch, &batch->selection);
+		else
+		{
+			fuse_expression_select(condition->expression, batch, &batch->selection);
+			note_reached(filter, condition);
+		}
+	}
 }
 
 /* Applies the other conditions, and binds those that a row reaches for the first time. */
@@ -250,22 +312,28 @@ fuse_filter_row(FuseFilter *filter)
 		Condition *condition = lfirst(cell);
 		bool passed = ExecQual(condition->row_test, filter->parent->ps_ExprContext);
 
-		/* Under AND or OR, reaching the qual doesn't mean reaching each operand. */
-		if (unlikely(!condition->bound) && condition->comparison != NULL)
-		{
-			bind_condition(filter, condition);
-			collect_keys(filter);
-		}
+		note_reached(filter, condition);
 		if (!passed)
 			return false;
 	}
 	return true;
 }
 
-/* Lists the quals that have a predicate and can come to use it. */
+/* Whether the condition has a predicate that it uses, or can come to use. */
+static bool
+expects_predicate(const FuseFilter *filter, const Condition *condition)
+{
+	if (condition->predicate == NULL || condition->bound)
+		return condition->vectorized;
+	return condition->comparison != NULL ||
+		   fuse_predicate_is_safe(condition->predicate, filter->parent);
+}
+
+/* Lists the quals that run on vectors once their operands are bound. */
 List *
 fuse_filter_vectorized_quals(const FuseFilter *filter)
 {
+	RowWork before = NO_ROW_WORK;
 	List *quals = NIL;
 	ListCell *cell;
 
@@ -273,11 +341,7 @@ fuse_filter_vectorized_quals(const FuseFilter *filter)
 	{
 		Condition *condition = lfirst(cell);
 
-		if (condition->predicate == NULL)
-			continue;
-		if (condition->bound ? condition->vectorized
-							 : condition->comparison != NULL ||
-								   fuse_predicate_is_safe(condition->predicate, filter->parent))
+		if (runs_on_vectors(filter, condition, expects_predicate(filter, condition), &before))
 			quals = lappend(quals, condition->clause);
 	}
 	return quals;

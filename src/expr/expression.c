@@ -1,33 +1,232 @@
 /*
  * expression.c
- *		Compiles expressions, and evaluates them over batches.
+ *		Decides which expressions run on vectors, and which kind of node each part becomes.
  */
 #include "postgres.h"
 
+#include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
+#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
+#include "utils/typcache.h"
 
-#include "expr/expression.h"
+#include "compat.h"
+#include "expr/node.h"
+#include "table/column.h"
+#include "table/column_type.h"
 
-struct FuseExpression
+/* Tree walker: finds what needs more than the columns of a batch and the parameters. */
+static bool
+needs_executor(Node *node, void *context)
 {
-	AttrNumber attnum;
-};
+	if (node == NULL)
+		return false;
+	switch (nodeTag(node))
+	{
+		case T_Var:
+			return ((Var *) node)->varattno <= 0 || get_typlen(((Var *) node)->vartype) < -1;
+		case T_Aggref:
+		case T_AlternativeSubPlan:
+		case T_CurrentOfExpr:
+		case T_GroupingFunc:
+		case T_SubLink:
+		case T_SubPlan:
+		case T_WindowFunc:
+			return true;
+		default:
+			return expression_tree_walker(node, needs_executor, context);
+	}
+}
 
-/* Whether it is a user column. */
+/* Whether it can be compiled. */
 bool
 fuse_expression_is_supported(Expr *expr)
 {
-	return IsA(expr, Var) && ((Var *) expr)->varattno > 0 &&
-		   get_typlen(((Var *) expr)->vartype) >= -1;
+	Node *node = (Node *) expr;
+
+	return !needs_executor(node, NULL) && get_typlen(exprType(node)) >= -1 &&
+		   !contain_volatile_functions(node) && !expression_returns_set(node);
+}
+
+/* Tree walker: finds parameters that the executor sets. */
+static bool
+has_exec_param(Node *node, void *context)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, Param))
+		return ((Param *) node)->paramkind == PARAM_EXEC;
+	return expression_tree_walker(node, has_exec_param, context);
+}
+
+/* Whether a rescan can change its value. */
+bool
+fuse_expression_varies(Expr *expr)
+{
+	return has_exec_param((Node *) expr, NULL);
+}
+
+/* Whether a LIKE accepts any string.  It fails when it gets to an escape that ends the pattern. */
+static bool
+is_safe_pattern(Const *pattern, Oid collation)
+{
+	FuseBytes bytes;
+
+	if (!IsA(pattern, Const) || pattern->constisnull || !get_collation_isdeterministic(collation))
+		return false;
+	bytes = fuse_varlena_payload(PointerGetDatum(DatumGetTextPP(pattern->constvalue)));
+	return bytes.len == 0 || bytes.data[bytes.len - 1] != '\\';
+}
+
+/* Whether an operator has a result for all values of its arguments. */
+static bool
+is_safe_operator(Oid opno, List *args, Oid collation)
+{
+	Oid type = exprType(linitial(args));
+	Oid function = get_opcode(opno);
+	Oid family;
+
+	if (opno >= FirstNormalObjectId || (type_is_collatable(type) && !OidIsValid(collation)))
+		return false;
+	if (get_func_leakproof(function))
+		return true;
+	if (function == F_TEXTLIKE || function == F_TEXTNLIKE || function == F_TEXTICLIKE ||
+		function == F_TEXTICNLIKE)
+		return exprType(lsecond(args)) == TEXTOID && is_safe_pattern(lsecond(args), collation);
+
+	/* The comparisons of numerics, and of dates with timestamps, are not marked leakproof. */
+	if (fuse_column_type(type)->order == FUSE_ORDER_NONE)
+		return false;
+	family = lookup_type_cache(type, TYPECACHE_BTREE_OPFAMILY)->btree_opf;
+	return op_in_opfamily(opno, family) || op_in_opfamily(get_negator(opno), family);
+}
+
+/* Tree walker: finds anything that isn't known to raise no error. */
+static bool
+can_fail(Node *node, void *context)
+{
+	bool safe;
+
+	if (node == NULL)
+		return false;
+	switch (nodeTag(node))
+	{
+		case T_Param:
+			return ((Param *) node)->paramkind != PARAM_EXTERN;
+		case T_OpExpr:
+		case T_DistinctExpr:
+		case T_NullIfExpr:
+			safe = is_safe_operator(((OpExpr *) node)->opno, ((OpExpr *) node)->args,
+									((OpExpr *) node)->inputcollid);
+			break;
+		case T_ScalarArrayOpExpr:
+			safe = is_safe_operator(((ScalarArrayOpExpr *) node)->opno,
+									((ScalarArrayOpExpr *) node)->args,
+									((ScalarArrayOpExpr *) node)->inputcollid);
+			break;
+		case T_FuncExpr:
+			safe = ((FuncExpr *) node)->funcid < FirstNormalObjectId &&
+				   get_func_leakproof(((FuncExpr *) node)->funcid);
+			break;
+		case T_BooleanTest:
+		case T_BoolExpr:
+		case T_CaseExpr:
+		case T_CaseTestExpr:
+		case T_CoalesceExpr:
+		case T_Const:
+		case T_List:
+		case T_NullTest:
+		case T_RelabelType:
+		case T_Var:
+			safe = true;
+			break;
+		default:
+			safe = false;
+			break;
+	}
+	return !safe || expression_tree_walker(node, can_fail, context);
+}
+
+/* Whether some row could make it raise an error. */
+bool
+fuse_expression_can_fail(Expr *expr)
+{
+	return can_fail((Node *) expr, NULL);
+}
+
+/* The arguments of a function or an operator. */
+List **
+fuse_function_args(Expr *expr)
+{
+	if (IsA(expr, FuncExpr))
+		return &((FuncExpr *) expr)->args;
+	if (IsA(expr, ScalarArrayOpExpr))
+		return &((ScalarArrayOpExpr *) expr)->args;
+	return IsA(expr, OpExpr) ? &((OpExpr *) expr)->args : NULL;
+}
+
+/* Whether a part of a supported expression has one value for all rows. */
+bool
+fuse_expr_is_constant(Expr *expr)
+{
+	return !contain_var_clause((Node *) expr);
+}
+
+/* Evaluates a column. */
+static const FuseVector *
+evaluate_column(FuseNode *node, FuseBatch *batch, const FuseSelection *selection)
+{
+	return fuse_batch_column(batch, ((Var *) node->expr)->varattno);
+}
+
+/* Whether the vectors of the cast's argument can serve as its own. */
+static bool
+keeps_vectors(RelabelType *cast)
+{
+	Oid from = exprType((Node *) cast->arg);
+
+	return fuse_column_type(from)->rep == fuse_column_type(cast->resulttype)->rep &&
+		   (fuse_column_type(from)->order == FUSE_ORDER_DECIMAL) ==
+			   (fuse_column_type(cast->resulttype)->order == FUSE_ORDER_DECIMAL);
+}
+
+/* Compiles a part of an expression to the fastest kind of node that takes it. */
+FuseNode *
+fuse_node_compile(FuseExpression *expression, Expr *expr)
+{
+	static FuseNode *(*const compilers[])(FuseExpression *, Expr *) = {
+		fuse_compile_logic, fuse_compile_match, fuse_compile_choice, fuse_compile_kernel};
+
+	check_stack_depth();
+	if (IsA(expr, Var))
+		return fuse_node_create(expression, sizeof(FuseNode), evaluate_column, expr, NIL);
+	if (fuse_expr_is_constant(expr))
+		return fuse_compile_constant(expression, expr);
+	if (IsA(expr, RelabelType) && keeps_vectors((RelabelType *) expr))
+		return fuse_node_compile(expression, ((RelabelType *) expr)->arg);
+
+	for (int i = 0; i < lengthof(compilers); i++)
+	{
+		FuseNode *node = compilers[i](expression, expr);
+
+		if (node != NULL)
+			return node;
+	}
+	return fuse_compile_call(expression, expr);
 }
 
 /* Compiles an expression. */
 FuseExpression *
 fuse_expression_compile(Expr *expr, PlanState *parent)
 {
-	FuseExpression *expression = palloc(sizeof(FuseExpression));
+	FuseExpression *expression = palloc0(sizeof(FuseExpression));
 
-	expression->attnum = castNode(Var, expr)->varattno;
+	expression->parent = parent;
+	expression->context = CurrentMemoryContext;
+	expression->varies = fuse_expression_varies(expr);
+	expression->pass = 1;
+	expression->root = fuse_node_compile(expression, expr);
 	return expression;
 }
 
@@ -36,29 +235,24 @@ const FuseVector *
 fuse_expression_evaluate(FuseExpression *expression, FuseBatch *batch,
 						 const FuseSelection *selection)
 {
-	return fuse_batch_column(batch, expression->attnum);
+	FuseNode *root = expression->root;
+
+	if (selection->count > 0)
+		return fuse_node_evaluate(root, batch, selection);
+	fuse_node_begin(root, root->rep, batch->count);
+	return &root->result;
 }
 
 /* Keeps the rows where it is true. */
 void
 fuse_expression_select(FuseExpression *expression, FuseBatch *batch, FuseSelection *selection)
 {
-	const FuseVector *vector = fuse_expression_evaluate(expression, batch, selection);
-	int kept = 0;
-
-	for (int i = 0; i < selection->count; i++)
-	{
-		int row = selection->rows[i];
-
-		selection->rows[kept] = row;
-		kept += ((const uint8 *) vector->values)[vector->codes ? vector->codes[row] : row] &&
-				!(vector->nulls && vector->nulls[row]);
-	}
-	selection->count = kept;
+	fuse_node_select(expression->root, batch, selection);
 }
 
-/* A column depends on no parameter. */
+/* Outdates the values that nodes have kept. */
 void
 fuse_expression_reset(FuseExpression *expression)
 {
+	expression->pass += expression->varies;
 }

@@ -16,10 +16,16 @@ typedef struct FuseExpression FuseExpression;
 
 /*
  * Whether an expression can be compiled.  It can't if it is volatile, returns a set, uses a system
- * column, a whole row or a correlated subquery, or has a type that no vector holds.  The planner may
+ * column, a whole row or a SubPlan, or has a type that no vector holds.  The planner may
  * ask, too.
  */
 extern bool fuse_expression_is_supported(Expr *expr);
+
+/* Whether some row could make an expression raise an error.  In doubt, it could. */
+extern bool fuse_expression_can_fail(Expr *expr);
+
+/* Whether an expression has parameters that a rescan can change. */
+extern bool fuse_expression_varies(Expr *expr);
 
 /*
  * Compiles a supported expression in CurrentMemoryContext.  Each Var is the batch's column of that
@@ -30,7 +36,8 @@ extern FuseExpression *fuse_expression_compile(Expr *expr, PlanState *parent);
 /*
  * Evaluates it for the batch's selection or a subset.  The vector has batch->count rows, of which
  * only those are defined, in a representation that column.h allows for the type.  It lasts until the
- * next call or the next batch.
+ * next call or the next batch.  A constant has a dictionary of one entry, and a function of one
+ * dictionary column may have one too, which is filled as vector.h describes.
  */
 extern const FuseVector *fuse_expression_evaluate(FuseExpression *expression, FuseBatch *batch,
 												  const FuseSelection *selection);

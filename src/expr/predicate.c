@@ -253,8 +253,8 @@ select_by_null_test(FusePredicate *predicate, FuseBatch *batch, FuseSelection *s
 }
 
 /* Narrows a selection, which is the batch's own or a subset of it. */
-static void
-select_rows(FusePredicate *predicate, FuseBatch *batch, FuseSelection *selection)
+void
+fuse_predicate_select(FusePredicate *predicate, FuseBatch *batch, FuseSelection *selection)
 {
 	FuseSelection *subset;
 	ListCell *cell;
@@ -267,14 +267,14 @@ select_rows(FusePredicate *predicate, FuseBatch *batch, FuseSelection *selection
 	{
 		case PREDICATE_EVERY:
 			foreach(cell, predicate->args)
-				select_rows(lfirst(cell), batch, selection);
+				fuse_predicate_select(lfirst(cell), batch, selection);
 			break;
 		case PREDICATE_COMPLEMENT:
 			/* Not on the stack, which must reach as deep as it does for ExecQual. */
 			subset = palloc(sizeof(FuseSelection));
 			fuse_selection_slice(subset, selection, 0, selection->count);
 			foreach(cell, predicate->args)
-				select_rows(lfirst(cell), batch, subset);
+				fuse_predicate_select(lfirst(cell), batch, subset);
 			fuse_selection_subtract(selection, subset);
 			pfree(subset);
 			break;
@@ -285,11 +285,4 @@ select_rows(FusePredicate *predicate, FuseBatch *batch, FuseSelection *selection
 			select_by_comparison(predicate, batch, selection);
 			break;
 	}
-}
-
-/* Narrows the batch's selection. */
-void
-fuse_predicate_apply(FusePredicate *predicate, FuseBatch *batch)
-{
-	select_rows(predicate, batch, &batch->selection);
 }

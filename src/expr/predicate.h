@@ -23,7 +23,8 @@ extern bool fuse_predicate_is_safe(const FusePredicate *predicate, PlanState *pa
  */
 extern bool fuse_predicate_bind(FusePredicate *predicate, PlanState *parent);
 
-/* Keeps the selected rows for which the qual is true. */
-extern void fuse_predicate_apply(FusePredicate *predicate, FuseBatch *batch);
+/* Narrows the batch's selection, or a subset of it, to the rows for which the qual is true. */
+extern void fuse_predicate_select(FusePredicate *predicate, FuseBatch *batch,
+								  FuseSelection *selection);
 
 #endif /* FUSE_PREDICATE_H */

@@ -30,8 +30,6 @@ struct ParquetCursor
 	MemoryContext batch_context; /* for a batch made from several pages; NULL until there is one */
 };
 
-static uint64 last_dictionary_id = 0;
-
 /* Copies a vector's byte arrays to "dest", one after another, and points "copies" at them. */
 static void
 copy_bytes(const FuseVector *vector, FuseBytes *copies, char *dest)
@@ -170,7 +168,7 @@ load_page(ParquetCursor *cursor, int page)
 	{
 		parquet_decode_dictionary(&cursor->dictionary, column, cursor->group);
 		cursor->dictionary_size = cursor->dictionary.vector.count;
-		cursor->dictionary_id = ++last_dictionary_id;
+		cursor->dictionary_id = fuse_dictionary_new_id();
 	}
 
 	cursor->page = -1; /* in case decoding fails */

@@ -16,13 +16,6 @@
 /* What the FuseBytes of a NULL points at. */
 static const char no_bytes[NAMEDATALEN];
 
-static const uint8 rep_widths[] = {
-	[FUSE_REP_BOOL] = sizeof(uint8),		[FUSE_REP_INT32] = sizeof(int32),
-	[FUSE_REP_INT64] = sizeof(int64),		[FUSE_REP_FLOAT4] = sizeof(float4),
-	[FUSE_REP_FLOAT8] = sizeof(float8),		[FUSE_REP_DECIMAL64] = sizeof(int64),
-	[FUSE_REP_DECIMAL128] = sizeof(int128), [FUSE_REP_BYTES] = sizeof(FuseBytes),
-};
-
 /* The payload of a plain varlena. */
 FuseBytes
 fuse_varlena_payload(Datum value)
@@ -64,6 +57,17 @@ bytes_datum(Form_pg_attribute attr, FuseBytes bytes, char *space)
 	return fetch_att(&word, true, attr->attlen);
 }
 
+/* The numeric of an entry's decimal, with the entry's display scale. */
+static inline Datum
+decimal_datum(const FuseVector *vector, int entry, int128 value, char *space)
+{
+	int scale = vector->display_scales ? vector->display_scales[entry] : vector->scale;
+
+	if (scale < vector->scale)
+		value /= fuse_powers_of_ten[vector->scale - scale];
+	return fuse_decimal_to_numeric_at(value, scale, space);
+}
+
 /* The Datum of an entry.  "rep" is the vector's, given apart so that it can be a constant. */
 static pg_attribute_always_inline Datum
 entry_datum(Form_pg_attribute attr, FuseRep rep, const FuseVector *vector, int entry, char *space)
@@ -83,11 +87,9 @@ entry_datum(Form_pg_attribute attr, FuseRep rep, const FuseVector *vector, int e
 		case FUSE_REP_FLOAT8:
 			return Float8GetDatum(((const float8 *) values)[entry]);
 		case FUSE_REP_DECIMAL64:
-			return fuse_decimal_to_numeric_at(((const int64 *) values)[entry], vector->scale,
-											  space);
+			return decimal_datum(vector, entry, ((const int64 *) values)[entry], space);
 		case FUSE_REP_DECIMAL128:
-			return fuse_decimal_to_numeric_at(((const int128 *) values)[entry], vector->scale,
-											  space);
+			return decimal_datum(vector, entry, ((const int128 *) values)[entry], space);
 		case FUSE_REP_BYTES:
 			return bytes_datum(attr, ((const FuseBytes *) values)[entry], space);
 	}
@@ -208,7 +210,7 @@ fuse_builder_init(FuseVectorBuilder *builder, Form_pg_attribute attr, FuseRep re
 {
 	builder->needed = rep;
 	builder->typlen = attr->attlen;
-	builder->values = palloc((Size) capacity * rep_widths[rep]);
+	builder->values = palloc((Size) capacity * fuse_rep_width(rep));
 	builder->nulls = palloc(capacity);
 	builder->words =
 		attr->attbyval && rep == FUSE_REP_BYTES ? palloc(capacity * sizeof(Datum)) : NULL;
@@ -271,7 +273,7 @@ void
 fuse_builder_append(FuseVectorBuilder *builder, const Datum *values, const bool *isnull, int count)
 {
 	FuseVector *vector = &builder->vector;
-	void *out = (char *) builder->values + (Size) vector->count * rep_widths[vector->rep];
+	void *out = (char *) builder->values + (Size) vector->count * fuse_rep_width(vector->rep);
 
 	if (vector->count == 0)
 		vector->nulls = NULL;

@@ -129,23 +129,6 @@ memo_complete(FuseMatchMemo *memo, const FuseMatcher *matcher, const FuseVector 
 	memo->unanswered -= missing;
 }
 
-/* Keeps the rows whose dictionary entry has the wanted answer. */
-static void
-select_coded(const uint8 *answers, bool wanted, const uint32 *codes, FuseSelection *selection)
-{
-	int count = selection->count;
-	size_t kept = 0;
-
-	for (int i = 0; i < count; i++)
-	{
-		uint16 row = selection->rows[i];
-
-		selection->rows[kept] = row;
-		kept += answers[codes[row]] ^ !wanted;
-	}
-	selection->count = kept;
-}
-
 /* Keeps the selected rows that are not NULL and have the wanted answer. */
 void
 fuse_match_select(const FuseMatcher *matcher, bool wanted, FuseMatchMemo *memo,
@@ -164,5 +147,5 @@ fuse_match_select(const FuseMatcher *matcher, bool wanted, FuseMatchMemo *memo,
 	memo_adopt(memo, vector);
 	if (memo->unanswered > 0)
 		memo_complete(memo, matcher, vector, selection);
-	select_coded(memo->answers, wanted, vector->codes, selection);
+	fuse_selection_keep_coded(selection, vector->codes, memo->answers, wanted);
 }

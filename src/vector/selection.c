@@ -58,6 +58,36 @@ fuse_selection_keep_flagged(FuseSelection *selection, const uint8 *flags, bool w
 	selection->count = kept;
 }
 
+/* Keeps the rows whose dictionary entry's flag is as wanted. */
+void
+fuse_selection_keep_coded(FuseSelection *selection, const uint32 *codes, const uint8 *flags,
+						  bool wanted)
+{
+	int count = selection->count;
+	size_t kept = 0;
+
+	for (int i = 0; i < count; i++)
+	{
+		uint16 row = selection->rows[i];
+
+		selection->rows[kept] = row;
+		kept += flags[codes[row]] ^ !wanted;
+	}
+	selection->count = kept;
+}
+
+/* Keeps the rows that are neither false nor NULL. */
+void
+fuse_selection_keep_true(FuseSelection *selection, const FuseVector *vector)
+{
+	if (vector->nulls != NULL)
+		fuse_selection_keep_flagged(selection, vector->nulls, false);
+	if (vector->codes != NULL)
+		fuse_selection_keep_coded(selection, vector->codes, vector->values, true);
+	else
+		fuse_selection_keep_flagged(selection, vector->values, true);
+}
+
 /* Removes the rows of a subset. */
 void
 fuse_selection_subtract(FuseSelection *selection, const FuseSelection *subset)

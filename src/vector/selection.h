@@ -17,6 +17,13 @@ extern void fuse_selection_slice(FuseSelection *to, const FuseSelection *from, i
 /* Keeps the rows for which flags[row], which is 0 or 1, equals "wanted". */
 extern void fuse_selection_keep_flagged(FuseSelection *selection, const uint8 *flags, bool wanted);
 
+/* Keeps the rows where a boolean vector is true. */
+extern void fuse_selection_keep_true(FuseSelection *selection, const FuseVector *vector);
+
+/* Keeps the rows for which flags[codes[row]] equals "wanted". */
+extern void fuse_selection_keep_coded(FuseSelection *selection, const uint32 *codes,
+									  const uint8 *flags, bool wanted);
+
 /* Removes the rows of a subset. */
 extern void fuse_selection_subtract(FuseSelection *selection, const FuseSelection *subset);
 

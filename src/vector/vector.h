@@ -37,6 +37,10 @@ typedef struct FuseBytes
  * The values of one column for consecutive rows.  Row i is values[i], or values[codes[i]] when
  * there is a dictionary.  A NULL row has an entry too, with a value that is arbitrary but safe to
  * read: its code is within the dictionary, and its FuseBytes points at readable bytes.
+ *
+ * A computed dictionary is filled as rows need it, and its entries can repeat.  An entry is defined
+ * once a selected row that isn't NULL has used it, and then keeps its value while the id stays the
+ * same.  Until then it is only safe to read, so remember nothing about it.
  */
 typedef struct FuseVector
 {
@@ -62,5 +66,22 @@ typedef struct FuseSelection
 	int count;
 	uint16 rows[FUSE_BATCH_ROWS];
 } FuseSelection;
+
+/* The size of one value. */
+static inline int
+fuse_rep_width(FuseRep rep)
+{
+	static const uint8 widths[] = {
+		[FUSE_REP_BOOL] = sizeof(uint8),		[FUSE_REP_INT32] = sizeof(int32),
+		[FUSE_REP_INT64] = sizeof(int64),		[FUSE_REP_FLOAT4] = sizeof(float4),
+		[FUSE_REP_FLOAT8] = sizeof(float8),		[FUSE_REP_DECIMAL64] = sizeof(int64),
+		[FUSE_REP_DECIMAL128] = sizeof(int128), [FUSE_REP_BYTES] = sizeof(FuseBytes),
+	};
+
+	return widths[rep];
+}
+
+/* An id that no dictionary of this backend has had; never 0. */
+extern uint64 fuse_dictionary_new_id(void);
 
 #endif /* FUSE_VECTOR_H */
