@@ -60,12 +60,12 @@ fuse_store_write(Relation rel, uint64 size, const FuseBytes *pieces, int npieces
 }
 
 /* The store: reads from "file". */
-bool
+FuseReadHints
 fuse_store_read(Relation rel, const FuseAddress *address, uint64 offset, size_t len, char *dest)
 {
 	CHECK(offset + len <= file.len);
 	memcpy(dest, file.data + offset, len);
-	return false;
+	return (FuseReadHints){.cold = true};
 }
 
 /* The store: checks that read-ahead stays within "file". */

@@ -69,7 +69,7 @@ fold(__m128i lane, __m128i powers, __m128i next)
  * one lane with the same remainder, and the tables finish.
  */
 static __attribute__((target("pclmul"))) uint32
-advance_by_folding(uint32 state, const char *data, Size len)
+advance_by_folding(uint32 state, const char *data, Size len, uintptr_t upcoming)
 {
 	/* x^(d-32) and x^(d+32) modulo the polynomial, reflected, for a distance of d bits. */
 	const __m128i by_stride = _mm_set_epi64x(0x1C6E41596, 0x154442BD4);
@@ -82,8 +82,11 @@ advance_by_folding(uint32 state, const char *data, Size len)
 	lanes[0] = _mm_xor_si128(lanes[0], _mm_cvtsi32_si128((int) state));
 
 	for (data += STRIDE, len -= STRIDE; len >= STRIDE; data += STRIDE, len -= STRIDE)
+	{
+		_mm_prefetch((const char *) (upcoming += STRIDE), _MM_HINT_T1);
 		for (int i = 0; i < LANES; i++)
 			lanes[i] = fold(lanes[i], by_stride, _mm_loadu_si128((const __m128i *) data + i));
+	}
 
 	last = lanes[0];
 	for (int i = 1; i < LANES; i++)
@@ -100,12 +103,19 @@ advance_by_folding(uint32 state, const char *data, Size len)
 uint32
 parquet_crc32(uint32 crc, const char *data, Size len)
 {
+	return parquet_crc32_prefetching(crc, data, len, (uintptr_t) data);
+}
+
+/* Does so while it prefetches. */
+uint32
+parquet_crc32_prefetching(uint32 crc, const char *data, Size len, uintptr_t upcoming)
+{
 	if (unlikely(!slices_ready))
 		build_slices();
 
 #ifdef __x86_64__
 	if (len >= STRIDE && __builtin_cpu_supports("pclmul"))
-		return ~advance_by_folding(~crc, data, len);
+		return ~advance_by_folding(~crc, data, len, upcoming);
 #endif
 	return ~advance_by_slices(~crc, data, len);
 }

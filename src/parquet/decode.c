@@ -13,7 +13,7 @@
 #define MAX_DICTIONARY_HEADER_BYTES 64
 
 /* Pages can be tiny, so a scan asks the source for several at once. */
-#define WINDOW_BYTES (32 * 1024)
+#define WINDOW_BYTES (16 * 1024)
 
 /* A vector store that straddles two cache lines takes twice as long. */
 #define ENTRY_ALIGNMENT 64
@@ -29,7 +29,7 @@ void
 parquet_decoder_init(ParquetDecoder *decoder)
 {
 	decoder->window = (ParquetExtent){0};
-	decoder->prefetched = 0;
+	decoder->prefetched = decoder->upcoming = 0;
 	parquet_buffer_init(&decoder->stored);
 	parquet_buffer_init(&decoder->decompressed);
 	parquet_buffer_init(&decoder->values);
@@ -52,7 +52,7 @@ fetch_page(ParquetDecoder *decoder, const ParquetSource *source, ParquetExtent p
 
 	if (page.offset < window->offset || page.offset + page.len > window->offset + window->len)
 	{
-		int64 extra = page.len < WINDOW_BYTES / 4 ? Min(following, WINDOW_BYTES) : 0;
+		int64 extra = page.len < WINDOW_BYTES / 2 ? Min(following, WINDOW_BYTES) : 0;
 		ParquetExtent wanted = {page.offset, page.len + extra};
 
 		if (page.offset < window->offset)
@@ -60,6 +60,7 @@ fetch_page(ParquetDecoder *decoder, const ParquetSource *source, ParquetExtent p
 		window->len = 0; /* in case the read fails */
 		parquet_read_extent(source, wanted, &decoder->stored);
 		*window = wanted;
+		decoder->upcoming = following > extra ? source->upcoming : 0;
 		if (following > extra)
 			decoder->prefetched =
 				source->prefetch(source->arg, wanted.offset + wanted.len,
@@ -75,9 +76,15 @@ open_page(ParquetDecoder *decoder, ParquetCodec codec, ParquetInput in, ParquetP
 {
 	const char *body;
 
+	/* Each page of the window fetches its counterpart in the next. */
+	uintptr_t upcoming = decoder->upcoming != 0
+							 ? decoder->upcoming + (in.next - decoder->stored.data)
+							 : (uintptr_t) in.next;
+
 	parquet_take_page_header(&in, header);
 	body = parquet_take(&in, header->stored_len);
-	if (header->has_crc && parquet_crc32(0, body, header->stored_len) != header->crc)
+	if (header->has_crc &&
+		parquet_crc32_prefetching(0, body, header->stored_len, upcoming) != header->crc)
 		parquet_corrupt("A page does not match its checksum.");
 
 	*levels = parquet_input(body, header->levels_len);

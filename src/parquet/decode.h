@@ -14,6 +14,7 @@ typedef struct ParquetDecoder
 	FuseVector vector;	  /* all of the page's rows; with codes, "values" is NULL */
 	ParquetExtent window; /* the part of the file that is in "stored" */
 	uint64 prefetched;	  /* how far the source is fetching the chunk ahead of that */
+	uintptr_t upcoming;	  /* the source's hint for the bytes after the window; 0 if not wanted */
 	ParquetBuffer stored;
 	ParquetBuffer decompressed;
 	ParquetBuffer values;

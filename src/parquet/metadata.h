@@ -22,6 +22,9 @@ typedef struct ParquetSource
 	 * it has already begun to fetch; it returns the new such mark.
 	 */
 	uint64 (*prefetch)(void *arg, uint64 offset, uint64 end, uint64 asked);
+
+	/* Where in memory the bytes after the last read may be: only a hint for the processor. */
+	uintptr_t upcoming;
 } ParquetSource;
 
 /* Part of a file; absent if len is 0. */

@@ -109,7 +109,7 @@ pages_read(void)
 	return pgBufferUsage.shared_blks_read + pgBufferUsage.local_blks_read;
 }
 
-bool
+FuseReadHints
 fuse_store_read(Relation rel, const FuseAddress *address, uint64 offset, size_t len, char *dest)
 {
 	KnownBlock *known = locate_block(rel, address, offset, len);
@@ -117,6 +117,7 @@ fuse_store_read(Relation rel, const FuseAddress *address, uint64 offset, size_t 
 	uint32 ordinal = offset / FUSE_BYTES_PER_PAGE;
 	size_t skip = offset % FUSE_BYTES_PER_PAGE;
 	int64 read_before = pages_read();
+	uintptr_t upcoming = 0;
 
 	for (; len > 0; ordinal++, skip = 0)
 	{
@@ -133,6 +134,7 @@ fuse_store_read(Relation rel, const FuseAddress *address, uint64 offset, size_t 
 		/* Not memcpy(), which a compiler that sees the bound turns into a slow string instruction. */
 		if (ours)
 			memmove(dest, (const char *) (header + 1) + skip, part);
+		upcoming = (uintptr_t) (header + 1) + skip + part;
 		UnlockReleaseBuffer(buffer);
 		if (!ours)
 			report_missing_block(rel, address);
@@ -141,7 +143,7 @@ fuse_store_read(Relation rel, const FuseAddress *address, uint64 offset, size_t 
 		len -= part;
 		CHECK_FOR_INTERRUPTS();
 	}
-	return pages_read() == read_before;
+	return (FuseReadHints){pages_read() != read_before, upcoming};
 }
 
 uint64

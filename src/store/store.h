@@ -38,12 +38,16 @@ typedef struct FuseAddress
 extern FuseAddress fuse_store_write(Relation rel, uint64 size, const FuseBytes *pieces, int npieces,
 									BufFile *rest);
 
-/*
- * Copies part of a block into dest, and returns whether all of it was in PostgreSQL's buffers.  A
- * block that is gone or damaged raises an error.
- */
-extern bool fuse_store_read(Relation rel, const FuseAddress *address, uint64 offset, size_t len,
-							char *dest);
+/* What a read says about the next one. */
+typedef struct FuseReadHints
+{
+	bool cold;			/* some of the bytes were not in PostgreSQL's buffers */
+	uintptr_t upcoming; /* where in memory the following bytes may be; never to be dereferenced */
+} FuseReadHints;
+
+/* Copies part of a block into dest.  A block that is gone or damaged raises an error. */
+extern FuseReadHints fuse_store_read(Relation rel, const FuseAddress *address, uint64 offset,
+									 size_t len, char *dest);
 
 /*
  * Starts reading the first of the bytes from "offset" to "end", as many as effective_io_concurrency

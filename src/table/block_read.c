@@ -17,8 +17,10 @@ static void
 read_stored(void *arg, uint64 offset, size_t len, char *dest)
 {
 	FuseBlockReader *reader = arg;
+	FuseReadHints hints = fuse_store_read(reader->rel, &reader->block->address, offset, len, dest);
 
-	reader->cold = !fuse_store_read(reader->rel, &reader->block->address, offset, len, dest);
+	reader->cold = hints.cold;
+	reader->source.upcoming = hints.upcoming;
 }
 
 /* Its read-ahead, which costs nothing for as long as reads find their bytes in memory. */
