@@ -45,6 +45,7 @@ class Generator:
         self.make = Expressions(rng, common)
         self.features: set[str] = set()
         self.may_be_spared = False
+        self.only_scans = False
 
     def table(self) -> str:
         union = "(SELECT {0} FROM t UNION ALL SELECT {0} FROM u)"
@@ -90,7 +91,7 @@ class Generator:
         """FROM and WHERE. Afterwards expressions use its columns, and fail if they may."""
         rng, make = self.rng, self.make
         make.may_fail = False
-        dice = rng.random()
+        dice = 1 if self.only_scans else rng.random()
         if dice < 0.22:
             sql = self.join()
         elif dice < 0.28:
@@ -207,10 +208,12 @@ class Generator:
         limited = rng.random() < (0.6 if shape == self.plain else 0.25)
         rescanned = rng.random() < 0.1
         self.make.outer = "o.n" if rescanned else None
-        # Under a LIMIT, a plan that sorts its groups never gets to the later ones.
-        query = shape(may_fail=not limited and rng.random() < 0.6)
+        total = rescanned or rng.random() < 0.3
+        # Under a LIMIT, a plan that yields rows in order never gets to the later ones.
+        self.only_scans = limited and total and shape == self.plain and rng.random() < 0.6
+        query = shape(may_fail=self.only_scans or (not limited and rng.random() < 0.6))
         if limited or rng.random() < 0.15:
-            self.order(query, limited, total=rescanned or rng.random() < 0.25)
+            self.order(query, limited, total)
         if rescanned:
             query = self.rescanned(query)
         query.may_be_spared = self.may_be_spared

@@ -40,6 +40,7 @@ EVIDENCE = {
     "filter": (r"Vectorized Filter", 0.3),
     "aggregate": (r"Fuse Aggregate\).*\(actual", 0.0),
     "join": (r"Fuse Join\).*\(actual", 0.0),
+    "limit": (r"Top-N Bound", 0.1),
     "parallel": (r"Workers Launched: [1-9]", 0.3),
 }
 
