@@ -54,6 +54,7 @@ struct FuseSource
 	const SourceBlock *open_block;
 	FuseBlockReader *reader;
 	bool hidden_known;
+	bool hidden_by_runs;
 	uint64 *hidden;
 	int *group_order;
 
@@ -265,20 +266,31 @@ block_reader(FuseSource *source, const SourceBlock *block)
 	return source->reader;
 }
 
-/* The rows of the open block that the view doesn't see, or NULL. */
+/*
+ * The rows of the open block that the view doesn't see, or NULL.  Where it can, this finds only
+ * those of one batch, so that deletions are not read for rows that are pruned or another process's.
+ */
 static const uint64 *
-hidden_rows(FuseSource *source)
+hidden_rows(FuseSource *source, int32 start, int count)
 {
+	const FuseSegment *segment = source->block->segment;
+	const FuseBlock *block = source->block->block;
+	MemoryContext caller = MemoryContextSwitchTo(source->block_context);
+	int32 total;
+
 	if (!source->hidden_known)
 	{
-		MemoryContext caller = MemoryContextSwitchTo(source->block_context);
-		int32 count;
-
-		source->hidden = fuse_view_hidden_rows(source->view, source->block->segment,
-											   source->block->block, source->reader, &count);
+		source->hidden_by_runs = fuse_view_may_hide(source->view, segment, block) &&
+								 fuse_view_hides_by_runs(source->view, segment, block);
+		source->hidden =
+			source->hidden_by_runs
+				? palloc((block->row_count + 63) / 64 * sizeof(uint64))
+				: fuse_view_hidden_rows(source->view, segment, block, source->reader, &total);
 		source->hidden_known = true;
-		MemoryContextSwitchTo(caller);
 	}
+	if (source->hidden_by_runs)
+		fuse_view_hide_runs(source->view, block, start, count, source->hidden);
+	MemoryContextSwitchTo(caller);
 	return source->hidden;
 }
 
@@ -488,7 +500,7 @@ fuse_source_next(FuseSource *source, ScanDirection direction, int64 *removed)
 			continue;
 
 		fuse_batch_start(batch, source->block->segment, source->reader, start, count,
-						 hidden_rows(source));
+						 hidden_rows(source, start, count));
 		filter_batch(source, removed);
 		if (batch->selection.count > 0)
 			return batch;

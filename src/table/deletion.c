@@ -74,38 +74,83 @@ encode_deletion(const FuseEntry *entry, const FuseDeletion *deletion)
 	return fuse_wire_finish(&out);
 }
 
+/* A payload that is being read. */
+typedef struct Decoding
+{
+	FuseWire wire;
+	FuseClaimMode mode;
+	bool has_successors;
+	int left; /* marks */
+	FuseMark mark;
+} Decoding;
+
+/* Reads the header. */
+static inline Decoding
+start_decoding(const FuseEntry *entry, const bytea *payload)
+{
+	Decoding decoding = {
+		.wire = fuse_wire_open(entry, payload, DELETION_VERSION),
+		.mark = {FUSE_NO_SUCCESSOR, entry->added_cid, FUSE_RANGE_OFFSET(entry->first_position)}};
+
+	decoding.mode = fuse_wire_get_up_to(&decoding.wire, FUSE_CLAIM_DELETE);
+	decoding.has_successors = fuse_wire_get_up_to(&decoding.wire, true);
+	decoding.left = fuse_wire_get_up_to(&decoding.wire, FUSE_RANGE_SIZE);
+	return decoding;
+}
+
+/* Moves the mark from the end of one run to the start of the next, and returns its length. */
+static pg_attribute_always_inline int
+next_run(Decoding *decoding)
+{
+	FuseWire *wire = &decoding->wire;
+	uint64 head = fuse_wire_get_up_to(wire, FUSE_RANGE_SIZE << RUN_FLAG_BITS);
+	int length = head & RUN_IS_LONG ? fuse_wire_get_up_to(wire, decoding->left) : 1;
+
+	decoding->mark.offset += head >> RUN_FLAG_BITS;
+	if (decoding->mark.offset + length > FUSE_RANGE_SIZE)
+		fuse_wire_damaged(wire);
+	if (head & RUN_CHANGES_CID)
+		decoding->mark.cid += fuse_wire_get_signed(wire);
+	if (decoding->has_successors)
+		decoding->mark.successor += fuse_wire_get_signed(wire);
+	decoding->left -= length;
+	return length;
+}
+
 void
 fuse_deletion_decode(const FuseEntry *entry, const bytea *payload, FuseDeletion *deletion)
 {
-	FuseWire wire = fuse_wire_open(entry, payload, DELETION_VERSION);
-	FuseMark mark = {FUSE_NO_SUCCESSOR, entry->added_cid, FUSE_RANGE_OFFSET(entry->first_position)};
-	bool has_successors;
+	Decoding decoding = start_decoding(entry, payload);
+	FuseMark *next = palloc(decoding.left * sizeof(FuseMark));
 
 	deletion->range = FUSE_RANGE_OF(entry->first_position);
-	deletion->mode = fuse_wire_get_up_to(&wire, FUSE_CLAIM_DELETE);
-	has_successors = fuse_wire_get_up_to(&wire, true);
-	deletion->count = fuse_wire_get_up_to(&wire, FUSE_RANGE_SIZE);
-	deletion->marks = palloc(deletion->count * sizeof(FuseMark));
-
-	for (int i = 0; i < deletion->count;)
+	deletion->mode = decoding.mode;
+	deletion->count = decoding.left;
+	deletion->marks = next;
+	while (decoding.left > 0)
 	{
-		uint64 head = fuse_wire_get_up_to(&wire, FUSE_RANGE_SIZE << RUN_FLAG_BITS);
-		int length = head & RUN_IS_LONG ? fuse_wire_get_up_to(&wire, deletion->count - i) : 1;
-
-		mark.offset += head >> RUN_FLAG_BITS;
-		if (mark.offset + length > FUSE_RANGE_SIZE)
-			fuse_wire_damaged(&wire);
-		if (head & RUN_CHANGES_CID)
-			mark.cid += fuse_wire_get_signed(&wire);
-		if (has_successors)
-			mark.successor += fuse_wire_get_signed(&wire);
-
-		for (; length > 0; length--)
+		for (int length = next_run(&decoding); length > 0; length--)
 		{
-			deletion->marks[i++] = mark;
-			mark.offset++;
-			mark.successor = next_successor(mark.successor);
+			*next++ = decoding.mark;
+			decoding.mark.offset++;
+			decoding.mark.successor = next_successor(decoding.mark.successor);
 		}
+	}
+}
+
+void
+fuse_deletion_mark(const FuseEntry *entry, const bytea *payload, CommandId limit,
+				   FuseRangeBitmap *bitmap)
+{
+	Decoding decoding = start_decoding(entry, payload);
+
+	while (decoding.left > 0)
+	{
+		int length = next_run(&decoding);
+
+		for (int i = 0; i < length && decoding.mark.cid < limit; i++)
+			fuse_range_set(bitmap, decoding.mark.offset + i);
+		decoding.mark.offset += length;
 	}
 }
 

@@ -80,6 +80,10 @@ typedef struct FuseDeletion
 extern void fuse_deletion_decode(const FuseEntry *entry, const bytea *payload,
 								 FuseDeletion *deletion);
 
+/* Sets the bits of the positions that commands before "limit" claimed, without listing the marks. */
+extern void fuse_deletion_mark(const FuseEntry *entry, const bytea *payload, CommandId limit,
+							   FuseRangeBitmap *bitmap);
+
 /* Adds to the manifest; the caller sets the entry's storage, added_by and retirement if any. */
 extern void fuse_deletion_add(FuseEntry *entry, const FuseDeletion *deletion);
 

@@ -30,7 +30,7 @@
 typedef struct RangeBits
 {
 	FuseRangeBitmap deleted;
-	FuseRangeBitmap dead; /* deleted before the horizon */
+	FuseRangeBitmap dead; /* deleted before the horizon; only for the latest view */
 } RangeBits;
 
 /* A range that has deletions. */
@@ -325,6 +325,7 @@ load_entry(const FuseEntry *entry, FuseEntryRow *row, void *arg)
 	Loading *loading = arg;
 	bool merged = entry->added_by == FUSE_CAUSE_COMPACTION;
 	bool dead = merged || entry->added < loading->view->deleted->horizon;
+	CommandId limit = merged ? InvalidCommandId : limit_of(loading->view, entry->added);
 	FuseMark only = {.offset = FUSE_RANGE_OFFSET(entry->first_position)};
 	FuseDeletion deletion = {.count = 1, .marks = &only};
 	bytea *payload;
@@ -338,10 +339,9 @@ load_entry(const FuseEntry *entry, FuseEntryRow *row, void *arg)
 	}
 
 	payload = fuse_entry_payload(row);
-	fuse_deletion_decode(entry, payload, &deletion);
-	load_marks(loading, &deletion,
-			   merged ? InvalidCommandId : limit_of(loading->view, entry->added), dead);
-	pfree(deletion.marks);
+	fuse_deletion_mark(entry, payload, limit, &loading->bits->deleted);
+	if (dead && loading->view->sight.kind == FUSE_SEE_LATEST)
+		fuse_deletion_mark(entry, payload, limit, &loading->bits->dead);
 	pfree(payload);
 	return true;
 }
@@ -414,6 +414,66 @@ fuse_view_may_hide(FuseView *view, const FuseSegment *segment, const FuseBlock *
 
 	return is_cut(view, segment) ||
 		   (i < set->count && set->ranges[i].range <= FUSE_RANGE_OF(block->last_position));
+}
+
+/* Copies "count" bits of a range, from an offset on, into clear bits of a bitmap. */
+static void
+copy_bits(const FuseRangeBitmap *from, uint32 offset, uint32 count, uint64 *to, uint32 row)
+{
+	while (count > 0)
+	{
+		uint32 taken = Min(count, 64 - Max(offset % 64, row % 64));
+		uint64 bits = from->words[offset / 64] >> (offset % 64) & (PG_UINT64_MAX >> (64 - taken));
+
+		to[row / 64] |= bits << (row % 64);
+		offset += taken;
+		row += taken;
+		count -= taken;
+	}
+}
+
+/* Marks the deleted ones of consecutive positions, whose rows start at "row". */
+static void
+mark_run(FuseView *view, FusePosition first, int count, uint64 *bitmap, int32 row)
+{
+	FuseDeletedSet *set = view->deleted;
+
+	for (int i = first_range_from(set, first);
+		 i < set->count && set->ranges[i].range <= FUSE_RANGE_OF(first + count - 1); i++)
+	{
+		FusePosition start = Max(first, FUSE_RANGE_START(set->ranges[i].range));
+		FusePosition end = Min(first + count, FUSE_RANGE_START(set->ranges[i].range + 1));
+
+		copy_bits(&load_range(view, &set->ranges[i])->deleted, FUSE_RANGE_OFFSET(start),
+				  (int) (end - start), bitmap, row + (int32) (start - first));
+	}
+}
+
+bool
+fuse_view_hides_by_runs(const FuseView *view, const FuseSegment *segment, const FuseBlock *block)
+{
+	return block->format == FUSE_BLOCK_PARQUET && block->run_count > 0 && !is_cut(view, segment);
+}
+
+void
+fuse_view_hide_runs(FuseView *view, const FuseBlock *block, int32 first_row, int32 count,
+					uint64 *bitmap)
+{
+	int64 run_row = 0;
+
+	Assert(first_row % 64 == 0);
+	memset(bitmap + first_row / 64, 0, (count + 63) / 64 * sizeof(uint64));
+	for (int i = 0; i < block->run_count && run_row < first_row + count; i++)
+	{
+		const FuseRun *run = &block->runs[i];
+		int64 start = Max(run_row, first_row);
+		int64 end = Min(run_row + run->count, first_row + count);
+
+		if (start < end)
+			mark_run(view, run->first + (start - run_row), (int) (end - start), bitmap,
+					 (int32) start);
+		run_row += run->count;
+	}
 }
 
 /* Gathers ascending positions, and marks their rows in a bitmap that it makes when it needs one. */
@@ -548,8 +608,18 @@ hidden_rows(FuseView *view, const FuseSegment *segment, const FuseBlock *block,
 	marker.bitmap = NULL;
 	marker.count = 0;
 
-	if (block->format == FUSE_BLOCK_PARQUET && block->run_count == 0 &&
-		has_many_deletions(view, block))
+	if (!fuse_view_may_hide(view, segment, block))
+	{
+		*count = 0;
+		return NULL;
+	}
+	if (!only_dead && fuse_view_hides_by_runs(view, segment, block))
+	{
+		marker.bitmap = palloc(bitmap_words(block) * sizeof(uint64));
+		fuse_view_hide_runs(view, block, 0, block->row_count, marker.bitmap);
+	}
+	else if (block->format == FUSE_BLOCK_PARQUET && block->run_count == 0 &&
+			 has_many_deletions(view, block))
 		test_each_row(view, &marker, only_dead);
 	else
 		mark_deleted(view, &marker, only_dead);

@@ -52,6 +52,14 @@ extern void fuse_view_close(FuseView *view);
 extern uint64 *fuse_view_hidden_rows(FuseView *view, const FuseSegment *segment,
 									 const FuseBlock *block, FuseBlockReader *reader, int32 *count);
 
+/* Whether a block's hidden rows can be found a part at a time, as below. */
+extern bool fuse_view_hides_by_runs(const FuseView *view, const FuseSegment *segment,
+									const FuseBlock *block);
+
+/* Fills in the words of that bitmap for some rows, from a multiple of 64. */
+extern void fuse_view_hide_runs(FuseView *view, const FuseBlock *block, int32 first_row,
+								int32 count, uint64 *bitmap);
+
 /* Of the hidden rows of the latest view, those that no running snapshot sees either. */
 extern uint64 *fuse_view_dead_rows(FuseView *view, const FuseSegment *segment,
 								   const FuseBlock *block, FuseBlockReader *reader, int32 *count);

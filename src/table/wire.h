@@ -38,8 +38,17 @@ extern void fuse_wire_damaged(const FuseWire *wire) pg_attribute_cold;
 static inline uint64
 fuse_wire_get(FuseWire *wire)
 {
+	const uint8 *next = (const uint8 *) wire->next;
 	uint64 value = 0;
 
+	/* Most numbers take one byte or two, and which is not predictable. */
+	if (likely(wire->end - wire->next >= 2 && (next[0] & next[1] & 0x80) == 0))
+	{
+		unsigned more = next[0] >> 7;
+
+		wire->next += 1 + more;
+		return (next[0] & 0x7F) | (((unsigned) next[1] << 7) & (0 - more));
+	}
 	for (int shift = 0; shift < 64 && wire->next < wire->end; shift += 7)
 	{
 		uint8 byte = *wire->next++;

@@ -9,6 +9,51 @@
 
 #include "vector/selection.h"
 
+/* For each byte of a bitmap, its clear bits in ascending order, and their number. */
+static uint16 clear_bits[256][8];
+static uint8 clear_counts[256];
+
+/* Fills those tables. */
+static void
+list_clear_bits(void)
+{
+	for (int byte = 0; byte < 256; byte++)
+	{
+		for (int bit = 0; bit < 8; bit++)
+		{
+			if ((byte & (1 << bit)) == 0)
+				clear_bits[byte][clear_counts[byte]++] = bit;
+		}
+	}
+}
+
+/* Lists the rows of whole words that aren't hidden, eight with each store.  Returns their number. */
+static int
+fill_from_words(uint16 *rows, const uint64 *hidden, int nwords)
+{
+	typedef uint16 EightRows __attribute__((vector_size(16)));
+	EightRows base = {0};
+	uint16 *next = rows;
+
+	if (unlikely(clear_counts[0] == 0))
+		list_clear_bits();
+	for (int i = 0; i < nwords; i++)
+	{
+		uint64 word = hidden[i];
+
+		for (int j = 0; j < 8; j++, word >>= 8, base += 8)
+		{
+			EightRows some;
+
+			memcpy(&some, clear_bits[(uint8) word], sizeof(some));
+			some += base;
+			memcpy(next, &some, sizeof(some));
+			next += clear_counts[(uint8) word];
+		}
+	}
+	return (int) (next - rows);
+}
+
 /* Selects the rows of a batch that aren't hidden. */
 void
 fuse_selection_fill(FuseSelection *selection, int count, const uint64 *hidden)
@@ -23,7 +68,8 @@ fuse_selection_fill(FuseSelection *selection, int count, const uint64 *hidden)
 	}
 	else
 	{
-		for (unsigned row = 0; row < count; row++)
+		kept = fill_from_words(selection->rows, hidden, count / 64);
+		for (unsigned row = count / 64 * 64; row < count; row++)
 		{
 			selection->rows[kept] = row;
 			kept += (~hidden[row / 64] >> (row % 64)) & 1;
