@@ -1,4 +1,4 @@
-"""The planner's choice between an index and a Fuse Scan."""
+"""The planner's choice between an index and a Fuse Scan, and of workers for the scan."""
 
 from harness import Database
 
@@ -30,3 +30,27 @@ def test_index_for_few_rows_and_scan_for_many(db: Database) -> None:
         return str(plan.get("Custom Plan Provider", plan["Node Type"]))
 
     assert {condition: choice(condition) for condition in CHOICES} == CHOICES
+
+
+WORKERS = {
+    "SELECT * FROM t WHERE scattered % 1000 = 0": True,
+    "SELECT * FROM t WHERE scattered % 1000 = 0 AND id > 50000": True,
+    "SELECT * FROM t WHERE scattered % 1000 = 0 AND id > 750000": False,
+    "SELECT * FROM t ORDER BY scattered LIMIT 10": True,
+    "SELECT * FROM t ORDER BY id DESC LIMIT 10": False,
+    "SELECT * FROM t ORDER BY id DESC FETCH FIRST 10 ROWS WITH TIES": True,
+}
+
+
+def test_no_workers_for_what_pruning_makes_brief(db: Database) -> None:
+    db.execute(
+        """CREATE TABLE t USING fuse AS
+               SELECT i AS id, hashint4(i) AS scattered FROM generate_series(1, 800000) i;
+           ANALYZE t;
+           SET max_parallel_workers_per_gather = 2"""
+    )
+
+    def has_workers(query: str) -> bool:
+        return "Gather" in str(db.value(f"EXPLAIN (FORMAT json) {query}"))
+
+    assert {query: has_workers(query) for query in WORKERS} == WORKERS

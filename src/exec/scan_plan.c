@@ -23,10 +23,14 @@
 #include "exec/past.h"
 #include "expr/predicate.h"
 #include "exec/scan.h"
+#include "exec/scan_estimate.h"
 
 /* Decoding a value, and testing one in a vector, as fractions of calling an operator. */
 #define DECODE_COST_FRACTION 0.25
 #define VECTOR_COST_FRACTION 0.25
+
+/* A pruned scan stays serial until it costs this many times parallel_setup_cost. */
+#define SERIAL_SETUP_COSTS 3
 
 /* What a scan costs, before it is divided among processes. */
 typedef struct ScanCost
@@ -35,6 +39,7 @@ typedef struct ScanCost
 	Cost disk;
 	Cost cpu;
 	int row_width; /* of all the table's columns */
+	FusePruneEstimate pruning;
 } ScanCost;
 
 static set_rel_pathlist_hook_type next_set_rel_pathlist_hook;
@@ -106,18 +111,16 @@ width_fraction(RelOptInfo *rel, const Bitmapset *columns, int row_width)
 	return Min(width / Max(row_width, 1), 1);
 }
 
-/*
- * Estimates a scan with these clauses.  Only the rows that pass the vectorized ones become tuples.
- * Pruning earns nothing, since the statistics don't say how values are spread over blocks.
- */
+/* Estimates a scan with these clauses.  Only the rows that pass the vectorized ones become tuples. */
 static ScanCost
 estimate_scan(PlannerInfo *root, RelOptInfo *rel, Oid relid, List *clauses)
 {
-	ScanCost cost = {.startup = rel->reltarget->cost.startup};
+	ScanCost cost = {.startup = rel->reltarget->cost.startup, .pruning.fraction = 1};
 	Bitmapset *columns = NULL;
 	List *vectorized = NIL;
 	Cost per_stored_row = 0;
 	Cost per_tuple = cpu_tuple_cost;
+	double read;
 	double tuples;
 	double page_cost;
 	ListCell *cell;
@@ -143,12 +146,16 @@ estimate_scan(PlannerInfo *root, RelOptInfo *rel, Oid relid, List *clauses)
 	pull_varattnos((Node *) rel->reltarget->exprs, rel->relid, &columns);
 	per_stored_row += DECODE_COST_FRACTION * cpu_operator_cost * bms_num_members(columns);
 
+	if (fuse_past_point(planner_rt_fetch(rel->relid, root)) == NULL)
+		cost.pruning = fuse_estimate_pruning(root, rel, relid);
+	read = Max(cost.pruning.fraction * rel->tuples, Min(rel->tuples, FUSE_BATCH_ROWS));
 	tuples = rel->tuples * clauselist_selectivity(root, vectorized, 0, JOIN_INNER, NULL);
-	cost.cpu = per_stored_row * rel->tuples + per_tuple * tuples;
+	cost.cpu = per_stored_row * read + per_tuple * Min(tuples, read);
 
 	cost.row_width = get_relation_data_width(relid, rel->attr_widths - rel->min_attr);
 	get_tablespace_page_costs(rel->reltablespace, NULL, &page_cost);
-	cost.disk = page_cost * rel->pages * width_fraction(rel, columns, cost.row_width);
+	cost.disk = page_cost * rel->pages * cost.pruning.fraction *
+				width_fraction(rel, columns, cost.row_width);
 	return cost;
 }
 
@@ -186,6 +193,24 @@ make_path(RelOptInfo *rel, ParamPathInfo *param_info, const ScanCost *cost, int 
 	if (!enable_seqscan)
 		fuse_disable_path(path);
 	return path;
+}
+
+/*
+ * Whether pruning leaves the query less to do than starting workers takes.  The costs of the nodes
+ * above can't show that: they are reckoned for tuples, and for all the rows that top-N skips.
+ */
+static bool
+is_brief(PlannerInfo *root, RelOptInfo *rel, const ScanCost *cost)
+{
+	QualCost output;
+
+	if (parallel_setup_cost == 0 || !bms_equal(root->all_baserels, rel->relids))
+		return false;
+	if (cost->pruning.ordered)
+		return true;
+	cost_qual_eval(&output, root->processed_tlist, root);
+	return cost->pruning.fraction < 0.5 &&
+		   cost->cpu + output.per_tuple * rel->rows < SERIAL_SETUP_COSTS * parallel_setup_cost;
 }
 
 /* The workers that the same rows would get in a heap: compression doesn't make them less work. */
@@ -242,7 +267,9 @@ set_fuse_paths(PlannerInfo *root, RelOptInfo *rel, Index rti, RangeTblEntry *rte
 		List *clauses =
 			list_concat_copy(rel->baserestrictinfo, param_info ? param_info->ppi_clauses : NIL);
 		ScanCost cost = estimate_scan(root, rel, rte->relid, clauses);
-		int workers = rel->consider_parallel && !param_info ? choose_workers(rel, &cost) : 0;
+		int workers = rel->consider_parallel && !param_info && !is_brief(root, rel, &cost)
+						  ? choose_workers(rel, &cost)
+						  : 0;
 		Path *whole = make_path(rel, param_info, &cost, 0);
 		Expr *point = fuse_past_point(rte);
 

@@ -76,4 +76,14 @@ extern int *fuse_order_groups(const FusePruneOrder *order, FuseBlockReader *read
 extern int *fuse_order_batches(const FusePruneOrder *order, FuseBlockReader *reader,
 							   int32 first_row, int32 row_count);
 
+typedef struct FusePruneEstimate
+{
+	double fraction; /* of the rows, in the groups that the keys leave */
+	bool ordered;	 /* the first rows in the order lie in a few groups */
+} FusePruneEstimate;
+
+/* For the planner: looks at the table as it is now.  The order may be NULL. */
+extern FusePruneEstimate fuse_prune_estimate(Relation rel, const FusePruneKey *keys, int nkeys,
+											 const FusePruneOrder *order);
+
 #endif /* FUSE_PRUNE_H */
