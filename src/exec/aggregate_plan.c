@@ -78,26 +78,21 @@ cheapest_first(PlannerInfo *root, List *quals)
 }
 
 /*
- * Core looks for a node's parameters in custom_exprs, not in the keys and calls.  Makes a stand-in
- * for each, of a type that keeps core from taking it for a key.
+ * Tree walker: core looks for a node's parameters in custom_exprs, not in the keys and calls.  Lists
+ * a stand-in for each, of a type that keeps core from taking it for a key.  pull_paramids() won't
+ * do, as it mixes in the numbers of the statement's own parameters.
  */
-static List *
-declare_parameters(List *exprs)
+static bool
+declare_parameters(Node *node, List **params)
 {
-	Bitmapset *ids = pull_paramids((Expr *) exprs);
-	List *params = NIL;
-
-	for (int id = -1; (id = bms_next_member(ids, id)) >= 0;)
+	if (node != NULL && IsA(node, Param) && ((Param *) node)->paramkind == PARAM_EXEC)
 	{
-		Param *param = makeNode(Param);
+		Param *param = copyObject((Param *) node);
 
-		param->paramkind = PARAM_EXEC;
-		param->paramid = id;
 		param->paramtype = VOIDOID;
-		param->paramtypmod = param->location = -1;
-		params = lappend(params, param);
+		*params = list_append_unique(*params, param);
 	}
-	return params;
+	return expression_tree_walker(node, declare_parameters, params);
 }
 
 /* Makes the plan node. */
@@ -115,9 +110,8 @@ plan_aggregate(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *tlist
 	scan->custom_scan_tlist =
 		add_to_flat_tlist(NIL, list_concat_copy(grouping->keys, grouping->calls));
 	scan->custom_private = path->custom_private;
-	scan->custom_exprs =
-		declare_parameters(list_concat_copy(list_nth(path->custom_private, FUSE_AGGREGATE_KEYS),
-											list_nth(path->custom_private, FUSE_AGGREGATE_CALLS)));
+	declare_parameters(list_nth(path->custom_private, FUSE_AGGREGATE_KEYS), &scan->custom_exprs);
+	declare_parameters(list_nth(path->custom_private, FUSE_AGGREGATE_CALLS), &scan->custom_exprs);
 	scan->methods = &fuse_aggregate_methods;
 	return &scan->scan.plan;
 }
