@@ -337,7 +337,7 @@ make_call(FuseNode *node, Expr *formula, List *args)
 FuseCall *
 fuse_call_create(FuseNode *node)
 {
-	Expr *formula = copyObject(node->expr);
+	Expr *formula = fuse_function_copy(node->expr);
 	ListCell *cell;
 
 	foreach(cell, *fuse_function_args(formula))

@@ -90,7 +90,8 @@ copy_piece(const Piece *piece, void *restrict out)
 			COPY_VALUES(int64);
 			break;
 		default:
-			COPY_VALUES(FuseBytes);
+			StaticAssertStmt(sizeof(FuseBytes) == sizeof(int128), "one loop copies both");
+			COPY_VALUES(int128);
 			break;
 	}
 }
@@ -115,7 +116,9 @@ copy_decimals(const Piece *piece, const FuseVector *result, void *restrict out)
 	const int128 *wide = vector->values;
 	bool overflow = false;
 
-	if (result->rep == FUSE_REP_DECIMAL64)
+	if (result->rep == vector->rep && digits == 0)
+		copy_piece(piece, out);
+	else if (result->rep == FUSE_REP_DECIMAL64)
 		FOR_EACH_ROW(piece, overflow |= pg_mul_s64_overflow(narrow[entry], (int64) factor,
 															&((int64 *) out)[row]));
 	else

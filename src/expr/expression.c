@@ -166,6 +166,20 @@ fuse_function_args(Expr *expr)
 	return IsA(expr, OpExpr) ? &((OpExpr *) expr)->args : NULL;
 }
 
+/* Tree mutator: keeps the children, but not the list that they are in. */
+static Node *
+share_children(Node *node, void *context)
+{
+	return node != NULL && IsA(node, List) ? (Node *) list_copy((List *) node) : node;
+}
+
+/* Copies only the top of a function or an operator. */
+Expr *
+fuse_function_copy(Expr *expr)
+{
+	return (Expr *) expression_tree_mutator((Node *) expr, share_children, NULL);
+}
+
 /* Whether a part of a supported expression has one value for all rows. */
 bool
 fuse_expr_is_constant(Expr *expr)

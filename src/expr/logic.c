@@ -288,7 +288,7 @@ fuse_compile_match(FuseExpression *expression, Expr *expr)
 		return NULL;
 	side = fuse_expr_is_constant(linitial(*args));
 	compared = list_nth(*args, side);
-	clause = copyObject(expr);
+	clause = fuse_function_copy(expr);
 	lfirst(list_nth_cell(*fuse_function_args(clause), side)) =
 		makeVar(1, 1, exprType(compared), exprTypmod(compared), exprCollation(compared), 0);
 	predicate = fuse_predicate_compile(clause);

@@ -60,6 +60,9 @@ extern bool fuse_expr_is_constant(Expr *expr);
 /* The arguments of a function or an operator; NULL for other expressions. */
 extern List **fuse_function_args(Expr *expr);
 
+/* A copy of one, with its own list of the same arguments. */
+extern Expr *fuse_function_copy(Expr *expr);
+
 /* ---- node.c ---- */
 
 /* Makes a zeroed node of "size" bytes, and compiles its arguments. */
