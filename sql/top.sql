@@ -2,6 +2,7 @@
 CREATE SCHEMA top;
 SET search_path = top;
 SET max_parallel_workers_per_gather = 0;
+SET fuse.enable_join = off; -- these are the key filters of PostgreSQL's own hash join
 
 -- What the Fuse Scans of a query did.
 CREATE FUNCTION counters(query text)

@@ -19,6 +19,7 @@
 #include "exec/aggregate.h"
 #include "exec/changes_clause.h"
 #include "exec/hooks.h"
+#include "exec/join.h"
 #include "exec/past.h"
 #include "exec/scan.h"
 #include "exec/stream_scan.h"
@@ -58,6 +59,7 @@ _PG_init(void)
 	/* Queries */
 	fuse_exec_hooks_init();
 	fuse_scan_init();
+	fuse_join_init();
 	fuse_past_init();
 	fuse_aggregate_init();
 

@@ -105,19 +105,20 @@ is_vectorizable(const PathTarget *target)
 }
 
 /* The share of a path's rows that a feed would get as batches. */
-static double
-batched_share(Path *path)
+double
+fuse_batched_share(Path *path)
 {
 	double batched = 0;
 	double all = 0;
 	ListCell *cell;
 
 	if (IsA(path, ProjectionPath) && ((ProjectionPath *) path)->dummypp)
-		return is_vectorizable(path->pathtarget) ? batched_share(((ProjectionPath *) path)->subpath)
-												 : 0;
+		return is_vectorizable(path->pathtarget)
+				   ? fuse_batched_share(((ProjectionPath *) path)->subpath)
+				   : 0;
 	if (IsA(path, SubqueryScanPath))
 		return path->parent->baserestrictinfo == NIL && path->pathtarget->cost.per_tuple == 0
-				   ? batched_share(((SubqueryScanPath *) path)->subpath)
+				   ? fuse_batched_share(((SubqueryScanPath *) path)->subpath)
 				   : 0;
 	if (!IsA(path, AppendPath))
 		return fuse_path_is_producer(path) && is_vectorizable(path->pathtarget) ? 1 : 0;
@@ -126,17 +127,17 @@ batched_share(Path *path)
 	{
 		Path *member = lfirst(cell);
 
-		batched += member->rows * batched_share(member);
+		batched += member->rows * fuse_batched_share(member);
 		all += member->rows;
 	}
 	return batched / Max(all, 1);
 }
 
 /* What it costs to take all of a path's rows as batches.  Its own cost is for tuples. */
-static Cost
-feed_cost(Path *path)
+Cost
+fuse_feed_cost(Path *path)
 {
-	double share = batched_share(path);
+	double share = fuse_batched_share(path);
 	Cost saved = cpu_tuple_cost * (IsA(path, AppendPath) ? 1 + APPEND_FRACTION : 1) +
 				 (1 - VECTOR_FRACTION) * path->pathtarget->cost.per_tuple;
 	Cost collecting = COLLECT_COST * cpu_operator_cost * list_length(path->pathtarget->exprs);
@@ -165,7 +166,7 @@ fuse_aggregate_choose_input(List *paths)
 			path = ((ProjectionPath *) path)->subpath;
 		if (best == NULL || fuse_disabled_nodes(path) < fuse_disabled_nodes(best) ||
 			(fuse_disabled_nodes(path) == fuse_disabled_nodes(best) &&
-			 feed_cost(path) < feed_cost(best)))
+			 fuse_feed_cost(path) < fuse_feed_cost(best)))
 			best = path;
 	}
 	return best;
@@ -220,7 +221,7 @@ fuse_aggregate_cost(PlannerInfo *root, Path *path, Path *input, const FuseGroupi
 	path->rows = clamp_row_est(finished *
 							   clauselist_selectivity(root, grouping->having, 0, JOIN_INNER, NULL));
 
-	path->startup_cost = feed_cost(input) + input->rows * calls_cost(root, grouping->calls) +
+	path->startup_cost = fuse_feed_cost(input) + input->rows * calls_cost(root, grouping->calls) +
 						 hashing_cost(grouping, input->rows, met) + having.startup +
 						 grouping->target->cost.startup;
 	if (path->parallel_aware)

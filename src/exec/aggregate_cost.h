@@ -28,4 +28,8 @@ extern Path *fuse_aggregate_choose_input(List *paths);
 extern void fuse_aggregate_cost(PlannerInfo *root, Path *path, Path *input,
 								const FuseGrouping *grouping);
 
+/* The share of a path's rows that a feed would get as batches, and what it would all cost then. */
+extern double fuse_batched_share(Path *path);
+extern Cost fuse_feed_cost(Path *path);
+
 #endif /* FUSE_AGGREGATE_COST_H */

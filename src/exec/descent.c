@@ -10,6 +10,7 @@
 #include "optimizer/optimizer.h"
 
 #include "exec/descent.h"
+#include "exec/join.h"
 #include "expr/comparison.h"
 #include "expr/predicate.h"
 
@@ -68,6 +69,8 @@ passed_child(PlanState *node, bool through_joins)
 	if (IsA(node, HashJoinState))
 		return through_joins && is_transparent_join((HashJoin *) node->plan) ? outerPlanState(node)
 																			 : NULL;
+	if (IsA(node, CustomScanState))
+		return through_joins ? fuse_join_probe_side((CustomScanState *) node) : NULL;
 	if (node->plan->qual != NIL)
 		return NULL;
 	if (IsA(node, SubqueryScanState))
@@ -108,7 +111,9 @@ fuse_descend(PlanState *node, List *resnos, bool through_joins, FuseDescentVisit
 	{
 		Var *column = fuse_expr_column(lfirst(cell));
 
-		if (column == NULL || column->varno == INNER_VAR)
+		/* In a Fuse Join, the build side's columns come after the child's. */
+		if (column == NULL || column->varno == INNER_VAR ||
+			column->varattno > list_length(child->plan->targetlist))
 			return;
 		below = lappend_int(below, column->varattno);
 	}
