@@ -138,7 +138,8 @@ input_for(FuseAggregation *aggregation, Aggref *call)
 
 /* Makes the groupings, which get equal shares of hash_mem. */
 static void
-create_groupings(FuseAggregation *aggregation, List *keys, List *equalities, List *functions)
+create_groupings(FuseAggregation *aggregation, List *keys, List *equalities, List *functions,
+				 double estimated_groups)
 {
 	int count = 1;
 	Size limit;
@@ -148,7 +149,7 @@ create_groupings(FuseAggregation *aggregation, List *keys, List *equalities, Lis
 		count += ((Input *) lfirst(cell))->call->aggdistinct != NIL;
 	limit = get_hash_memory_limit() / count;
 
-	aggregation->main = fuse_grouping_create(keys, equalities, functions, limit);
+	aggregation->main = fuse_grouping_create(keys, equalities, functions, limit, estimated_groups);
 	aggregation->groupings = list_make1(aggregation->main);
 	foreach(cell, aggregation->inputs)
 	{
@@ -156,9 +157,10 @@ create_groupings(FuseAggregation *aggregation, List *keys, List *equalities, Lis
 
 		if (input->call->aggdistinct == NIL)
 			continue;
-		input->distinct = fuse_grouping_create(
-			lappend(list_copy(keys), argument_of(input->call)),
-			lappend_oid(list_copy(equalities), distinct_equality(input->call)), NIL, limit);
+		input->distinct =
+			fuse_grouping_create(lappend(list_copy(keys), argument_of(input->call)),
+								 lappend_oid(list_copy(equalities), distinct_equality(input->call)),
+								 NIL, limit, estimated_groups);
 		aggregation->groupings = lappend(aggregation->groupings, input->distinct);
 	}
 }
@@ -195,7 +197,7 @@ fuse_aggregation_create(PlanState *parent, List *keys, List *equalities, List *c
 		input->functions = lappend_int(input->functions, list_length(functions));
 		functions = lappend(functions, fuse_function_create(lfirst(cell)));
 	}
-	create_groupings(aggregation, keys, equalities, functions);
+	create_groupings(aggregation, keys, equalities, functions, estimated_groups);
 	aggregation->output = fuse_batch_derive(output, load_output, aggregation->main);
 	return aggregation;
 }

@@ -20,6 +20,9 @@
 /* Up to so many slots, they and their groups stay in the cache. */
 #define CACHED_BITS 14
 
+/* Up to so many, empty slots cost less than growing in small steps. */
+#define SPARSE_BITS 20
+
 /* How many records ahead memory is asked for. */
 #define PREFETCH_DISTANCE 16
 
@@ -34,13 +37,14 @@
 
 /* Makes an empty table. */
 FuseGroupTable *
-fuse_group_table_create(FuseKeys *keys, Size state_size, Size limit)
+fuse_group_table_create(FuseKeys *keys, Size state_size, Size limit, double estimated_groups)
 {
 	FuseGroupTable *table = palloc0(sizeof(FuseGroupTable));
 
 	table->keys = keys;
 	table->stride = keys->words * sizeof(uint64) + state_size;
 	table->limit = limit;
+	table->estimate = estimated_groups;
 	table->context = CurrentMemoryContext;
 	table->state_context = AllocSetContextCreate(
 		table->context, "fuse aggregate states", ALLOCSET_SMALL_MINSIZE, ALLOCSET_SMALL_INITSIZE,
@@ -122,8 +126,11 @@ reserve(FuseGroupTable *table, int more)
 	}
 	if (bits > table->bits)
 	{
-		/* Skip a size while that takes little memory. */
-		if (table->count > 0 && bits < 20 && (sizeof(uint32) << bits) < table->limit / 16)
+		/* Skip a size while slots are few, and two on the way to the estimate, which may be far off. */
+		int wanted = Max(Min(bits + 1, SPARSE_BITS),
+						 Min(bits + 2, bits_for(Min(table->estimate, FUSE_MAX_GROUPS))));
+
+		while (table->count > 0 && bits < wanted && (sizeof(uint32) << bits) < table->limit / 16)
 			bits++;
 		build_slots(table, bits);
 	}

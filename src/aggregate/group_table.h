@@ -19,6 +19,7 @@ typedef struct FuseGroupTable
 	/* Private. */
 	MemoryContext context;
 	Size limit;
+	double estimate;
 	FuseRegion slots;
 	int bits; /* of a slot's number; 0 while there are no slots */
 
@@ -30,7 +31,8 @@ typedef struct FuseGroupTable
 } FuseGroupTable;
 
 /* Makes a table in CurrentMemoryContext.  It plans its growth for "limit" bytes, but can pass it. */
-extern FuseGroupTable *fuse_group_table_create(FuseKeys *keys, Size state_size, Size limit);
+extern FuseGroupTable *fuse_group_table_create(FuseKeys *keys, Size state_size, Size limit,
+											   double estimated_groups);
 
 /*
  * Sets groups[i] to the group of the i-th record, of at most FUSE_BATCH_ROWS.  A new group's states

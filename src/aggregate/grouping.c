@@ -74,7 +74,8 @@ struct FuseGrouping
 
 /* Makes a grouping. */
 FuseGrouping *
-fuse_grouping_create(List *keys, List *equalities, List *functions, Size limit)
+fuse_grouping_create(List *keys, List *equalities, List *functions, Size limit,
+					 double estimated_groups)
 {
 	FuseGrouping *grouping = palloc0(sizeof(FuseGrouping));
 	Size key_size;
@@ -100,7 +101,8 @@ fuse_grouping_create(List *keys, List *equalities, List *functions, Size limit)
 	grouping->partition_bits =
 		Min(pg_leftmost_one_pos64(Max(limit / 4 / BLCKSZ, 4)), FUSE_MAX_PARTITION_BITS);
 	grouping->limit = limit - Min((Size) BLCKSZ << grouping->partition_bits, limit / 4);
-	grouping->table = fuse_group_table_create(grouping->keys, state_size, grouping->limit);
+	grouping->table =
+		fuse_group_table_create(grouping->keys, state_size, grouping->limit, estimated_groups);
 
 	grouping->records = palloc(FUSE_BATCH_ROWS * key_size);
 	grouping->groups = palloc0(FUSE_BATCH_ROWS * sizeof(uint32));

@@ -12,8 +12,8 @@
 typedef struct FuseGrouping FuseGrouping;
 
 /* Makes a grouping by these expressions, with a list of FuseFunctions, in CurrentMemoryContext. */
-extern FuseGrouping *fuse_grouping_create(List *keys, List *equalities, List *functions,
-										  Size limit);
+extern FuseGrouping *fuse_grouping_create(List *keys, List *equalities, List *functions, Size limit,
+										  double estimated_groups);
 
 /* From the next pass on, groups are merged with those of other processes. */
 extern void fuse_grouping_join(FuseGrouping *grouping, const FuseExchange *exchange);
