@@ -12,6 +12,7 @@
 #include "exec/descent.h"
 #include "exec/join.h"
 #include "expr/comparison.h"
+#include "expr/expression.h"
 #include "expr/predicate.h"
 
 /* A leakproof function raises no error that depends on its arguments. */
@@ -36,7 +37,7 @@ fuse_is_unobservable(Node *expr)
 	return true;
 }
 
-/* The operators of a predicate can't fail either, though some are not marked leakproof. */
+/* Predicates and many kernels can't fail either, though they are not marked leakproof. */
 bool
 fuse_quals_are_unobservable(List *quals)
 {
@@ -44,7 +45,10 @@ fuse_quals_are_unobservable(List *quals)
 
 	foreach(cell, quals)
 	{
-		if (!fuse_is_unobservable(lfirst(cell)) && fuse_predicate_compile(lfirst(cell)) == NULL)
+		Expr *qual = lfirst(cell);
+
+		if (!fuse_is_unobservable((Node *) qual) && fuse_predicate_compile(qual) == NULL &&
+			(!fuse_expression_is_supported(qual) || fuse_expression_can_fail(qual)))
 			return false;
 	}
 	return true;

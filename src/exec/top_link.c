@@ -10,6 +10,7 @@
 #include "nodes/nodeFuncs.h"
 #include "utils/typcache.h"
 
+#include "compat.h"
 #include "exec/descent.h"
 #include "exec/top_internal.h"
 #include "expr/comparison.h"
