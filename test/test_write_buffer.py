@@ -91,3 +91,16 @@ def test_bloom_filters_between_the_chunks_of_a_wide_group(db: Database) -> None:
     assert db.value("SELECT bloom_filter_size FROM fuse_block('t')") > 2 * MEGABYTE
     for i in range(300):
         assert db.value(f"SELECT count(*) FROM t WHERE c{i} = hashint4extended({i + 1}, {i})") == 1
+
+
+def test_the_memory_of_a_sealed_block_is_reused_unless_a_cursor_holds_it(db: Database) -> None:
+    def rows(first: int, last: int) -> str:
+        return f"SELECT i, repeat(md5(i::text), 30) FROM generate_series({first}, {last}) i"
+
+    db.execute("CREATE TABLE t (i int, note text) USING fuse WITH (row_per_block = 8000)")
+    with db.connect() as connection, connection.transaction():
+        connection.execute(f"INSERT INTO t {rows(1, 7900)}")
+        connection.execute("DECLARE held CURSOR FOR TABLE t; MOVE 1 IN held")
+        connection.execute(f"INSERT INTO t {rows(7901, 31000)}")
+        assert connection.execute("FETCH ALL FROM held").fetchall() == db.rows(rows(2, 7900))
+    assert db.rows("TABLE t ORDER BY i") == db.rows(rows(1, 31000))

@@ -81,6 +81,7 @@ describe_positions(const FuseRow *rows, int nrows, FuseBlock *block)
 	{
 		FusePosition position = rows[i].position;
 
+		__builtin_prefetch(&rows[Min(i + TILE_ROWS, nrows - 1)].tuple->t_hoff);
 		block->first_position = Min(block->first_position, position);
 		block->last_position = Max(block->last_position, position);
 		block->bytes_uncompressed += rows[i].len - rows[i].tuple->t_hoff;

@@ -18,12 +18,12 @@
 #include "compat.h"
 #include "store/metapage.h"
 #include "table/buffer.h"
+#include "table/row_chunk.h"
 #include "table/sealed.h"
 #include "table/table.h"
 #include "table/transaction.h"
 
 #define MAX_POSITIONS_AHEAD 65536
-#define MAX_CHUNK_SIZE (1024 * 1024)
 
 /*
  * The shares of the cap that open rows may take, and those together with the block being encoded.
@@ -155,9 +155,11 @@ make_room(FuseOpenRows *open, Size len)
 	len = MAXALIGN(len);
 	if (len > open->space_left)
 	{
-		Size size = Max(Min(open->memory / 4, MAX_CHUNK_SIZE), len);
+		Size size = Max(Min(open->memory / 4, FUSE_ROW_CHUNK_SIZE), len);
 
-		open->space = MemoryContextAllocHuge(open->hold->context, size);
+		open->space = size == FUSE_ROW_CHUNK_SIZE
+						  ? fuse_row_chunk_take(open->hold->context, &open->chunks)
+						  : MemoryContextAllocHuge(open->hold->context, size);
 		open->space_left = size;
 		count_memory(open, size);
 	}
@@ -202,6 +204,8 @@ relieve_pressure(Size size)
 		fuse_buffer_seal(largest, rel);
 		table_close(rel, NoLock);
 	}
+	fuse_row_chunks_trim(share_of_cap(ROWS_SHARE) -
+						 Min(buffered_bytes + size, share_of_cap(ROWS_SHARE)));
 }
 
 /*
@@ -245,6 +249,57 @@ free_flat_values(TupleDesc desc, Datum *flat, const Datum *values)
 	pfree(flat);
 }
 
+/* What the open rows leave of the buffer, for encoding some of them. */
+static Size
+spare_memory(void)
+{
+	Size cap = share_of_cap(ENCODING_SHARE);
+
+	return cap - Min(buffered_bytes, cap);
+}
+
+/* Turns the open rows into blocks.  If more are to follow, they get the same memory. */
+static void
+seal_rows(FusePending *pending, Relation rel, bool more_follow)
+{
+	FuseOpenRows *open = &pending->open;
+	dlist_head blocks = DLIST_STATIC_INIT(blocks);
+
+	fuse_row_chunks_trim(0);
+	if (!pending->wrote_block &&
+		(open->count > FUSE_INLINE_ROWS || open->data_bytes > FUSE_INLINE_BYTES))
+	{
+		pending->wrote_block = true;
+		fuse_vacuum_hooks->before_first_block(rel);
+	}
+
+	for (int i = 0; i < open->nowners; i++)
+	{
+		int first = open->owners[i].first_row;
+		int end = i + 1 < open->nowners ? open->owners[i + 1].first_row : open->count;
+		FuseSealedBlock *sealed =
+			fuse_sealed_make(pending, rel, open->rows + first, end - first, spare_memory());
+
+		sealed->owner = open->owners[i].subxact;
+		dlist_push_tail(&blocks, &sealed->link);
+	}
+
+	/* Nothing fails from here on: an error must leave each outer level's rows in one place. */
+	while (!dlist_is_empty(&blocks))
+	{
+		dlist_node *link = dlist_pop_head_node(&blocks);
+
+		fuse_hold_keep(dlist_container(FuseSealedBlock, link, link)->hold);
+		dlist_push_tail(&pending->sealed, link);
+		pending->sealed_count++;
+	}
+
+	/* A scan that holds the rows still reads them. */
+	if (more_follow && open->hold->users == 1)
+		fuse_row_chunks_spare(&open->chunks);
+	discard_open_rows(open);
+}
+
 void
 fuse_buffer_append(FusePending *pending, Relation rel, const Datum *values, const bool *isnull,
 				   FusePosition position, FusePosition row_id, CommandId cid)
@@ -266,7 +321,7 @@ fuse_buffer_append(FusePending *pending, Relation rel, const Datum *values, cons
 	if (open->count > 0 && (open->count >= pending->options.row_per_block ||
 							open->data_bytes + data_len > pending->options.block_size_threshold))
 	{
-		fuse_buffer_seal(pending, rel);
+		seal_rows(pending, rel, true);
 		if (pending->sealed_count >= pending->options.block_per_segment)
 			fuse_sealed_publish(pending, rel);
 	}
@@ -299,49 +354,10 @@ fuse_buffer_withdraw(FusePending *pending, FusePosition position)
 	return true;
 }
 
-/* What the open rows leave of the buffer, for encoding some of them. */
-static Size
-spare_memory(void)
-{
-	Size cap = share_of_cap(ENCODING_SHARE);
-
-	return cap - Min(buffered_bytes, cap);
-}
-
 void
 fuse_buffer_seal(FusePending *pending, Relation rel)
 {
-	FuseOpenRows *open = &pending->open;
-	dlist_head blocks = DLIST_STATIC_INIT(blocks);
-
-	if (!pending->wrote_block &&
-		(open->count > FUSE_INLINE_ROWS || open->data_bytes > FUSE_INLINE_BYTES))
-	{
-		pending->wrote_block = true;
-		fuse_vacuum_hooks->before_first_block(rel);
-	}
-
-	for (int i = 0; i < open->nowners; i++)
-	{
-		int first = open->owners[i].first_row;
-		int end = i + 1 < open->nowners ? open->owners[i + 1].first_row : open->count;
-		FuseSealedBlock *sealed =
-			fuse_sealed_make(pending, rel, open->rows + first, end - first, spare_memory());
-
-		sealed->owner = open->owners[i].subxact;
-		dlist_push_tail(&blocks, &sealed->link);
-	}
-
-	/* Nothing fails from here on: an error must leave each outer level's rows in one place. */
-	while (!dlist_is_empty(&blocks))
-	{
-		dlist_node *link = dlist_pop_head_node(&blocks);
-
-		fuse_hold_keep(dlist_container(FuseSealedBlock, link, link)->hold);
-		dlist_push_tail(&pending->sealed, link);
-		pending->sealed_count++;
-	}
-	discard_open_rows(open);
+	seal_rows(pending, rel, false);
 }
 
 void

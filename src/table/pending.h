@@ -31,6 +31,7 @@ typedef struct FuseOpenRows
 	/* The unused rest of the latest chunk for tuples. */
 	char *space;
 	Size space_left;
+	slist_head chunks; /* those of FUSE_ROW_CHUNK_SIZE */
 
 	/* Subtransactions nest, so the rows of each follow those of its parent. */
 	struct FuseRowOwner *owners;
