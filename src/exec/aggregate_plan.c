@@ -8,6 +8,8 @@
  */
 #include "postgres.h"
 
+#include <math.h>
+
 #include "catalog/pg_class.h"
 #include "catalog/pg_constraint.h"
 #include "catalog/pg_type.h"
@@ -193,6 +195,34 @@ find_outputs(Node *node, OutputSearch *search)
 }
 
 /*
+ * Estimates the groups.  Core gives an expression without statistics as many values as its columns
+ * have, so that grouping by day would seem to return every row, too many to gather from workers.
+ * Where no join depends on it, we take the geometric mean of that and of a single value.
+ */
+static double
+estimate_groups(PlannerInfo *root, List *keys, double rows)
+{
+	double most = estimate_num_groups(root, keys, rows, NULL, NULL);
+	List *known = NIL;
+	ListCell *cell;
+
+	if (root->parent_root != NULL)
+		return most;
+	foreach(cell, keys)
+	{
+		VariableStatData key;
+
+		examine_variable(root, lfirst(cell), 0, &key);
+		if (IsA(key.var, Var) || key.vartype == BOOLOID || HeapTupleIsValid(key.statsTuple))
+			known = lappend(known, lfirst(cell));
+		ReleaseVariableStats(key);
+	}
+	if (list_length(known) == list_length(keys))
+		return most;
+	return clamp_row_est(sqrt(most * estimate_num_groups(root, known, rows, NULL, NULL)));
+}
+
+/*
  * Describes a grouping by these clauses, or returns NULL.  They are the query's own: a key that the
  * planner has found redundant is still an output.
  */
@@ -207,8 +237,7 @@ describe_grouping(PlannerInfo *root, RelOptInfo *input_rel, List *clauses, List 
 		return NULL;
 	grouping->target = target;
 	grouping->having = having;
-	grouping->groups =
-		estimate_num_groups(root, grouping->keys, input_rel->cheapest_total_path->rows, NULL, NULL);
+	grouping->groups = estimate_groups(root, grouping->keys, input_rel->cheapest_total_path->rows);
 	if (find_outputs((Node *) target->exprs, &search) || find_outputs((Node *) having, &search))
 		return NULL;
 	return grouping->keys != NIL || grouping->calls != NIL ? grouping : NULL;
