@@ -37,7 +37,7 @@ SELECT count(*), sum(id), max(tag) FROM oracle WHERE small = 3 AND tag LIKE '%7'
 SELECT count(*), count(DISTINCT ctid) FROM t;
 
 -- A block counts as read if any of its groups is, whoever reads it.  The inline block has no bounds.
-SELECT * FROM counters('SELECT count(*) FROM t');
+SELECT * FROM counters('SELECT sum(id) FROM t');
 SELECT * FROM counters('SELECT count(*) FROM t WHERE id = 299999');
 SELECT * FROM counters('SELECT count(*) FROM t WHERE id < (SELECT 5)');
 SET parallel_leader_participation = off;
@@ -54,7 +54,7 @@ RESET enable_material;
 
 -- A parallel plan that gets no workers, and one that stops early.
 SET max_parallel_workers = 0;
-SELECT count(*) FROM t;
+SELECT count(*) FROM t WHERE small <> -1;
 RESET max_parallel_workers;
 SELECT count(*) FROM (SELECT id FROM t WHERE small = 1 LIMIT 5) s;
 
@@ -68,7 +68,7 @@ BEGIN;
 INSERT INTO t VALUES (0, 9, 'mine');
 DELETE FROM t WHERE id BETWEEN 2 AND 299998;
 SET LOCAL parallel_leader_participation = off;
-SELECT count(*), min(id), max(small) FROM t;
+SELECT count(*), min(id), max(small) FROM t WHERE small <> -1;
 ROLLBACK;
 
 SET client_min_messages = warning;

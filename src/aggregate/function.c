@@ -30,11 +30,11 @@ typedef struct FunctionEntry
 	{F_STDDEV_SAMP_##type, &fuse_##name##_family, FUSE_RESULT_STDDEV_SAMP}, \
 	{F_STDDEV_##type, &fuse_##name##_family, FUSE_RESULT_STDDEV_SAMP}
 #define EXTREMES(type, name) \
-	{F_MIN_##type, &fuse_min_##name##_family}, \
-	{F_MAX_##type, &fuse_max_##name##_family}
+	{F_MIN_##type, &fuse_min_##name##_family, FUSE_RESULT_MIN}, \
+	{F_MAX_##type, &fuse_max_##name##_family, FUSE_RESULT_MAX}
 #define ORDERED(type) \
-	{F_MIN_##type, &fuse_ordered_family}, \
-	{F_MAX_##type, &fuse_ordered_family}
+	{F_MIN_##type, &fuse_ordered_family, FUSE_RESULT_MIN}, \
+	{F_MAX_##type, &fuse_ordered_family, FUSE_RESULT_MAX}
 /* clang-format on */
 
 static const FunctionEntry functions[] = {
@@ -56,9 +56,9 @@ static const FunctionEntry functions[] = {
 	SPREADS(FLOAT4, float_moments),
 	SPREADS(FLOAT8, float_moments),
 
-	{F_BOOL_AND, &fuse_min_bool_family},
-	{F_EVERY, &fuse_min_bool_family},
-	{F_BOOL_OR, &fuse_max_bool_family},
+	{F_BOOL_AND, &fuse_min_bool_family, FUSE_RESULT_MIN},
+	{F_EVERY, &fuse_min_bool_family, FUSE_RESULT_MIN},
+	{F_BOOL_OR, &fuse_max_bool_family, FUSE_RESULT_MAX},
 
 	EXTREMES(INT2, int32),
 	EXTREMES(INT4, int32),
@@ -102,6 +102,15 @@ fuse_function_is_supported(const Aggref *call)
 	return find_entry(call) != NULL;
 }
 
+/* Which extreme the function returns, if any. */
+int
+fuse_function_direction(const Aggref *call)
+{
+	const FunctionEntry *entry = find_entry(call);
+
+	return entry ? (entry->result == FUSE_RESULT_MAX) - (entry->result == FUSE_RESULT_MIN) : 0;
+}
+
 /* Binds a function. */
 FuseFunction *
 fuse_function_create(const Aggref *call)
@@ -138,7 +147,8 @@ skip_nulls(FuseInput *input, uint16 *rows)
 
 	if (memchr(nulls, 1, input->vector.count) == NULL)
 		return;
-	FUSE_EACH_ROW(input, rows[kept] = row; kept += !nulls[row]);
+	if (memchr(nulls, 0, input->vector.count) != NULL)
+		FUSE_EACH_ROW(input, rows[kept] = row; kept += !nulls[row]);
 	input->rows = rows;
 	input->count = kept;
 }

@@ -15,7 +15,9 @@
 /* What a function makes of its family's state. */
 typedef enum FuseResult
 {
-	FUSE_RESULT_STATE, /* the count, sum or extreme itself */
+	FUSE_RESULT_STATE, /* the count or the sum itself */
+	FUSE_RESULT_MIN,
+	FUSE_RESULT_MAX,
 	FUSE_RESULT_AVG,
 	FUSE_RESULT_VAR_POP,
 	FUSE_RESULT_VAR_SAMP,

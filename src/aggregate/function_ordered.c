@@ -62,7 +62,7 @@ ordered_bind(FuseFunction *function, const Aggref *call)
 	fmgr_info(choose, &ordering->choose);
 	if ((choose == F_TEXT_LARGER || choose == F_TEXT_SMALLER) && OidIsValid(call->inputcollid) &&
 		fuse_collation_is_c(call->inputcollid))
-		ordering->bytewise = choose == F_TEXT_LARGER ? 1 : -1;
+		ordering->bytewise = fuse_function_direction(call);
 	function->extra = ordering;
 }
 

@@ -131,7 +131,7 @@ output_numerics(FuseFunction *function, const FuseOutput *output, NumericResult 
 
 	MemoryContextSwitchTo(function->scratch);
 	FUSE_EACH_RESULT(output, char, {
-		Datum value;
+		Datum value = (Datum) 0;
 
 		output->nulls[row] = !compute(state, function->result, &value);
 		if (!output->nulls[row])

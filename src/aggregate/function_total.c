@@ -11,6 +11,9 @@
 #include "table/column.h"
 #include "vector/decimal.h"
 
+#define NUMERIC_BASE 10000
+#define NUMERIC_BASE_DIGITS 4
+
 #define add(a, b) DirectFunctionCall2(numeric_add, a, b)
 #define subtract(a, b) DirectFunctionCall2(numeric_sub, a, b)
 #define multiply(a, b) DirectFunctionCall2(numeric_mul, a, b)
@@ -101,11 +104,52 @@ fuse_total_value(const FuseTotal *total)
 	return total->rest != NULL ? add(sum, NumericGetDatum(total->rest)) : sum;
 }
 
-/* The average, at the scale that numeric division chooses. */
+/* Returns the first of a number's digits in numeric's base, and adds its place to *weight. */
+static inline int
+leading_digit(uint64 number, int *weight)
+{
+	for (; number >= NUMERIC_BASE; number /= NUMERIC_BASE)
+		(*weight)++;
+	return (int) number;
+}
+
+/* The scale that numeric division gives to (sum / 10^scale) / rows. */
+static int
+quotient_scale(uint64 sum, int scale, uint64 rows)
+{
+	int places = (scale + NUMERIC_BASE_DIGITS - 1) / NUMERIC_BASE_DIGITS;
+	int padding = (int) fuse_powers_of_ten[places * NUMERIC_BASE_DIGITS - scale];
+	int above = sum != 0 ? -places : 0;
+	int below = 0;
+
+	if (leading_digit(sum * padding, &above) <= leading_digit(rows, &below))
+		above--;
+	return Max(NUMERIC_MIN_SIG_DIGITS - (above - below) * NUMERIC_BASE_DIGITS, scale);
+}
+
+/* The average, as numeric division gives it.  Integers do that much faster where they suffice. */
 Datum
 fuse_total_average(const FuseTotal *total)
 {
-	return divide(fuse_total_value(total), integer(fuse_total_rows(total)));
+	uint128 size = total->sum < 0 ? -(uint128) total->sum : (uint128) total->sum;
+	int64 rows = fuse_total_rows(total);
+	int scale = fuse_total_scale(total);
+
+	if (total->rest == NULL && scale == fuse_total_display_scale(total) &&
+		size <= PG_UINT64_MAX / NUMERIC_BASE)
+	{
+		int wanted = quotient_scale((uint64) size, scale, rows);
+		int128 scaled;
+
+		if (wanted <= FUSE_DECIMAL128_DIGITS &&
+			fuse_decimal_scale_up((int128) size, wanted - scale, &scaled))
+		{
+			int128 rounded = (int128) (((uint128) scaled + rows / 2) / (uint64) rows);
+
+			return fuse_decimal_to_numeric(total->sum < 0 ? -rounded : rounded, wanted);
+		}
+	}
+	return divide(fuse_total_value(total), integer(rows));
 }
 
 /*

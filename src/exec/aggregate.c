@@ -22,6 +22,7 @@
 #include "compat.h"
 #include "exec/aggregate.h"
 #include "exec/feed.h"
+#include "exec/summary.h"
 #include "exec/top.h"
 #include "expr/expression.h"
 #include "expr/rows.h"
@@ -238,6 +239,8 @@ begin_aggregate(CustomScanState *node, EState *estate, int eflags)
 	check_privileges(plan_member(node, FUSE_AGGREGATE_CALLS));
 	node->custom_ps = list_make1(child);
 	state->feed = fuse_feed_create(child);
+	if (plan_member(node, FUSE_AGGREGATE_KEYS) == NIL)
+		fuse_summary_link(child, plan_member(node, FUSE_AGGREGATE_CALLS));
 	state->aggregation = fuse_aggregation_create(
 		&node->ss.ps, plan_member(node, FUSE_AGGREGATE_KEYS),
 		plan_member(node, FUSE_AGGREGATE_EQUALITIES), plan_member(node, FUSE_AGGREGATE_CALLS),

@@ -15,6 +15,7 @@
 #include "compat.h"
 #include "exec/aggregate_cost.h"
 #include "exec/feed.h"
+#include "exec/summary.h"
 #include "expr/expression.h"
 
 /* For each row. */
@@ -32,6 +33,9 @@
 
 /* The share of cpu_tuple_cost that core charges for passing through an Append. */
 #define APPEND_FRACTION 0.5
+
+/* A row that statistics stand for, as a fraction of its cost when it is read. */
+#define SUMMARY_FRACTION 0.01
 
 #define CACHE_BYTES (1024 * 1024)
 #define GROUP_OVERHEAD_BYTES 16
@@ -224,6 +228,9 @@ fuse_aggregate_cost(PlannerInfo *root, Path *path, Path *input, const FuseGroupi
 	path->startup_cost = fuse_feed_cost(input) + input->rows * calls_cost(root, grouping->calls) +
 						 hashing_cost(grouping, input->rows, met) + having.startup +
 						 grouping->target->cost.startup;
+	if (!path->parallel_aware && grouping->keys == NIL &&
+		fuse_summary_is_likely(input, grouping->calls))
+		path->startup_cost *= SUMMARY_FRACTION;
 	if (path->parallel_aware)
 		path->startup_cost += met * EXCHANGE_COST * cpu_operator_cost;
 	path->total_cost = path->startup_cost + finished * having.per_tuple +

@@ -25,9 +25,10 @@ struct FuseProducer
 	 */
 	FuseBatch *(*next_batch)(FuseProducer *producer);
 
-	struct FuseTap *tap; /* set if a feed takes its batches */
-	struct FuseTop *top; /* set if its rows go to a Sort: see top.h */
-	List *key_filters;	 /* from the joins above it: see key_filter.h */
+	struct FuseSummary *summary; /* set if a scan may answer from manifests: see summary.h */
+	struct FuseTap *tap;		 /* set if a feed takes its batches */
+	struct FuseTop *top;		 /* set if its rows go to a Sort: see top.h */
+	List *key_filters;			 /* from the joins above it: see key_filter.h */
 };
 
 /* Registers a node whose state is a FuseProducer, in place of RegisterCustomScanMethods(). */

@@ -252,7 +252,8 @@ produce_batch(FuseProducer *producer)
 
 	while (next_batch(state, ForwardScanDirection))
 	{
-		if (state->qualify)
+		/* The stand-ins of a summary have no reader, and are known to pass. */
+		if (state->qualify && state->batch->reader != NULL)
 			filter_rows(state);
 		if (state->batch->selection.count > 0)
 			return state->batch;
@@ -485,6 +486,9 @@ explain_scan(CustomScanState *node, List *ancestors, ExplainState *es)
 	for (int i = 0; es->analyze && i < lengthof(block_counter_names); i++)
 		ExplainPropertyUInteger(block_counter_names[i], NULL,
 								pg_atomic_read_u64(&state->own_progress.blocks[i]), es);
+	if (es->analyze && (state->producer.summary != NULL || es->format != EXPLAIN_FORMAT_TEXT))
+		ExplainPropertyUInteger("Blocks Summarized", NULL,
+								pg_atomic_read_u64(&state->own_progress.summarized), es);
 }
 
 static const CustomExecMethods exec_methods = {

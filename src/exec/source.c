@@ -14,6 +14,7 @@
 
 #include "exec/key_filter.h"
 #include "exec/source.h"
+#include "exec/summary.h"
 
 /* Most pruners of one scan.  The keys of further joins only filter vectors. */
 #define MAX_PRUNERS 8
@@ -63,6 +64,7 @@ struct FuseSource
 	const SourceBlock *block;
 	int32 group_start; /* the group's rows in its block; none if it is pruned */
 	int32 group_end;
+	int32 stand_in;	  /* the next one, if the block is summarized; else -1 */
 	int batch_number; /* in the order of the visit */
 	int *batch_order; /* NULL for the stored one */
 };
@@ -74,6 +76,7 @@ fuse_progress_init(FuseProgress *progress)
 	pg_atomic_init_u64(&progress->next_group, 0);
 	for (int i = 0; i < lengthof(progress->blocks); i++)
 		pg_atomic_init_u64(&progress->blocks[i], 0);
+	pg_atomic_init_u64(&progress->summarized, 0);
 	pg_atomic_init_u64(&progress->unjoined, 0);
 	fuse_top_init_shared(&progress->threshold);
 }
@@ -92,6 +95,7 @@ fuse_progress_add(FuseProgress *total, FuseProgress *more)
 {
 	for (int i = 0; i < lengthof(total->blocks); i++)
 		pg_atomic_fetch_add_u64(&total->blocks[i], pg_atomic_read_u64(&more->blocks[i]));
+	pg_atomic_fetch_add_u64(&total->summarized, pg_atomic_read_u64(&more->summarized));
 	pg_atomic_fetch_add_u64(&total->unjoined, pg_atomic_read_u64(&more->unjoined));
 }
 
@@ -189,7 +193,7 @@ fuse_source_begin(FuseSource *source, FuseProgress *progress, bool shared, FuseT
 	source->top = top != NULL && fuse_top_may_skip(top) ? top : NULL;
 	source->progress = progress;
 	source->shared = shared;
-	source->group = -1;
+	source->group = source->stand_in = -1;
 	source->block = source->blocks;
 	source->group_start = source->group_end = 0;
 	fuse_filter_begin(source->filter, source->has_rows);
@@ -412,6 +416,61 @@ enter_group(FuseSource *source, int group, ScanDirection direction)
 		source->batch_order = fuse_order_batches(source->order, reader, source->group_start, count);
 }
 
+/* The number of rows in the current block that the view doesn't see. */
+static int32
+count_hidden_rows(FuseSource *source)
+{
+	const SourceBlock *block = source->block;
+	FuseBlockReader *reader;
+	MemoryContext caller;
+	int32 count = 0;
+
+	if (!fuse_view_may_hide(source->view, block->segment, block->block))
+		return 0;
+	reader = block_reader(source, block);
+	caller = MemoryContextSwitchTo(source->block_context);
+	fuse_view_hidden_rows(source->view, block->segment, block->block, reader, &count);
+	MemoryContextSwitchTo(caller);
+	return count;
+}
+
+/* Whether a group is the first of a block for which the summary has prepared stand-ins. */
+static bool
+summarize_from(FuseSource *source, int64 group)
+{
+	FuseSummary *summary = source->scan->summary;
+
+	if (group >= source->blocks[source->nblocks].first_group)
+		return false;
+	while (group >= source->block[1].first_group)
+		source->block++;
+	if (group != source->block->first_group ||
+		!fuse_summary_prepare(summary, source->filter, source->block->block))
+		return false;
+	return fuse_summary_hide(summary, count_hidden_rows(source));
+}
+
+/*
+ * Claims the next group, or all those of a block that can be summarized.  Processes may disagree
+ * about that, so whoever finds that it can must get the whole block at once.
+ */
+static void
+claim_group_or_block(FuseSource *source)
+{
+	pg_atomic_uint64 *shared = source->shared ? &source->progress->next_group : NULL;
+	uint64 first = shared ? pg_atomic_read_u64(shared) : source->group + 1;
+	bool whole;
+
+	do
+	{
+		whole = summarize_from(source, first);
+		source->group = whole ? source->block[1].first_group - 1 : first;
+	} while (shared && !pg_atomic_compare_exchange_u64(shared, &first, source->group + 1));
+
+	source->stand_in = whole ? 0 : -1;
+	pg_atomic_fetch_add_u64(&source->progress->summarized, whole);
+}
+
 /* Moves to the next group, which has no rows if it is pruned.  Returns false at the end. */
 static bool
 next_group(FuseSource *source, ScanDirection direction)
@@ -421,7 +480,9 @@ next_group(FuseSource *source, ScanDirection direction)
 	int group;
 
 	Assert(!source->shared || ScanDirectionIsForward(direction));
-	if (source->shared)
+	if (source->scan->summary != NULL)
+		claim_group_or_block(source);
+	else if (source->shared)
 		source->group = pg_atomic_fetch_add_u64(&source->progress->next_group, 1);
 	else
 		source->group += direction;
@@ -429,6 +490,8 @@ next_group(FuseSource *source, ScanDirection direction)
 	source->group_start = source->group_end = 0;
 	if (source->group < 0 || source->group == total)
 		return false;
+	if (source->stand_in >= 0)
+		return true;
 
 	while (source->group >= source->block[1].first_group)
 		source->block++;
@@ -484,6 +547,14 @@ fuse_source_next(FuseSource *source, ScanDirection direction, int64 *removed)
 		int count;
 
 		CHECK_FOR_INTERRUPTS();
+		if (source->stand_in >= 0)
+		{
+			FuseBatch *stand_ins = fuse_summary_batch(source->scan->summary, source->stand_in);
+
+			source->stand_in = stand_ins ? source->stand_in + FUSE_BATCH_ROWS : -1;
+			if (stand_ins != NULL)
+				return stand_ins;
+		}
 		if (number < 0 || number >= group_batches(source))
 		{
 			if (!next_group(source, direction))

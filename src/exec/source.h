@@ -17,6 +17,7 @@ typedef struct FuseProgress
 {
 	pg_atomic_uint64 next_group;					   /* numbered through the whole view */
 	pg_atomic_uint64 blocks[FUSE_PRUNED_BY_BLOOM + 1]; /* by verdict, over all passes */
+	pg_atomic_uint64 summarized;					   /* blocks that are in none of those */
 	pg_atomic_uint64 unjoined;	/* rows that the keys of joins removed, likewise */
 	pg_atomic_uint64 threshold; /* for fuse_top_share() */
 } FuseProgress;
