@@ -129,6 +129,28 @@ memo_complete(FuseMatchMemo *memo, const FuseMatcher *matcher, const FuseVector 
 	memo->unanswered -= missing;
 }
 
+/* Drops the rows whose entry is known to have the other answer.  True if none is unanswered. */
+static bool
+select_answered(const uint8 *answers, bool wanted, const uint32 *codes, FuseSelection *selection)
+{
+	int count = selection->count;
+	uint8 unwanted = !wanted;
+	uint8 seen = 0;
+	size_t kept = 0;
+
+	for (int i = 0; i < count; i++)
+	{
+		uint16 row = selection->rows[i];
+		uint8 answer = answers[codes[row]];
+
+		selection->rows[kept] = row;
+		kept += answer != unwanted;
+		seen |= answer;
+	}
+	selection->count = kept;
+	return !(seen & UNANSWERED);
+}
+
 /* Keeps the selected rows that are not NULL and have the wanted answer. */
 void
 fuse_match_select(const FuseMatcher *matcher, bool wanted, FuseMatchMemo *memo,
@@ -145,7 +167,13 @@ fuse_match_select(const FuseMatcher *matcher, bool wanted, FuseMatchMemo *memo,
 		return;
 	}
 	memo_adopt(memo, vector);
+
+	/* Entries that earlier quals rule out stay unanswered, so most batches need one pass even then. */
 	if (memo->unanswered > 0)
+	{
+		if (select_answered(memo->answers, wanted, vector->codes, selection))
+			return;
 		memo_complete(memo, matcher, vector, selection);
+	}
 	fuse_selection_keep_coded(selection, vector->codes, memo->answers, wanted);
 }
