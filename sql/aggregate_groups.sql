@@ -119,15 +119,17 @@ SET work_mem = '200kB';
 SET enable_material = off;
 SELECT * FROM compare('SELECT * FROM (SELECT big, count(DISTINCT tag) FROM @ GROUP BY 1) s
                        RIGHT JOIN (VALUES (1), (2), (3)) v ON true');
-SELECT * FROM compare('SELECT column1, n > 0 FROM (SELECT count(*) AS n FROM @ GROUP BY long LIMIT 5) s
+SELECT * FROM compare('SELECT column1, n >= 0 FROM (SELECT count(DISTINCT tag) AS n FROM @ GROUP BY long OFFSET 6000 LIMIT 5) s
                        RIGHT JOIN (VALUES (1), (2), (3)) v ON true');
 
 -- A table that hardly reduces its rows is given up for a small one.
 SET work_mem = '64MB';
 SET max_parallel_workers = 0;
 INSERT INTO t (id) SELECT n % 250000 FROM generate_series(1, 260000) n;
+INSERT INTO t (id) SELECT n % 3 FROM generate_series(1, 3000) n;
 EXPLAIN (COSTS OFF) SELECT count(DISTINCT id), sum(DISTINCT id) FROM t;
 SELECT count(DISTINCT id), sum(DISTINCT id) = 249999::int8 * 125000 FROM t;
+SELECT n, count(*) FROM (SELECT count(*) AS n FROM t GROUP BY id || ' and more') s GROUP BY 1 ORDER BY 1;
 
 SET client_min_messages = warning;
 DROP SCHEMA aggregate_groups CASCADE;

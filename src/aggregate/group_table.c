@@ -23,7 +23,10 @@
 /* Up to so many, empty slots cost less than growing in small steps. */
 #define SPARSE_BITS 20
 
-/* How many records ahead memory is asked for. */
+/* What is prefetched for so many records stays in the first-level cache until it is used. */
+#define STRIP_RECORDS 128
+
+/* How many groups ahead a slot is asked for while slots are built. */
 #define PREFETCH_DISTANCE 16
 
 /* Slots are at least a quarter full once there are many. */
@@ -206,38 +209,6 @@ matches(FuseKeys *keys, const uint64 *group, const uint64 *record, int words)
 	return likely(difference == 0) || (*group == *record && fuse_keys_equal(keys, group, record));
 }
 
-/* Finds each record's first slot that is empty or has its tag, and asks for that group. */
-static void
-find_candidates(const FuseGroupTable *table, const uint64 *records, int count, uint32 *places)
-{
-	const uint32 *slots = (const uint32 *) table->slots.data;
-	const char *groups = table->groups.data;
-	Size stride = table->stride;
-	Size words = table->keys->words;
-	int bits = table->bits;
-	uint32 mask = (1U << bits) - 1;
-
-	for (int i = 0; i < count; i++)
-		places[i] = spread(records[i * words]);
-	for (int i = 0; i < count; i++)
-	{
-		uint32 tag = places[i] << bits;
-		uint32 place = places[i] >> (32 - bits);
-		const char *group;
-
-		__builtin_prefetch(
-			&slots[places[Min(i + 2 * PREFETCH_DISTANCE, count - 1)] >> (32 - bits)]);
-		while (Min(slots[place], slots[place] ^ tag) > mask)
-			place = (place + 1) & mask;
-		places[i] = place;
-
-		/* For an empty slot this asks for the first group, which is cheaper than a branch. */
-		group = groups + (Max(slots[place] & mask, 1) - 1) * stride;
-		__builtin_prefetch(group);
-		__builtin_prefetch(group + stride - 1);
-	}
-}
-
 /* Asks for the long values of the group in a slot. */
 static inline void
 prefetch_values(const FuseGroupTable *table, uint32 slot)
@@ -250,11 +221,43 @@ prefetch_values(const FuseGroupTable *table, uint32 slot)
 	for (int i = table->keys->first_variable; i < table->keys->words; i++)
 	{
 		if (fuse_word_is_reference(group[i]))
-		{
-			__builtin_prefetch(fuse_word_reference(group[i]));
-			__builtin_prefetch((const char *) fuse_word_reference(group[i]) + 56);
-		}
+			fuse_word_prefetch(group[i]);
 	}
+}
+
+/* Finds each record's first slot that is empty or has its tag, and asks for that group. */
+static void
+find_candidates(const FuseGroupTable *table, const uint64 *records, int count, uint32 *places)
+{
+	const uint32 *slots = (const uint32 *) table->slots.data;
+	const char *groups = table->groups.data;
+	Size stride = table->stride;
+	Size words = table->keys->words;
+	int bits = table->bits;
+	uint32 mask = (1U << bits) - 1;
+
+	for (int i = 0; i < count; i++)
+	{
+		places[i] = spread(records[i * words]);
+		__builtin_prefetch(&slots[places[i] >> (32 - bits)]);
+	}
+	for (int i = 0; i < count; i++)
+	{
+		uint32 tag = places[i] << bits;
+		uint32 place = places[i] >> (32 - bits);
+		const char *group;
+
+		while (Min(slots[place], slots[place] ^ tag) > mask)
+			place = (place + 1) & mask;
+		places[i] = place;
+
+		/* For an empty slot this asks for the first group, which is cheaper than a branch. */
+		group = groups + (Max(slots[place] & mask, 1) - 1) * stride;
+		__builtin_prefetch(group);
+		__builtin_prefetch(group + stride - 1);
+	}
+	for (int i = 0; table->value_bytes > 0 && i < count; i++)
+		prefetch_values(table, slots[places[i]] & mask);
 }
 
 /*
@@ -271,15 +274,12 @@ resolve(FuseGroupTable *table, const uint64 *record, int count, uint32 *groups, 
 	Size stride = table->stride;
 	int bits = table->bits;
 	uint32 mask = (1U << bits) - 1;
-	int prefetch_end = prepared && table->value_bytes > 0 ? count - PREFETCH_DISTANCE : 0;
 
 	for (int i = 0; i < count; i++, record += words)
 	{
 		uint32 hash = spread(*record);
 		uint32 tag = hash << bits;
 
-		if (i < prefetch_end)
-			prefetch_values(table, slots[groups[i + PREFETCH_DISTANCE]] & mask);
 		for (uint32 place = prepared ? groups[i] : hash >> (32 - bits);; place = (place + 1) & mask)
 		{
 			uint32 group = (slots[place] ^ tag) - 1;
@@ -298,15 +298,13 @@ resolve(FuseGroupTable *table, const uint64 *record, int count, uint32 *groups, 
 	}
 }
 
-/* Finds the groups of records. */
-void
-fuse_group_table_find(FuseGroupTable *table, const uint64 *records, int count, uint32 *groups)
+/* Finds the groups of a strip of records, for which there is room. */
+static void
+find_strip(FuseGroupTable *table, const uint64 *records, int count, uint32 *groups)
 {
 	int words = table->keys->words;
-	bool prepared;
+	bool prepared = table->bits > CACHED_BITS;
 
-	reserve(table, count);
-	prepared = table->bits > CACHED_BITS;
 	if (prepared)
 		find_candidates(table, records, count, groups);
 
@@ -318,6 +316,29 @@ fuse_group_table_find(FuseGroupTable *table, const uint64 *records, int count, u
 		resolve(table, records, count, groups, prepared, 4);
 	else
 		resolve(table, records, count, groups, prepared, words);
+}
+
+/* Finds the groups of records. */
+void
+fuse_group_table_find(FuseGroupTable *table, const uint64 *records, int count, uint32 *groups)
+{
+	reserve(table, count);
+	for (int i = 0; i < count; i += STRIP_RECORDS)
+		find_strip(table, records + (Size) i * table->keys->words, Min(count - i, STRIP_RECORDS),
+				   groups + i);
+}
+
+/* Makes groups without slots. */
+void
+fuse_group_table_append(FuseGroupTable *table, const uint64 *records, int count, uint32 *groups)
+{
+	int words = table->keys->words;
+
+	reserve(table, count);
+	for (int i = 0; i < count; i++, records += words)
+		groups[i] = words == 2	 ? add_group(table, records, 2)
+					: words == 3 ? add_group(table, records, 3)
+								 : add_group(table, records, words);
 }
 
 /* ---- Memory ---- */
@@ -347,8 +368,13 @@ forget_groups(FuseGroupTable *table)
 void
 fuse_group_table_clear(FuseGroupTable *table, uint32 expected)
 {
+	int bits = bits_for(expected);
+
+	/* While slots fit in the cache, more of them mean fewer mispredicted branches. */
+	if (bits <= CACHED_BITS + 2 && (sizeof(uint32) << bits) < table->limit / 16)
+		bits++;
 	forget_groups(table);
-	build_slots(table, bits_for(expected));
+	build_slots(table, bits);
 }
 
 /* Empties the table for good. */

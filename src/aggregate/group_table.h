@@ -41,6 +41,10 @@ extern FuseGroupTable *fuse_group_table_create(FuseKeys *keys, Size state_size, 
 extern void fuse_group_table_find(FuseGroupTable *table, const uint64 *records, int count,
 								  uint32 *groups);
 
+/* Like that, but makes a group for each record.  Nothing may be found until the table is emptied. */
+extern void fuse_group_table_append(FuseGroupTable *table, const uint64 *records, int count,
+									uint32 *groups);
+
 /* The bytes that its groups take. */
 extern Size fuse_group_table_memory(const FuseGroupTable *table);
 

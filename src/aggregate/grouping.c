@@ -26,6 +26,10 @@
 #define POOR_GROUPS_PER_ROW 0.8
 #define SMALL_TABLE_GROUPS (FLUSH_WINDOW - FUSE_BATCH_ROWS)
 
+/* If even that finds next to nothing, rows become groups unseen until so many flushes later. */
+#define FUTILE_GROUPS_PER_ROW 0.85
+#define BLIND_FLUSHES 15
+
 /* So many groups are sorted into partitions at a time, and stay in the cache meanwhile. */
 #define FLUSH_WINDOW 16384
 
@@ -58,6 +62,7 @@ struct FuseGrouping
 	/* The pass. */
 	uint64 rows; /* found since the table was empty */
 	bool reduces_poorly;
+	int blind_flushes;	/* left before groups are looked up again */
 	Size shared_memory; /* taken for the exchange */
 	Level *writing;		/* where the table has been flushed to, or NULL */
 	Level *reading;		/* the innermost that has yet to be read to its end */
@@ -300,8 +305,12 @@ make_room(FuseGrouping *grouping)
 
 	if (is_full(grouping) || (grouping->reduces_poorly && count > SMALL_TABLE_GROUPS))
 	{
+		if (grouping->blind_flushes > 0)
+			grouping->blind_flushes--;
+		else if (grouping->reduces_poorly && count > grouping->rows * FUTILE_GROUPS_PER_ROW)
+			grouping->blind_flushes = BLIND_FLUSHES;
 		flush_table(grouping);
-		clear_table(grouping, grouping->reduces_poorly ? FLUSH_WINDOW * 2 : count);
+		clear_table(grouping, grouping->reduces_poorly ? FLUSH_WINDOW : count);
 	}
 }
 
@@ -311,7 +320,10 @@ find_by_hash(FuseGrouping *grouping, const FuseVector *const *keys, const FuseSe
 			 uint32 *found)
 {
 	fuse_keys_encode(grouping->keys, keys, selection, grouping->records);
-	fuse_group_table_find(grouping->table, grouping->records, selection->count, found);
+	if (grouping->blind_flushes > 0)
+		fuse_group_table_append(grouping->table, grouping->records, selection->count, found);
+	else
+		fuse_group_table_find(grouping->table, grouping->records, selection->count, found);
 }
 
 /* Finds the groups of rows. */
@@ -505,6 +517,7 @@ fuse_grouping_reset(FuseGrouping *grouping)
 		fuse_code_map_forget(grouping->codes);
 	grouping->rows = 0;
 	grouping->reduces_poorly = false;
+	grouping->blind_flushes = 0;
 	grouping->shared_memory = 0;
 	grouping->first = 0;
 	grouping->count = 0;

@@ -46,6 +46,14 @@ fuse_word_reference(uint64 word)
 	return (const FuseBytes *) (uintptr_t) word;
 }
 
+/* Asks for the value that a group refers to, whose bytes follow its FuseBytes. */
+static inline void
+fuse_word_prefetch(uint64 word)
+{
+	__builtin_prefetch(fuse_word_reference(word));
+	__builtin_prefetch((const char *) fuse_word_reference(word) + 56);
+}
+
 /* Whether values of the expression's type can be grouped by this operator. */
 extern bool fuse_key_is_supported(Expr *expr, Oid equality);
 

@@ -174,6 +174,11 @@ fuse_keys_pack(FuseKeys *keys, const char *records, Size stride, const uint32 *n
 	{
 		for (int i = place; i < count * words; i += words)
 		{
+			if (fuse_word_is_reference(packed[i]))
+				fuse_word_prefetch(packed[i]);
+		}
+		for (int i = place; i < count * words; i += words)
+		{
 			const FuseBytes *bytes = fuse_word_reference(packed[i]);
 
 			if (!fuse_word_is_reference(packed[i]))
