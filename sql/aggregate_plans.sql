@@ -170,7 +170,7 @@ EXPLAIN (COSTS OFF) SELECT id, count(*) FROM parts GROUP BY 1 ORDER BY 2, 1 LIMI
 SELECT name, shared, same FROM queries, compare(query, 'parts')
 WHERE name IN ('plain', 'no rows', 'having', 'distinct', 'distinct call', 'first groups', 'nested',
                'union', 'join', 'one-time filter', 'init plan', 'rescan');
-SELECT * FROM compare('SELECT true FROM (SELECT id FROM %s GROUP BY 1 LIMIT 2) s');
+SELECT * FROM compare('SELECT true FROM (SELECT tag FROM %s GROUP BY 1 LIMIT 2) s');
 SET parallel_leader_participation = off;
 SELECT c.* FROM queries, compare(query) c WHERE name IN ('plain', 'rescan');
 RESET parallel_leader_participation;
