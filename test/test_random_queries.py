@@ -5,15 +5,15 @@ docs/testing.md says how to make a longer run, and how to repeat a failure.
 
 import os
 import re
+import uuid
 from collections import Counter
-from collections.abc import Callable
 from pathlib import Path
 from random import Random
 
 import psycopg
 import pytest
 
-from harness import Connection, Database
+from harness import Cluster, Connection, Database
 from random_answers import Failure, Outcome, difference, is_data_error
 from random_expressions import Expression, choose
 from random_queries import Generator, Query
@@ -37,10 +37,10 @@ SET plan_cache_mode = force_[generic|generic|custom]_plan"""
 
 # For queries with a feature: what shows that it ran on vectors, and the least share that must.
 EVIDENCE = {
-    "filter": (r"Vectorized Filter", 0.3),
-    "aggregate": (r"Fuse Aggregate\).*\(actual", 0.0),
-    "join": (r"Fuse Join\).*\(actual", 0.0),
-    "limit": (r"Top-N Bound", 0.1),
+    "filter": (r"Vectorized Filter", 0.5),
+    "aggregate": (r"Fuse Aggregate\).*\(actual", 0.6),
+    "join": (r"Fuse Join\).*\(actual", 0.05),
+    "limit": (r"Top-N Bound", 0.3),
     "parallel": (r"Workers Launched: [1-9]", 0.3),
 }
 
@@ -162,12 +162,16 @@ def run_seed(db: Database, seed: int, tally: Counter[str], directory: Path) -> l
     return problems
 
 
-def test_random_queries(make_db: Callable[..., Database], tmp_path: Path) -> None:
+def test_random_queries(sandbox: Cluster, tmp_path: Path) -> None:
     tally: Counter[str] = Counter()
     problems = []
     for seed in range(FIRST_SEED, FIRST_SEED + SEEDS):
-        problems += run_seed(make_db(), seed, tally, tmp_path)
-    print(sorted(tally.items()))
+        db = sandbox.create_database(f"test_{uuid.uuid4().hex}")
+        try:
+            problems += run_seed(db, seed, tally, tmp_path)
+        finally:
+            sandbox.drop_database(db.name)
+        print(f"after seed {seed}:", dict(sorted(tally.items())), flush=True)
     if problems:
         pytest.fail(f"{len(problems)} queries went wrong; the first:\n{problems[0]}", pytrace=False)
     assert tally["answered"] > tally["empty"] + tally["failed"] and tally["failed"] > 0
