@@ -120,7 +120,8 @@ PREDICATES = [
     f"!{{ci}} LIKE {PATTERN}",
     "{text} ~ '[^a|b$|ä.]'",
 ]
-FAMILIES = [kind.family for kind in KINDS]
+# Those with kernels of their own come most often.
+FAMILIES = [kind.family for kind in KINDS] + ["int", "int", "date", "timestamp", "timestamptz"] * 2
 UNORDERED = {"bool", "uuid", "bytea", "jsonb"}  # without min and max
 ALWAYS_LOOSE = {"float", "ci", "char", "interval"}
 
@@ -193,7 +194,7 @@ class Expressions:
     def expression(self, family: str | None = None, depth: int = 2) -> Expression:
         rng = self.rng
         family = family or rng.choice(FAMILIES)
-        depth = min(depth, self.max_depth)
+        depth = min(depth, self.max_depth + self.may_fail)
         if family == "bool" and rng.random() < (0.6 if depth > 0 else 0.85):
             return self.fill(self.pick(PREDICATES), family, rng.choice(FAMILIES), depth - 1)
         if depth <= 0 or (family != "bool" and rng.random() < 0.45):

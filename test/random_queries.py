@@ -54,7 +54,7 @@ class Generator:
 
     def join_condition(self, left: str, right: str) -> str:
         rng = self.rng
-        kind = rng.choice(KINDS)
+        kind = rng.choice([k for k in KINDS if not k.loose or rng.random() < 0.3])
         other = rng.choice([kind, rng.choice([k for k in KINDS if k.family == kind.family])])
         return choose(
             rng,
