@@ -1,7 +1,7 @@
 """Random expressions and aggregate calls, with what a comparison needs to know about them."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from random import Random
 
 from random_values import KINDS, quote
@@ -166,7 +166,8 @@ class Expressions:
         if columns := [column for column in self.columns if column.family == family]:
             return self.rng.choice(columns)
         null_test = f"{self.rng.choice(self.columns).sql} IS NULL"
-        return self.fill(f"~CASE WHEN {null_test} THEN {{V}} ELSE {{V}} END", family, family, 0)
+        case = self.fill("~CASE WHEN @ THEN {V} ELSE {V} END", family, family, 0)
+        return replace(case, sql=case.sql.replace("@", null_test, 1))
 
     def fill(self, template: str, family: str, own: str, depth: int) -> Expression:
         """Fill in a template. Its first operand always depends on a column."""

@@ -111,7 +111,7 @@ class Generator:
         if conditions:
             self.features.add("filter")
         if make.outer and rng.random() < 0.7:
-            conditions.append(choose(rng, f"{make.column('int').sql} {COMPARE} {make.outer}"))
+            conditions.append(f"{make.column('int').sql} {choose(rng, COMPARE)} {make.outer}")
         if make.hazards > hazards:
             self.may_be_spared |= len(conditions) > 1 or any(
                 word in conditions[0] for word in ("AND", "NOT", "BETWEEN")

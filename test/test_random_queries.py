@@ -174,6 +174,8 @@ def test_random_queries(sandbox: Cluster, tmp_path: Path) -> None:
         print(f"after seed {seed}:", dict(sorted(tally.items())), flush=True)
     if problems:
         pytest.fail(f"{len(problems)} queries went wrong; the first:\n{problems[0]}", pytrace=False)
+    if SEEDS * QUERIES < 500:
+        return  # too few for their shares to mean much
     assert tally["answered"] > tally["empty"] + tally["failed"] and tally["failed"] > 0
     for feature, (_, share) in EVIDENCE.items():
         assert tally[f"{feature} ran"] >= share * max(tally[feature], 1), feature
