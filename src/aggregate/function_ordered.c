@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "access/tupmacs.h"
 #include "catalog/pg_aggregate.h"
 #include "port/pg_bitutils.h"
 #include "utils/fmgroids.h"
@@ -82,7 +83,7 @@ replaces(Ordering *ordering, const Best *state, FuseBytes value)
 	bool by_value = ordering->attr->attbyval;
 	Datum old;
 	Datum new;
-	bool replaced;
+	Datum chosen;
 
 	if (ordering->bytewise != 0)
 	{
@@ -94,10 +95,18 @@ replaces(Ordering *ordering, const Best *state, FuseBytes value)
 	old =
 		by_value ? datum_of(ordering, best.bytes) : PointerGetDatum(state->data - ordering->header);
 	new = datum_of(ordering, value);
-	replaced = FunctionCall2Coll(&ordering->choose, ordering->collation, old, new) != old;
-	if (!by_value)
-		pfree(DatumGetPointer(new));
-	return replaced;
+	chosen = FunctionCall2Coll(&ordering->choose, ordering->collation, old, new);
+
+	/* Only a Datum's own bytes count: an oid goes in with its sign extended, and comes out without. */
+	if (by_value)
+	{
+		Datum stored;
+
+		store_att_byval(&stored, chosen, ordering->attr->attlen);
+		return memcmp(&stored, state->data, state->len) != 0;
+	}
+	pfree(DatumGetPointer(new));
+	return chosen != old;
 }
 
 /* Copies a value into a state. */
