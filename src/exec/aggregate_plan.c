@@ -343,10 +343,13 @@ add_parallel_paths(PlannerInfo *root, RelOptInfo *rel, const FuseGrouping *group
 
 	add_path(rel, (Path *) create_gather_path(root, rel, partial, grouping->target, NULL, &rows));
 
-	/* add_partial_path() would free paths that core has already put under a Gather. */
+	/*
+	 * add_partial_path() would free paths that are already under a Gather.  So would core, when it
+	 * hands a subquery's partial paths on, if we left one there that another dominates.
+	 */
 	if (rel->partial_pathlist == NIL ||
 		compare_path_costs(partial, linitial(rel->partial_pathlist), TOTAL_COST) < 0)
-		rel->partial_pathlist = lcons(partial, rel->partial_pathlist);
+		rel->partial_pathlist = list_make1(partial);
 }
 
 /* Adds the paths that group the rows of input_rel. */
