@@ -67,6 +67,9 @@ SELECT * FROM compare('SELECT tiny, count(DISTINCT f8), count(DISTINCT num), cou
 SELECT * FROM compare('SELECT flag, sum(12 / tiny) FILTER (WHERE tiny > 0), sum(DISTINCT 12 / tiny) FILTER (WHERE tiny > 0),
                               min(id) FILTER (WHERE id < 0) FROM @ GROUP BY 1');
 
+-- Values that are passed by value, with the highest bit set.
+SELECT * FROM compare('SELECT flag, min((-id)::oid), max((1500 - id)::oid), min((1500 - id)::money) FROM @ GROUP BY 1');
+
 -- What can't be hashed, and sums whose rounding depends on sorting, are left to the stock plan.
 SELECT * FROM compare('SELECT cash, count(*) FROM @ GROUP BY 1');
 SELECT * FROM compare('SELECT sum(DISTINCT f8) FROM @');
@@ -99,6 +102,23 @@ TABLE comparisons;
 
 -- A group that has been through files still shows its first value.
 SELECT * FROM compare('SELECT round(num, 3 + id / 5003), count(*) FROM @ GROUP BY 1');
+
+-- Rows share a wide value, of which each group needs a copy.  One batch of those would take 10 MB.
+ALTER TABLE t ADD wide text DEFAULT repeat('w', 5000);
+ALTER TABLE oracle ADD wide text DEFAULT repeat('w', 5000);
+CREATE FUNCTION peak_kb(query text) RETURNS int LANGUAGE plpgsql AS $$
+DECLARE
+    plan jsonb;
+BEGIN
+    EXECUTE 'EXPLAIN (ANALYZE, FORMAT JSON) ' || replace(query, '@', 't') INTO plan;
+    RETURN jsonb_path_query_first(plan, 'strict $.**."Peak Memory Usage"');
+END $$;
+SELECT c.*, peak_kb(query) < 1000 AS bounded
+FROM unnest(ARRAY['SELECT id, length(max(wide)), sum(num) FILTER (WHERE id % 5 = 0) FROM @ WHERE id < 2100 GROUP BY 1',
+                  'SELECT count(*) FROM @ WHERE id < 2100 GROUP BY id, wide',
+                  'SELECT count(DISTINCT wide) FILTER (WHERE id % 3 > 0) FROM @ WHERE id < 2100 GROUP BY id']) query,
+     compare(query) c;
+ALTER TABLE t DROP wide;
 
 SET parallel_setup_cost = 0;
 SET parallel_tuple_cost = 0;

@@ -10,23 +10,17 @@
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
-#include "storage/barrier.h"
+#include "utils/lsyscache.h"
 #include "utils/wait_event.h"
 
-#include "aggregate/aggregation.h"
-#include "aggregate/grouping.h"
+#include "aggregate/aggregation_internal.h"
 #include "aggregate/key.h"
 #include "compat.h"
-#include "expr/expression.h"
 #include "vector/selection.h"
 
-/* The phases of a pass, which are those of the barrier in a parallel plan. */
-typedef enum Phase
-{
-	PHASE_INPUT,
-	PHASE_DISTINCT, /* the distinct values go to the main grouping */
-	PHASE_OUTPUT
-} Phase;
+/* A grouping checks its memory after it has copied at most this share of its limit. */
+#define SLICES_PER_LIMIT 4
+#define MIN_SLICE_LIMIT ((Size) 128 * 1024)
 
 /* The calls that have the same argument, FILTER and DISTINCT. */
 typedef struct Input
@@ -36,38 +30,13 @@ typedef struct Input
 	FuseExpression *argument; /* NULL for count(*) */
 	FuseExpression *filter;
 	FuseGrouping *distinct;
+	bool is_copied; /* many groups may keep a value of the argument */
+
+	/* Of the present batch. */
+	const FuseSelection *selection; /* the batch's, or "passed" */
+	FuseSelection *passed;
+	const FuseVector *vector;
 } Input;
-
-/* The partitions of each grouping follow it. */
-typedef struct SharedAggregation
-{
-	Barrier barrier;
-	int processes;
-	dsm_handle segment;
-	SharedFileSet files;
-	pg_atomic_uint64 peak_memory;
-	pg_atomic_uint64 spilled;
-} SharedAggregation;
-
-struct FuseAggregation
-{
-	PlanState *parent;
-	int nkeys;
-	FuseExpression **keys;
-	const FuseVector **vectors; /* of the keys, and then of a DISTINCT argument */
-	FuseVector *distinct_columns;
-	List *inputs;
-	FuseGrouping *main;
-	List *groupings; /* all of them */
-	FuseBatch *output;
-	Phase phase;
-	bool input_ended;
-
-	SharedAggregation *shared; /* NULL unless the plan runs in parallel */
-	dsa_area *area;
-	uint64 reported_spill;		 /* what this process has added to the shared total */
-	FuseAggregationUsage others; /* as far as is known */
-};
 
 /* ---- What can be aggregated ---- */
 
@@ -131,7 +100,10 @@ input_for(FuseAggregation *aggregation, Aggref *call)
 	if (call->args != NIL)
 		input->argument = fuse_expression_compile(argument_of(call), aggregation->parent);
 	if (call->aggfilter != NULL)
+	{
 		input->filter = fuse_expression_compile(call->aggfilter, aggregation->parent);
+		input->passed = palloc(sizeof(FuseSelection));
+	}
 	aggregation->inputs = lappend(aggregation->inputs, input);
 	return input;
 }
@@ -148,6 +120,7 @@ create_groupings(FuseAggregation *aggregation, List *keys, List *equalities, Lis
 	foreach(cell, aggregation->inputs)
 		count += ((Input *) lfirst(cell))->call->aggdistinct != NIL;
 	limit = get_hash_memory_limit() / count;
+	aggregation->slice_limit = Max(limit / SLICES_PER_LIMIT, MIN_SLICE_LIMIT);
 
 	aggregation->main = fuse_grouping_create(keys, equalities, functions, limit, estimated_groups);
 	aggregation->groupings = list_make1(aggregation->main);
@@ -192,75 +165,18 @@ fuse_aggregation_create(PlanState *parent, List *keys, List *equalities, List *c
 
 	foreach(cell, calls)
 	{
-		Input *input = input_for(aggregation, lfirst(cell));
+		Aggref *call = lfirst(cell);
+		Input *input = input_for(aggregation, call);
 
+		input->is_copied |=
+			call->aggdistinct != NIL || (nkeys > 0 && get_typlen(call->aggtype) < 0);
 		input->functions = lappend_int(input->functions, list_length(functions));
-		functions = lappend(functions, fuse_function_create(lfirst(cell)));
+		functions = lappend(functions, fuse_function_create(call));
 	}
+	aggregation->copied = palloc((nkeys + list_length(calls)) * sizeof(FuseCopied));
 	create_groupings(aggregation, keys, equalities, functions, estimated_groups);
 	aggregation->output = fuse_batch_derive(output, load_output, aggregation->main);
 	return aggregation;
-}
-
-/* ---- Usage ---- */
-
-/* What this process has used. */
-static FuseAggregationUsage
-own_usage(const FuseAggregation *aggregation)
-{
-	FuseAggregationUsage total = {0};
-	ListCell *cell;
-
-	foreach(cell, aggregation->groupings)
-	{
-		FuseAggregationUsage usage = fuse_grouping_usage(lfirst(cell));
-
-		total.peak_memory += usage.peak_memory;
-		total.spilled += usage.spilled;
-	}
-	return total;
-}
-
-/* Lets the leader know what this worker has used. */
-static void
-report_usage(FuseAggregation *aggregation)
-{
-	SharedAggregation *shared = aggregation->shared;
-	FuseAggregationUsage usage;
-	uint64 peak;
-
-	if (shared == NULL || !IsParallelWorker())
-		return;
-	usage = own_usage(aggregation);
-	pg_atomic_fetch_add_u64(&shared->spilled, usage.spilled - aggregation->reported_spill);
-	aggregation->reported_spill = usage.spilled;
-	peak = pg_atomic_read_u64(&shared->peak_memory);
-	while (peak < usage.peak_memory &&
-		   !pg_atomic_compare_exchange_u64(&shared->peak_memory, &peak, usage.peak_memory))
-		continue;
-}
-
-/* Adds what the workers have reported to a total. */
-static void
-add_reported(FuseAggregationUsage *total, SharedAggregation *shared)
-{
-	uint64 peak = pg_atomic_read_u64(&shared->peak_memory);
-
-	total->peak_memory = Max(total->peak_memory, peak);
-	total->spilled += pg_atomic_read_u64(&shared->spilled);
-}
-
-/* What all processes have used. */
-FuseAggregationUsage
-fuse_aggregation_usage(const FuseAggregation *aggregation)
-{
-	FuseAggregationUsage total = own_usage(aggregation);
-
-	total.peak_memory = Max(total.peak_memory, aggregation->others.peak_memory);
-	total.spilled += aggregation->others.spilled;
-	if (aggregation->shared != NULL)
-		add_reported(&total, aggregation->shared);
-	return total;
 }
 
 /* ---- A pass ---- */
@@ -289,31 +205,81 @@ add_to_functions(FuseAggregation *aggregation, const Input *input, const FuseVec
 		fuse_grouping_add(aggregation->main, lfirst_int(cell), argument, selection);
 }
 
-/* Adds the rows that pass an input's FILTER. */
+/* Evaluates an input's FILTER, and its argument for the rows that pass. */
 static void
-add_input(FuseAggregation *aggregation, const Input *input, FuseBatch *batch)
+evaluate_input(Input *input, FuseBatch *batch)
 {
-	const FuseSelection *selection = &batch->selection;
-	const FuseVector *argument = NULL;
-	FuseSelection passed;
-
+	input->selection = &batch->selection;
+	input->vector = NULL;
 	if (input->filter != NULL)
 	{
-		fuse_selection_slice(&passed, selection, 0, selection->count);
-		fuse_expression_select(input->filter, batch, &passed);
-		if (passed.count == 0)
-			return;
-		selection = &passed;
+		fuse_selection_slice(input->passed, &batch->selection, 0, batch->selection.count);
+		fuse_expression_select(input->filter, batch, input->passed);
+		input->selection = input->passed;
 	}
-	if (input->argument != NULL)
-		argument = fuse_expression_evaluate(input->argument, batch, selection);
+	if (input->argument != NULL && input->selection->count > 0)
+		input->vector = fuse_expression_evaluate(input->argument, batch, input->selection);
+}
 
+/* Adds rows of an evaluated input, whose groups have been found. */
+static void
+add_input(FuseAggregation *aggregation, const Input *input, const FuseSelection *selection)
+{
+	if (selection->count == 0)
+		return;
 	if (input->distinct == NULL)
-		add_to_functions(aggregation, input, argument, selection);
+		add_to_functions(aggregation, input, input->vector, selection);
 	else
 	{
-		aggregation->vectors[aggregation->nkeys] = argument;
+		aggregation->vectors[aggregation->nkeys] = input->vector;
 		fuse_grouping_find(input->distinct, aggregation->vectors, selection);
+	}
+}
+
+/* Lists the evaluated vectors whose bytes groups may copy, and returns how many they are. */
+static int
+list_copied(FuseAggregation *aggregation, const FuseSelection *selection)
+{
+	int count = 0;
+	ListCell *cell;
+
+	for (int i = 0; i < aggregation->nkeys; i++)
+	{
+		if (aggregation->vectors[i]->rep == FUSE_REP_BYTES)
+			aggregation->copied[count++] = (FuseCopied){aggregation->vectors[i], selection};
+	}
+	foreach(cell, aggregation->inputs)
+	{
+		const Input *input = lfirst(cell);
+
+		if (input->is_copied && input->vector != NULL && input->vector->rep == FUSE_REP_BYTES)
+			aggregation->copied[count++] = (FuseCopied){input->vector, input->selection};
+	}
+	return count;
+}
+
+/* Adds evaluated rows a few at a time, so that the groupings can spill in between. */
+static void
+add_slices(FuseAggregation *aggregation, const FuseBatch *batch, int ncopied)
+{
+	Size sizes[FUSE_BATCH_ROWS];
+	FuseSelection slice;
+	ListCell *cell;
+
+	fuse_slice_measure(aggregation->copied, ncopied, sizes);
+	for (int first = 0, end; first < batch->count; first = end)
+	{
+		CHECK_FOR_INTERRUPTS();
+		end = fuse_slice_end(sizes, first, aggregation->slice_limit);
+		fuse_slice_select(&slice, &batch->selection, first, end);
+		if (slice.count == 0)
+			continue;
+		fuse_grouping_find(aggregation->main, aggregation->vectors, &slice);
+		foreach(cell, aggregation->inputs)
+		{
+			fuse_slice_select(&slice, ((Input *) lfirst(cell))->selection, first, end);
+			add_input(aggregation, lfirst(cell), &slice);
+		}
 	}
 }
 
@@ -321,6 +287,7 @@ add_input(FuseAggregation *aggregation, const Input *input, FuseBatch *batch)
 void
 fuse_aggregation_add(FuseAggregation *aggregation, FuseBatch *batch)
 {
+	int ncopied;
 	ListCell *cell;
 
 	Assert(aggregation->phase == PHASE_INPUT);
@@ -330,9 +297,18 @@ fuse_aggregation_add(FuseAggregation *aggregation, FuseBatch *batch)
 	for (int i = 0; i < aggregation->nkeys; i++)
 		aggregation->vectors[i] =
 			fuse_expression_evaluate(aggregation->keys[i], batch, &batch->selection);
+	foreach(cell, aggregation->inputs)
+		evaluate_input(lfirst(cell), batch);
+
+	ncopied = list_copied(aggregation, &batch->selection);
+	if (!fuse_slice_is_needless(aggregation->copied, ncopied, aggregation->slice_limit))
+	{
+		add_slices(aggregation, batch, ncopied);
+		return;
+	}
 	fuse_grouping_find(aggregation->main, aggregation->vectors, &batch->selection);
 	foreach(cell, aggregation->inputs)
-		add_input(aggregation, lfirst(cell), batch);
+		add_input(aggregation, lfirst(cell), ((Input *) lfirst(cell))->selection);
 }
 
 /* Adds this process's share of an input's distinct values to its functions. */
@@ -361,7 +337,7 @@ add_distinct_values(FuseAggregation *aggregation, const Input *input)
 static void
 end_phase(FuseAggregation *aggregation)
 {
-	report_usage(aggregation);
+	fuse_aggregation_report_usage(aggregation);
 	if (aggregation->shared != NULL)
 		BarrierArriveAndWait(&aggregation->shared->barrier, PG_WAIT_EXTENSION);
 	aggregation->phase++;
@@ -406,7 +382,7 @@ fuse_aggregation_next(FuseAggregation *aggregation)
 	if (!aggregation->input_ended)
 		end_input(aggregation);
 	count = fuse_grouping_next(aggregation->main);
-	report_usage(aggregation);
+	fuse_aggregation_report_usage(aggregation);
 	if (count == 0)
 		return NULL;
 	fuse_batch_renew(aggregation->output, count, NULL);
@@ -434,113 +410,4 @@ fuse_aggregation_reset(FuseAggregation *aggregation)
 	}
 	aggregation->phase = PHASE_INPUT;
 	aggregation->input_ended = false;
-}
-
-/* ---- Parallel plans ---- */
-
-/* Where the partitions of a grouping begin in the shared state. */
-static Size
-partitions_offset(int processes, int grouping)
-{
-	return add_size(MAXALIGN(sizeof(SharedAggregation)),
-					mul_size(grouping, fuse_partitions_shared_size(processes)));
-}
-
-/* The exchange of a grouping. */
-static FuseExchange
-exchange_of(const FuseAggregation *aggregation, int grouping)
-{
-	SharedAggregation *shared = aggregation->shared;
-	char *partitions = (char *) shared + partitions_offset(shared->processes, grouping);
-
-	return (FuseExchange){(FuseSharedPartitions *) partitions, &shared->files, aggregation->area};
-}
-
-/* Makes the groupings use the shared state. */
-static void
-join_exchanges(FuseAggregation *aggregation, SharedAggregation *shared)
-{
-	aggregation->shared = shared;
-	aggregation->area = aggregation->parent->state->es_query_dsa;
-	for (int i = 0; i < list_length(aggregation->groupings); i++)
-	{
-		FuseExchange exchange = exchange_of(aggregation, i);
-
-		fuse_grouping_join(list_nth(aggregation->groupings, i), &exchange);
-	}
-}
-
-/* The size of the shared state. */
-Size
-fuse_aggregation_shared_size(FuseAggregation *aggregation, ParallelContext *pcxt)
-{
-	return partitions_offset(pcxt->nworkers + 1, list_length(aggregation->groupings));
-}
-
-/* Initializes the shared state.  Without a segment there will be no workers. */
-void
-fuse_aggregation_share(FuseAggregation *aggregation, ParallelContext *pcxt, void *memory)
-{
-	SharedAggregation *shared = memory;
-
-	if (pcxt->seg == NULL)
-		return;
-	BarrierInit(&shared->barrier, 0);
-	shared->processes = pcxt->nworkers + 1;
-	shared->segment = dsm_segment_handle(pcxt->seg);
-	SharedFileSetInit(&shared->files, pcxt->seg);
-	pg_atomic_init_u64(&shared->peak_memory, 0);
-	pg_atomic_init_u64(&shared->spilled, 0);
-
-	join_exchanges(aggregation, shared);
-	for (int i = 0; i < list_length(aggregation->groupings); i++)
-	{
-		FuseExchange exchange = exchange_of(aggregation, i);
-
-		fuse_partitions_share(&exchange, shared->processes, i);
-	}
-}
-
-/* Resets the shared state for a rescan, when no worker runs. */
-void
-fuse_aggregation_reshare(FuseAggregation *aggregation, ParallelContext *pcxt, void *memory)
-{
-	SharedAggregation *shared = memory;
-
-	if (pcxt->seg == NULL)
-		return;
-	Assert(aggregation->shared == shared);
-	for (int i = 0; i < list_length(aggregation->groupings); i++)
-	{
-		FuseExchange exchange = exchange_of(aggregation, i);
-
-		fuse_grouping_reset(list_nth(aggregation->groupings, i));
-		fuse_partitions_reshare(&exchange);
-	}
-	SharedFileSetDeleteAll(&shared->files);
-	BarrierInit(&shared->barrier, 0);
-}
-
-/* Joins a worker to the shared state. */
-void
-fuse_aggregation_attach(FuseAggregation *aggregation, void *memory)
-{
-	SharedAggregation *shared = memory;
-
-	SharedFileSetAttach(&shared->files, dsm_find_mapping(shared->segment));
-	join_exchanges(aggregation, shared);
-}
-
-/* Lets go of the shared state, which is about to vanish, and so ends the pass. */
-void
-fuse_aggregation_detach(FuseAggregation *aggregation)
-{
-	ListCell *cell;
-
-	if (aggregation->shared == NULL)
-		return;
-	add_reported(&aggregation->others, aggregation->shared);
-	aggregation->shared = NULL;
-	foreach(cell, aggregation->groupings)
-		fuse_grouping_leave(lfirst(cell));
 }
