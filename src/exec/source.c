@@ -13,61 +13,8 @@
 #include "utils/memutils.h"
 
 #include "exec/key_filter.h"
-#include "exec/source.h"
+#include "exec/source_internal.h"
 #include "exec/summary.h"
-
-/* Most pruners of one scan.  The keys of further joins only filter vectors. */
-#define MAX_PRUNERS 8
-
-/* A block of the view. */
-typedef struct SourceBlock
-{
-	const FuseSegment *segment;
-	const FuseBlock *block;
-	int64 first_group;
-} SourceBlock;
-
-struct FuseSource
-{
-	FuseProducer *scan;
-	FuseView *view;
-	FuseFilter *filter;
-	FuseBatch *batch;
-	SourceBlock *blocks; /* with one more, whose first_group is the total */
-	int64 nblocks;
-	bool has_rows; /* surely */
-	FuseProgress *progress;
-	bool shared;
-	FuseTop *top;				 /* NULL unless its threshold skips rows */
-	const FusePruneOrder *order; /* NULL while the blocks are in stored order */
-
-	/* Pruning.  The verdicts are those on the statistics of the latest segment and block. */
-	MemoryContext pruner_context;
-	uint64 keys_version;
-	FusePruner *pruner; /* NULL without keys */
-	const FuseSegment *judged_segment;
-	FuseVerdict segment_verdict;
-	const SourceBlock *judged_block;
-	FuseVerdict block_verdict;
-
-	/* The open block, which a rescan keeps. */
-	MemoryContext block_context;
-	const SourceBlock *open_block;
-	FuseBlockReader *reader;
-	bool hidden_known;
-	bool hidden_by_runs;
-	uint64 *hidden;
-	int *group_order;
-
-	/* Where the pass is. */
-	int64 group; /* from -1, before the first, to the total, after the last */
-	const SourceBlock *block;
-	int32 group_start; /* the group's rows in its block; none if it is pruned */
-	int32 group_end;
-	int32 stand_in;	  /* the next one, if the block is summarized; else -1 */
-	int batch_number; /* in the order of the visit */
-	int *batch_order; /* NULL for the stored one */
-};
 
 /* Zeroes the counters. */
 void
@@ -199,48 +146,6 @@ fuse_source_begin(FuseSource *source, FuseProgress *progress, bool shared, FuseT
 	fuse_filter_begin(source->filter, source->has_rows);
 }
 
-/* Makes a pruner for the filter's present keys. */
-static void
-renew_pruner(FuseSource *source)
-{
-	FuseFilter *filter = source->filter;
-	MemoryContext caller = MemoryContextSwitchTo(source->pruner_context);
-
-	MemoryContextReset(source->pruner_context);
-	source->keys_version = filter->keys_version;
-	source->judged_segment = NULL;
-	source->judged_block = NULL;
-	source->pruner = NULL;
-	if (filter->nkeys > 0)
-		source->pruner = fuse_pruner_create(source->view->rel, filter->keys, filter->nkeys);
-	MemoryContextSwitchTo(caller);
-}
-
-/* The verdict on the current block from the manifest alone. */
-static FuseVerdict
-judge_statistics(FuseSource *source)
-{
-	const SourceBlock *block = source->block;
-
-	if (source->pruner == NULL)
-		return FUSE_MAYBE;
-
-	if (source->judged_segment != block->segment)
-	{
-		source->segment_verdict = fuse_prune_stats(source->pruner, block->segment->stats);
-		source->judged_segment = block->segment;
-	}
-	if (source->segment_verdict != FUSE_MAYBE || block->block->format == FUSE_BLOCK_INLINE)
-		return source->segment_verdict;
-
-	if (source->judged_block != block)
-	{
-		source->block_verdict = fuse_prune_stats(source->pruner, block->block->stats);
-		source->judged_block = block;
-	}
-	return source->block_verdict;
-}
-
 /* Closes the open block. */
 void
 fuse_source_end(FuseSource *source)
@@ -255,8 +160,8 @@ fuse_source_end(FuseSource *source)
 }
 
 /* The reader of a block, which becomes the open one. */
-static FuseBlockReader *
-block_reader(FuseSource *source, const SourceBlock *block)
+FuseBlockReader *
+fuse_source_reader(FuseSource *source, const SourceBlock *block)
 {
 	if (source->open_block != block)
 	{
@@ -298,30 +203,11 @@ hidden_rows(FuseSource *source, int32 start, int count)
 	return source->hidden;
 }
 
-/* Lists the pruners as they are now: that of the quals first, then the threshold's and the joins'. */
-static int
-list_pruners(FuseSource *source, FusePruner **pruners)
-{
-	int count = 0;
-	ListCell *cell;
-
-	if (source->pruner != NULL)
-		pruners[count++] = source->pruner;
-	if (source->top != NULL && (pruners[count] = fuse_top_pruner(source->top, source->view->rel)))
-		count++;
-	foreach(cell, source->scan->key_filters)
-	{
-		if (count < MAX_PRUNERS && (pruners[count] = fuse_key_filter_pruner(lfirst(cell))))
-			count++;
-	}
-	return count;
-}
-
 /* The group of the current block that is visited n-th. */
-static int
-visited_group(FuseSource *source, int n)
+int
+fuse_source_visited_group(FuseSource *source, int n)
 {
-	FuseBlockReader *reader = block_reader(source, source->block);
+	FuseBlockReader *reader = fuse_source_reader(source, source->block);
 
 	if (source->order == NULL || source->block->block->format == FUSE_BLOCK_INLINE)
 		return n;
@@ -335,61 +221,6 @@ visited_group(FuseSource *source, int n)
 	return source->group_order[n];
 }
 
-/* The verdict on the group of the current block that is visited n-th. */
-static FuseVerdict
-judge_group(FuseSource *source, int n)
-{
-	const FuseBlock *block = source->block->block;
-	FuseVerdict verdict = judge_statistics(source);
-	FusePruner *pruners[MAX_PRUNERS];
-	int count;
-
-	if (verdict != FUSE_MAYBE || block->format == FUSE_BLOCK_INLINE)
-		return verdict;
-
-	count = list_pruners(source, pruners);
-	for (int i = source->pruner != NULL; i < count && verdict == FUSE_MAYBE; i++)
-		verdict = fuse_prune_stats(pruners[i], block->stats);
-	for (int i = 0; i < count && verdict == FUSE_MAYBE; i++)
-		verdict = fuse_prune_group(pruners[i], block_reader(source, source->block),
-								   visited_group(source, n));
-	return verdict;
-}
-
-/* Whether the pages of a batch of the open block rule it out. */
-static bool
-is_batch_pruned(FuseSource *source, int32 start, int count)
-{
-	FusePruner *pruners[MAX_PRUNERS];
-	int npruners = list_pruners(source, pruners);
-
-	for (int i = 0; i < npruners; i++)
-	{
-		if (fuse_prune_batch(pruners[i], source->reader, start, count) != FUSE_MAYBE)
-			return true;
-	}
-	return false;
-}
-
-/*
- * Counts the current block, given the verdict on its first group.  It is read if any group is, and
- * else pruned by bloom filter if it took one to rule out some group.
- */
-static void
-count_block(FuseSource *source, FuseVerdict verdict)
-{
-	int groups = source->block[1].first_group - source->block->first_group;
-
-	for (int group = 1; group < groups && verdict != FUSE_MAYBE; group++)
-	{
-		FuseVerdict other = judge_group(source, group);
-
-		if (other != FUSE_PRUNED_BY_RANGE)
-			verdict = other;
-	}
-	pg_atomic_fetch_add_u64(&source->progress->blocks[verdict], 1);
-}
-
 /* The number of batches in the current group. */
 static inline int
 group_batches(const FuseSource *source)
@@ -401,7 +232,7 @@ group_batches(const FuseSource *source)
 static void
 enter_group(FuseSource *source, int group, ScanDirection direction)
 {
-	FuseBlockReader *reader = block_reader(source, source->block);
+	FuseBlockReader *reader = fuse_source_reader(source, source->block);
 	int32 count;
 
 	fuse_block_group(reader, group, &source->group_start, &count);
@@ -427,7 +258,7 @@ count_hidden_rows(FuseSource *source)
 
 	if (!fuse_view_may_hide(source->view, block->segment, block->block))
 		return 0;
-	reader = block_reader(source, block);
+	reader = fuse_source_reader(source, block);
 	caller = MemoryContextSwitchTo(source->block_context);
 	fuse_view_hidden_rows(source->view, block->segment, block->block, reader, &count);
 	MemoryContextSwitchTo(caller);
@@ -499,11 +330,11 @@ next_group(FuseSource *source, ScanDirection direction)
 		source->block--;
 	group = source->group - source->block->first_group;
 
-	verdict = judge_group(source, group);
+	verdict = fuse_source_judge_group(source, group);
 	if (group == 0 && source->filter->parent->instrument != NULL)
-		count_block(source, verdict);
+		fuse_source_count_block(source, verdict);
 	if (verdict == FUSE_MAYBE)
-		enter_group(source, visited_group(source, group), direction);
+		enter_group(source, fuse_source_visited_group(source, group), direction);
 	return true;
 }
 
@@ -538,7 +369,7 @@ fuse_source_next(FuseSource *source, ScanDirection direction, int64 *removed)
 
 	Assert(!ScanDirectionIsNoMovement(direction));
 	if (source->keys_version != source->filter->keys_version)
-		renew_pruner(source);
+		fuse_source_renew_pruner(source);
 
 	for (;;)
 	{
@@ -566,8 +397,8 @@ fuse_source_next(FuseSource *source, ScanDirection direction, int64 *removed)
 		start = source->group_start +
 				(source->batch_order ? source->batch_order[number] : number) * FUSE_BATCH_ROWS;
 		count = Min(source->group_end - start, FUSE_BATCH_ROWS);
-		block_reader(source, source->block);
-		if (is_batch_pruned(source, start, count))
+		fuse_source_reader(source, source->block);
+		if (fuse_source_is_batch_pruned(source, start, count))
 			continue;
 
 		fuse_batch_start(batch, source->block->segment, source->reader, start, count,
@@ -594,7 +425,7 @@ fuse_source_revisit(FuseSource *source, const int64 *tags, int count)
 	int32 start = (int32) first_tag;
 	FuseSelection *selection = &source->batch->selection;
 
-	fuse_batch_start(source->batch, block->segment, block_reader(source, block), start,
+	fuse_batch_start(source->batch, block->segment, fuse_source_reader(source, block), start,
 					 Min(block->block->row_count - start, FUSE_BATCH_ROWS), NULL);
 	selection->count = 0;
 	for (int i = 0; i < count && tags[i] < first_tag + FUSE_BATCH_ROWS; i++)
