@@ -15,29 +15,15 @@
 #include "expr/expression.h"
 #include "expr/predicate.h"
 
-/* A leakproof function raises no error that depends on its arguments. */
+/* An error that all rows raise alike still comes from those that are left. */
 bool
 fuse_is_unobservable(Node *expr)
 {
-	ListCell *cell;
-
-	if (expr == NULL)
-		return true;
-	if (IsA(expr, TargetEntry))
-		return fuse_is_unobservable((Node *) ((TargetEntry *) expr)->expr);
-	if (!IsA(expr, List))
-		return !contain_leaked_vars(expr) && !contain_volatile_functions(expr) &&
-			   !contain_subplans(expr);
-
-	foreach(cell, (List *) expr)
-	{
-		if (!fuse_is_unobservable(lfirst(cell)))
-			return false;
-	}
-	return true;
+	return !contain_volatile_functions(expr) && !contain_subplans(expr) &&
+		   !fuse_expression_can_fail_by_row((Expr *) expr);
 }
 
-/* Predicates and many kernels can't fail either, though they are not marked leakproof. */
+/* A predicate counts too, since it would prune. */
 bool
 fuse_quals_are_unobservable(List *quals)
 {
@@ -45,10 +31,7 @@ fuse_quals_are_unobservable(List *quals)
 
 	foreach(cell, quals)
 	{
-		Expr *qual = lfirst(cell);
-
-		if (!fuse_is_unobservable((Node *) qual) && fuse_predicate_compile(qual) == NULL &&
-			(!fuse_expression_is_supported(qual) || fuse_expression_can_fail(qual)))
+		if (!fuse_is_unobservable(lfirst(cell)) && fuse_predicate_compile(lfirst(cell)) == NULL)
 			return false;
 	}
 	return true;

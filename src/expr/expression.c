@@ -102,50 +102,53 @@ is_safe_operator(Oid opno, List *args, Oid collation)
 	return op_in_opfamily(opno, family) || op_in_opfamily(get_negator(opno), family);
 }
 
-/* Tree walker: finds anything that isn't known to raise no error. */
+/* Whether a node is known to raise no error of its own. */
 static bool
-can_fail(Node *node, void *context)
+is_safe_node(Node *node)
 {
-	bool safe;
-
-	if (node == NULL)
-		return false;
 	switch (nodeTag(node))
 	{
 		case T_Param:
-			return ((Param *) node)->paramkind != PARAM_EXTERN;
+			return ((Param *) node)->paramkind == PARAM_EXTERN;
 		case T_OpExpr:
 		case T_DistinctExpr:
 		case T_NullIfExpr:
-			safe = is_safe_operator(((OpExpr *) node)->opno, ((OpExpr *) node)->args,
+			return is_safe_operator(((OpExpr *) node)->opno, ((OpExpr *) node)->args,
 									((OpExpr *) node)->inputcollid);
-			break;
 		case T_ScalarArrayOpExpr:
-			safe = is_safe_operator(((ScalarArrayOpExpr *) node)->opno,
+			return is_safe_operator(((ScalarArrayOpExpr *) node)->opno,
 									((ScalarArrayOpExpr *) node)->args,
 									((ScalarArrayOpExpr *) node)->inputcollid);
-			break;
 		case T_FuncExpr:
-			safe = ((FuncExpr *) node)->funcid < FirstNormalObjectId &&
+			return ((FuncExpr *) node)->funcid < FirstNormalObjectId &&
 				   get_func_leakproof(((FuncExpr *) node)->funcid);
-			break;
+		case T_ArrayExpr:
+			return !((ArrayExpr *) node)->multidims;
 		case T_BooleanTest:
 		case T_BoolExpr:
 		case T_CaseExpr:
 		case T_CaseTestExpr:
 		case T_CoalesceExpr:
 		case T_Const:
+		case T_FieldSelect:
 		case T_List:
 		case T_NullTest:
 		case T_RelabelType:
+		case T_RowExpr:
+		case T_SQLValueFunction:
+		case T_TargetEntry:
 		case T_Var:
-			safe = true;
-			break;
+			return true;
 		default:
-			safe = false;
-			break;
+			return false;
 	}
-	return !safe || expression_tree_walker(node, can_fail, context);
+}
+
+/* Tree walker: finds a node that isn't safe. */
+static bool
+can_fail(Node *node, void *context)
+{
+	return node != NULL && (!is_safe_node(node) || expression_tree_walker(node, can_fail, context));
 }
 
 /* Whether some row could make it raise an error. */
@@ -153,6 +156,24 @@ bool
 fuse_expression_can_fail(Expr *expr)
 {
 	return can_fail((Node *) expr, NULL);
+}
+
+/* Tree walker: the same, but excuses a part without columns that every row reaches. */
+static bool
+can_fail_by_row(Node *node, void *context)
+{
+	if (node == NULL || fuse_expr_is_constant((Expr *) node))
+		return false;
+	if (IsA(node, BoolExpr) || IsA(node, CaseExpr) || IsA(node, CoalesceExpr))
+		return can_fail(node, context);
+	return !is_safe_node(node) || expression_tree_walker(node, can_fail_by_row, context);
+}
+
+/* Whether it could fail for one row and not for another. */
+bool
+fuse_expression_can_fail_by_row(Expr *expr)
+{
+	return can_fail_by_row((Node *) expr, NULL);
 }
 
 /* The arguments of a function or an operator. */

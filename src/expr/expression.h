@@ -24,6 +24,9 @@ extern bool fuse_expression_is_supported(Expr *expr);
 /* Whether some row could make an expression raise an error.  In doubt, it could. */
 extern bool fuse_expression_can_fail(Expr *expr);
 
+/* Whether it could fail for one row and not for another, unlike "a = 1 / $1".  It isn't volatile. */
+extern bool fuse_expression_can_fail_by_row(Expr *expr);
+
 /* Whether an expression has parameters that a rescan can change. */
 extern bool fuse_expression_varies(Expr *expr);
 
