@@ -40,7 +40,6 @@ class Workload:
     """The loaded engines, and the queries on which they have disagreed."""
 
     def __init__(self, names: list[str], data: Path | None, runs: int) -> None:
-        self.data = data
         self.runs = runs
         self.engines: dict[str, Engine] = {}
         self.loads: dict[str, report.Load] = {}
@@ -86,14 +85,14 @@ class Workload:
             engine.execute("CHECKPOINT")
         return self.time(queries, [self.fuse], judges)
 
-    def time_tenfold(self, queries: Queries) -> report.Times:
+    def time_tenfold(self, queries: Queries, rows: int) -> report.Times:
         engines = self.among("fuse", "duckdb")
         for engine in engines:
             for copy in range(2, 11):
                 progress(f"loading {engine.name}, copy {copy} of 10")
                 # More customers with the same keys would make the join a hundred times as large.
                 for table in ("events", "sales"):
-                    engine.load(table, common.csv_path(table, self.data))
+                    engine.execute(f"INSERT INTO {table} SELECT * FROM {table} LIMIT {rows}")
             engine.settle()
         return self.time(queries, engines, [])
 
@@ -177,7 +176,7 @@ def main() -> int:
         (arguments.output / chart).write_text(report.draw(own, rows))
         parts += [f"![Query times]({chart})", report.describe_times(title, own)]
     if arguments.tenfold:
-        larger, peaks = workload.time_tenfold(queries), workload.peaks(queries)
+        larger, peaks = workload.time_tenfold(queries, rows), workload.peaks(queries)
         parts.append(report.describe_growth(times, larger, peaks, query_memory.hash_memory_limit()))
     if workload.wrong:
         parts.append(f"THE ANSWERS DIFFER on {', '.join(sorted(workload.wrong))}.")

@@ -44,15 +44,15 @@ typedef struct ChoiceNode
 	{                                                                                              \
 		const uint16 *rows = (piece)->rows;                                                        \
 		const uint32 *codes = (piece)->vector->codes;                                              \
-		int count = (piece)->count;                                                                \
+		int nrows = (piece)->count;                                                                \
                                                                                                    \
-		for (int row = 0; rows == NULL && row < count; row++)                                      \
+		for (int row = 0; rows == NULL && row < nrows; row++)                                      \
 		{                                                                                          \
 			int entry pg_attribute_unused() = 0;                                                   \
                                                                                                    \
 			statement;                                                                             \
 		}                                                                                          \
-		for (int i = 0; rows != NULL && i < count; i++)                                            \
+		for (int i = 0; rows != NULL && i < nrows; i++)                                            \
 		{                                                                                          \
 			int row = rows[i];                                                                     \
 			int entry pg_attribute_unused() = codes ? (int) codes[row] : row;                      \

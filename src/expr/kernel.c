@@ -180,7 +180,7 @@ fuse_operand_decimals128(FuseKernelRun *run, int arg, int scale)
 		const uint16 *rows = (run)->rows;                                                          \
 		to *restrict out = (array);                                                                \
                                                                                                    \
-		for (int i = 0, count = (run)->count; i < count; i++)                                      \
+		for (int i = 0, nrows = (run)->count; i < nrows; i++)                                      \
 			out[rows ? rows[i] : i] = in[i];                                                       \
 	} while (0)
 
