@@ -7,12 +7,12 @@
 #include "access/table.h"
 #include "access/xact.h"
 #include "catalog/namespace.h"
-#include "commands/defrem.h"
 #include "miscadmin.h"
 #include "utils/guc.h"
 
 #include "am/missing.h"
 #include "catalog/schema.h"
+#include "command/copy.h"
 #include "command/statement.h"
 #include "command/stream_dump.h"
 #include "command/stream_follow.h"
@@ -35,7 +35,6 @@ typedef struct UtilityRule
 	bool flush;
 } UtilityRule;
 
-static void run_copy(FuseUtility *call);
 static void run_cluster(FuseUtility *call);
 static void run_alter_table(FuseUtility *call);
 static void run_index_build(FuseUtility *call);
@@ -67,7 +66,7 @@ static const UtilityRule rules[] = {
 	{T_LockStmt},
 	{T_LoadStmt},
 	{T_CheckPointStmt},
-	{T_CopyStmt, run_copy, false},
+	{T_CopyStmt, fuse_utility_copy, false},
 	{T_ExplainStmt, fuse_utility_create_table, false},
 	{T_CreateStmt, fuse_utility_create_table, true},
 	{T_CreateTableAsStmt, fuse_utility_create_table, true},
@@ -101,41 +100,6 @@ fuse_utility_continue(FuseUtility *call)
 {
 	next_hook(call->pstmt, call->query_string, call->read_only_tree, call->context, call->params,
 			  call->query_env, call->dest, call->completion);
-}
-
-/* FREEZE means nothing to a fuse table, and core would refuse it: TRUNCATE keeps the file. */
-static void
-ignore_freeze(FuseUtility *call)
-{
-	CopyStmt *stmt = castNode(CopyStmt, call->pstmt->utilityStmt);
-	ListCell *cell;
-
-	if (stmt->options == NIL || !fuse_is_table_oid(RangeVarGetRelid(stmt->relation, NoLock, true)))
-		return;
-	stmt = (CopyStmt *) fuse_utility_writable(call);
-	foreach(cell, stmt->options)
-	{
-		DefElem *option = lfirst_node(DefElem, cell);
-
-		/* Turned off and not removed, so that a bad value or a second one is still an error. */
-		if (strcmp(option->defname, "freeze") == 0 && defGetBoolean(option))
-			option->arg = (Node *) makeInteger(0);
-	}
-}
-
-/* COPY FROM writes without the executor, whose hook ends the other statements that write. */
-static void
-run_copy(FuseUtility *call)
-{
-	bool loads = castNode(CopyStmt, call->pstmt->utilityStmt)->is_from;
-
-	if (loads)
-		ignore_freeze(call);
-	fuse_utility_continue(call);
-	if (loads)
-		fuse_transaction_end_write();
-	if (loads && call->context == PROCESS_UTILITY_TOPLEVEL)
-		fuse_transaction_end_statement();
 }
 
 /* Refuses to sort a fuse table by an index, which would change the positions of its rows. */

@@ -1,0 +1,12 @@
+/*
+ * copy.h
+ *		COPY: what fuse tables need around it, and FORMAT parquet.
+ */
+#ifndef FUSE_COPY_H
+#define FUSE_COPY_H
+
+#include "command/utility.h"
+
+extern void fuse_utility_copy(FuseUtility *call);
+
+#endif /* FUSE_COPY_H */
