@@ -1,6 +1,7 @@
 """Fixtures. Run the tests in a started sandbox: scripts/sandbox run pytest [ARGUMENT...]"""
 
 import os
+import shutil
 import uuid
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -8,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from harness import Cluster, Database, PrivateCluster
+from s3 import Bucket, Minio, Proxy
 
 
 @pytest.fixture(scope="session")
@@ -63,3 +65,30 @@ def make_cluster(sandbox: Cluster) -> Iterator[Callable[..., PrivateCluster]]:
         if cluster.log.exists():
             print(cluster.log.read_text(errors="replace")[-4000:])  # shown if the test failed
         cluster.remove()
+
+
+@pytest.fixture(scope="session")
+def minio(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Minio]:
+    """An S3 server on loopback: the program that FUSE_MINIO names, or minio on the path."""
+    program = os.environ.get("FUSE_MINIO") or shutil.which("minio")
+    if not program:
+        pytest.skip("needs MinIO: set FUSE_MINIO, or install micromamba for scripts/test")
+    directory = tmp_path_factory.mktemp("minio")
+    server = Minio(program, directory)
+    yield server
+    server.stop()
+    shutil.rmtree(directory)
+
+
+@pytest.fixture
+def bucket(minio: Minio) -> Bucket:
+    """A new bucket. After bucket.attach(db), the database can use bucket.uri."""
+    return Bucket(minio)
+
+
+@pytest.fixture
+def proxy(minio: Minio) -> Iterator[Proxy]:
+    """A way to MinIO that injects faults: bucket.attach(db, endpoint=proxy.endpoint)."""
+    server = Proxy(minio)
+    yield server
+    server.stop()
