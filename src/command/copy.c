@@ -14,6 +14,7 @@
 
 #include "catalog/schema.h"
 #include "command/copy.h"
+#include "exchange/export.h"
 #include "table/transaction.h"
 
 /* An option that goes with FORMAT parquet. */
@@ -26,6 +27,7 @@ typedef struct ParquetOption
 
 static const ParquetOption parquet_options[] = {
 	{"format", .from = true, .to = true},
+	{"compression", .to = true},
 	{"freeze", .from = true},
 };
 
@@ -117,8 +119,7 @@ copy_parquet(FuseUtility *call)
 		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 						errmsg("COPY FROM does not support Parquet format")));
 	else
-		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-						errmsg("COPY TO does not support Parquet format")));
+		rows = fuse_export(pstate, call->pstmt);
 
 	if (call->completion != NULL)
 		SetQueryCompletion(call->completion, CMDTAG_COPY, rows);

@@ -307,15 +307,29 @@ trial_size(ParquetEncoding encoding, ParquetCodec codec, const ParquetField *fie
 	return (double) len * count / (windows * window);
 }
 
+/* The size of values in the plain encoding. */
+static double
+plain_size(const ParquetField *field, const void *values, int count)
+{
+	uint64 total = 0;
+
+	if (field->type == PARQUET_FIXED_LEN_BYTE_ARRAY)
+		return (double) count * field->type_length;
+	if (field->type != PARQUET_BYTE_ARRAY)
+		return (double) count * parquet_value_size(field);
+	for (int i = 0; i < count; i++)
+		total += sizeof(uint32) + ((const FuseBytes *) values)[i].len;
+	return (double) total;
+}
+
 /* The best encoding that needs no dictionary, and its size before compression. */
 static ParquetEncoding
 choose_direct(const ParquetField *field, ParquetCodec codec, const void *values, int count,
 			  double *size)
 {
 	double trial;
-	uint64 total = 0;
 
-	*size = (double) count * parquet_value_size(field);
+	*size = plain_size(field, values, count);
 	switch (field->type)
 	{
 		case PARQUET_INT32:
@@ -334,13 +348,9 @@ choose_direct(const ParquetField *field, ParquetCodec codec, const void *values,
 				return PARQUET_BYTE_STREAM_SPLIT;
 			break;
 		case PARQUET_BYTE_ARRAY:
-			for (int i = 0; i < count; i++)
-				total += ((const FuseBytes *) values)[i].len;
-			*size = (double) total + count;
+			*size -= (double) count * (sizeof(uint32) - 1); /* about a byte for each length */
 			return PARQUET_DELTA_LENGTH_BYTE_ARRAY;
 		case PARQUET_FIXED_LEN_BYTE_ARRAY:
-			*size = (double) count * field->type_length;
-			break;
 		case PARQUET_BOOLEAN:
 			break;
 	}
@@ -349,16 +359,19 @@ choose_direct(const ParquetField *field, ParquetCodec codec, const void *values,
 
 /* Chooses a chunk's encoding. */
 ParquetEncoding
-parquet_choose_encoding(const ParquetField *field, ParquetCodec codec, const void *values,
-						int count, ParquetDictionary *dictionary)
+parquet_choose_encoding(const ParquetField *field, ParquetCodec codec, bool portable,
+						const void *values, int count, ParquetDictionary *dictionary)
 {
-	ParquetEncoding direct;
+	ParquetEncoding direct = PARQUET_PLAIN;
 	double size;
 
 	if (count == 0 || field->type == PARQUET_BOOLEAN)
 		return PARQUET_PLAIN;
 
-	direct = choose_direct(field, codec, values, count, &size);
+	if (portable)
+		size = plain_size(field, values, count);
+	else
+		direct = choose_direct(field, codec, values, count, &size);
 	return dictionary_wins(dictionary, field, values, count, size) ? PARQUET_RLE_DICTIONARY
 																   : direct;
 }

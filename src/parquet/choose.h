@@ -19,10 +19,11 @@ typedef struct ParquetDictionary
 
 /*
  * Chooses the encoding of a chunk's values, none of them NULL.  If that is PARQUET_RLE_DICTIONARY
- * it has filled the dictionary, whose buffers the caller initializes and can reuse.
+ * it has filled the dictionary, whose buffers the caller initializes and can reuse.  The only
+ * other "portable" one is PARQUET_PLAIN.
  */
 extern ParquetEncoding parquet_choose_encoding(const ParquetField *field, ParquetCodec codec,
-											   const void *values, int count,
+											   bool portable, const void *values, int count,
 											   ParquetDictionary *dictionary);
 
 /*

@@ -37,6 +37,7 @@
 struct ParquetChunkWriter
 {
 	ParquetCodec codec;
+	bool portable;
 	ParquetSink *sink;
 	ParquetAppendix *appendix;
 	MemoryContext chunk_context; /* reset after each chunk */
@@ -139,6 +140,13 @@ parquet_chunk_writer_create(ParquetCodec codec, ParquetSink *sink, ParquetAppend
 	parquet_buffer_init(&writer->encoded);
 	parquet_buffer_init(&writer->compressed);
 	return writer;
+}
+
+/* Writes for other engines. */
+void
+parquet_chunk_writer_set_portable(ParquetChunkWriter *writer)
+{
+	writer->portable = true;
 }
 
 /* Copies the entries, of a constant size, of the rows that are not NULL.  Returns how many. */
@@ -473,8 +481,9 @@ parquet_write_chunk(ParquetChunkWriter *writer, const ParquetField *field, const
 	writer->locations.len = writer->page_stats.len = 0;
 
 	drop_nulls(writer, vector);
-	writer->encoding = parquet_choose_encoding(field, writer->codec, writer->values,
-											   writer->value_count, &writer->dictionary);
+	writer->encoding =
+		parquet_choose_encoding(field, writer->codec, writer->portable, writer->values,
+								writer->value_count, &writer->dictionary);
 	chunk->has_dictionary = writer->encoding == PARQUET_RLE_DICTIONARY;
 	if (chunk->has_dictionary)
 		write_dictionary_page(writer);
@@ -488,7 +497,8 @@ parquet_write_chunk(ParquetChunkWriter *writer, const ParquetField *field, const
 	}
 	chunk->pages.len = writer->sink->size - chunk->pages.offset;
 
-	write_page_index(writer);
+	if (!writer->portable)
+		write_page_index(writer);
 	if (bloom_fpp > 0)
 		write_bloom(writer, stats, bloom_fpp);
 

@@ -36,6 +36,9 @@ typedef struct ParquetChunkWriter ParquetChunkWriter;
 extern ParquetChunkWriter *parquet_chunk_writer_create(ParquetCodec codec, ParquetSink *sink,
 													   ParquetAppendix *appendix);
 
+/* See parquet_writer_set_portable(). */
+extern void parquet_chunk_writer_set_portable(ParquetChunkWriter *writer);
+
 /*
  * Writes a chunk, as parquet_writer_add_chunk() describes, and fills in "chunk" and "stats", whose
  * bytes are in CurrentMemoryContext.  The extents of the chunk's indexes and bloom filter are

@@ -56,6 +56,25 @@ parquet_writer_set_overflow(ParquetWriter *writer, ParquetOverflow overflow)
 	writer->sink.overflow = overflow;
 }
 
+/* Makes everything overflow, starting with the magic number that is already in a piece. */
+void
+parquet_writer_stream(ParquetWriter *writer, void (*put)(void *arg, const char *data, Size len),
+					  void *arg)
+{
+	Assert(writer->sink.size == PARQUET_MAGIC_LEN);
+	writer->sink.overflow = (ParquetOverflow){0, put, arg};
+	writer->sink.overflowed = true;
+	writer->sink.pieces.len = 0;
+	put(arg, PARQUET_MAGIC, PARQUET_MAGIC_LEN);
+}
+
+/* Writes for other engines. */
+void
+parquet_writer_set_portable(ParquetWriter *writer)
+{
+	parquet_chunk_writer_set_portable(writer->chunk_writer);
+}
+
 /* Adds to the key-value metadata. */
 void
 parquet_writer_add_key_value(ParquetWriter *writer, const char *key, const char *value)

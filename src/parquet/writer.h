@@ -45,6 +45,16 @@ extern ParquetWriter *parquet_writer_create(const ParquetField *fields, int fiel
 /* Bounds the writer's memory.  Call it before the first chunk, if at all. */
 extern void parquet_writer_set_overflow(ParquetWriter *writer, ParquetOverflow overflow);
 
+/* Sends the whole file to "put" as it is made, leaving no pieces.  Call it before any chunk. */
+extern void parquet_writer_stream(ParquetWriter *writer,
+								  void (*put)(void *arg, const char *data, Size len), void *arg);
+
+/*
+ * Keeps to the encodings that every engine reads, plain and dictionary.  It also leaves out the
+ * page index, which would grow in memory with the file.  Call it before any chunk.
+ */
+extern void parquet_writer_set_portable(ParquetWriter *writer);
+
 /* Adds a pair of UTF-8 strings, which it copies, to the key-value metadata. */
 extern void parquet_writer_add_key_value(ParquetWriter *writer, const char *key, const char *value);
 

@@ -63,6 +63,22 @@ fuse_column_type(Oid type)
 	return entry;
 }
 
+/* The decimal type of a numeric's modifier. */
+bool
+fuse_numeric_digits(int32 typmod, int *precision, int *scale)
+{
+	int declared_scale;
+
+	if (typmod < (int32) VARHDRSZ)
+		return false;
+
+	/* The precision is in the upper half, and the scale in the lowest 11 bits, signed. */
+	declared_scale = (((typmod - VARHDRSZ) & 0x7FF) ^ 0x400) - 0x400;
+	*scale = Max(declared_scale, 0);
+	*precision = Max(((typmod - VARHDRSZ) >> 16) + Max(-declared_scale, 0), *scale);
+	return true;
+}
+
 /* Guesses a numeric column's scale, and starts with 64 bits, which scan fastest. */
 static void
 choose_decimal(ParquetField *field, Form_pg_attribute attr, const FuseBytes *sample)
@@ -73,13 +89,8 @@ choose_decimal(ParquetField *field, Form_pg_attribute attr, const FuseBytes *sam
 	int128 value;
 
 	getBaseTypeAndTypmod(attr->atttypid, &typmod);
-	if (typmod >= (int32) VARHDRSZ)
-	{
-		/* The precision is in the upper half, and the scale in the lowest 11 bits, signed. */
-		scale = (((typmod - VARHDRSZ) & 0x7FF) ^ 0x400) - 0x400;
-		digits = Min(digits, ((typmod - VARHDRSZ) >> 16) + Max(-scale, 0));
-		scale = Max(scale, 0);
-	}
+	if (fuse_numeric_digits(typmod, &digits, &scale))
+		digits = Min(digits, FUSE_DECIMAL64_DIGITS);
 	else if (sample != NULL && !fuse_decimal_from_numeric(*sample, &value, &scale))
 		scale = PG_INT32_MAX;
 

@@ -35,6 +35,12 @@ typedef struct FuseColumnType
 extern const FuseColumnType *fuse_column_type(Oid type);
 
 /*
+ * The least precision and scale, with 0 <= scale <= precision, that hold all numbers of a numeric
+ * with this type modifier.  False, with neither set, if it has none.
+ */
+extern bool fuse_numeric_digits(int32 typmod, int *precision, int *scale);
+
+/*
  * The first choice of a field for a column, without name and id.  "sample" is the payload of one
  * of a numeric column's values, or NULL.
  */
