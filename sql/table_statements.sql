@@ -18,7 +18,6 @@ ALTER TABLE t1 SET OPTIONS (data_retention_period_in_hours = 0);
 ALTER TABLE t1 SET OPTIONS (data_retention_period_in_hours = 2161);
 ALTER TABLE t1 SET OPTIONS (data_retention_num_snapshots_to_keep = -1);
 ALTER TABLE t1 SET OPTIONS (enable_auto_vacuum = 2);
-CREATE TABLE bad (a int) storage_uri = 'file:///blocks/';
 CREATE TABLE bad (a int) snapshot_loc = 'x';
 CREATE TABLE bad (a int) ENGINE = MEMORY;
 CREATE TABLE bad (a int) USING heap compression = lz4;

@@ -26,6 +26,7 @@
 #include "maintenance/progress.h"
 #include "maintenance/vacuum.h"
 #include "maintenance/worker.h"
+#include "store/external.h"
 #include "stream/backlog.h"
 #include "stream/consume.h"
 #include "stream/holds.h"
@@ -55,6 +56,7 @@ _PG_init(void)
 	fuse_am_init();
 	fuse_auto_vacuum_init();
 	fuse_cache_init();
+	fuse_external_init();
 
 	/* Queries */
 	fuse_exec_hooks_init();

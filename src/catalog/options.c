@@ -16,6 +16,7 @@
 #include "catalog/indexing.h"
 #include "catalog/objectaccess.h"
 #include "commands/defrem.h"
+#include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "storage/lmgr.h"
 #include "utils/builtins.h"
@@ -24,6 +25,8 @@
 #include "utils/varlena.h"
 
 #include "catalog/options.h"
+#include "store/external.h"
+#include "store/object.h"
 
 typedef struct Option Option;
 
@@ -44,6 +47,7 @@ static const char *parse_key(const Option *option, const char *text, void *field
 static const char *parse_names(const Option *option, const char *text, void *field);
 static const char *parse_size(const Option *option, const char *text, void *field);
 static const char *parse_switch(const Option *option, const char *text, void *field);
+static const char *parse_uri(const Option *option, const char *text, void *field);
 
 #define OPTION(name, parse) #name, parse, offsetof(FuseOptions, name)
 
@@ -58,6 +62,7 @@ static const Option options[] = {
 	{OPTION(data_retention_period_in_hours, parse_count), 1, INT_MAX},
 	{OPTION(data_retention_num_snapshots_to_keep, parse_count), 0, INT_MAX},
 	{OPTION(enable_auto_vacuum, parse_switch)},
+	{OPTION(storage_uri, parse_uri)},
 };
 
 static const FuseOptions defaults = {
@@ -167,6 +172,24 @@ parse_switch(const Option *option, const char *text, void *field)
 	return *(bool *) field ? "true" : "false";
 }
 
+/* A URI that has been checked. */
+static const char *
+parse_uri(const Option *option, const char *text, void *field)
+{
+	return *(const char **) field = fuse_uri_intern(text, strlen(text));
+}
+
+/* Checks a new storage_uri, and the user's right to write there. */
+static DefElem *
+check_uri(DefElem *def)
+{
+	char *uri = fuse_place_normalize(defGetString(def));
+
+	if (!IsBinaryUpgrade)
+		fuse_place_check(uri, GetUserId(), true);
+	return makeDefElem(def->defname, (Node *) makeString(uri), def->location);
+}
+
 /* The option that an entry names, or NULL. */
 static const Option *
 lookup_option(const DefElem *def)
@@ -191,15 +214,22 @@ apply_option(const Option *option, DefElem *def, FuseOptions *values)
 static FuseOptions
 apply_stored(Relation rel, FuseOptions values)
 {
+	bool has_codec = false;
 	ListCell *cell;
 
 	foreach(cell, fuse_options_load(RelationGetRelid(rel)))
 	{
 		const Option *option = lookup_option(lfirst(cell));
 
-		if (option != NULL)
-			apply_option(option, lfirst(cell), &values);
+		if (option == NULL)
+			continue;
+		apply_option(option, lfirst(cell), &values);
+		has_codec |= option->parse == parse_codec;
 	}
+
+	/* Bytes cost more than time there. */
+	if (!has_codec && values.storage_uri != NULL && fuse_uri_is_remote(values.storage_uri))
+		values.compression = PARQUET_CODEC_ZSTD;
 	return values;
 }
 
@@ -266,6 +296,8 @@ fuse_option_normalize(DefElem *def)
 	/* Only for a new value: a table stays readable when the maximum is lowered. */
 	if (option.offset == offsetof(FuseOptions, data_retention_period_in_hours))
 		option.max = fuse_max_retention_hours();
+	if (option.parse == parse_uri)
+		def = check_uri(def);
 	text = apply_option(&option, def, &scratch);
 	return makeDefElem(pstrdup(option.name), (Node *) makeString(pstrdup(text)), def->location);
 }

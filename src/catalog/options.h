@@ -19,7 +19,8 @@ typedef struct FuseOptions
 	int64 block_size_threshold;
 	int block_per_segment;
 	bool change_tracking;
-	bool cluster_by; /* whether it is set: table/cluster_key.h reads the text */
+	bool cluster_by;		 /* whether it is set: table/cluster_key.h reads the text */
+	const char *storage_uri; /* from fuse_uri_intern(); NULL for the table's own pages */
 
 	/* These three default to settings: see fuse_table_retention(). */
 	int data_retention_period_in_hours;
@@ -46,7 +47,7 @@ extern bool fuse_option_is_known(const DefElem *def);
 /* The names of all the options, apart by commas. */
 extern char *fuse_option_names(void);
 
-/* A known option as it is stored.  A value that it doesn't allow raises an error. */
+/* A known option as it is stored.  A value that it, or the user's rights, don't allow is an error. */
 extern DefElem *fuse_option_normalize(DefElem *def);
 
 /* A relation's reloptions, heap's included, as DefElems. */

@@ -113,8 +113,7 @@ own_options(List *defs)
 								errmsg("option \"%s\" specified more than once", def->defname)));
 			own = lappend(own, fuse_option_normalize(def));
 		}
-		else if (pg_strcasecmp(def->defname, "snapshot_loc") == 0 ||
-				 pg_strcasecmp(def->defname, "storage_uri") == 0)
+		else if (pg_strcasecmp(def->defname, "snapshot_loc") == 0)
 			ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 							errmsg("option \"%s\" is not supported yet", def->defname)));
 		else if (!is_core_option(def))

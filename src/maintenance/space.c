@@ -48,8 +48,8 @@ visit_segment(const FuseEntry *entry, FuseEntryRow *row, void *arg)
 
 		if (segment->blocks[i].format == FUSE_BLOCK_INLINE)
 			survey->inline_bytes[use] += fuse_block_size(&segment->blocks[i]);
-		else if (address->storage == survey->storage && address->slot < survey->count &&
-				 survey->blocks[address->slot].id == address->id)
+		else if (address->store == FUSE_STORE_PAGES && address->storage == survey->storage &&
+				 address->slot < survey->count && survey->blocks[address->slot].id == address->id)
 			survey->uses[address->slot] = Max(survey->uses[address->slot], use);
 	}
 	MemoryContextSwitchTo(caller);

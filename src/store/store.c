@@ -4,6 +4,7 @@
  *
  * A block takes one or two runs of pages, each of which names it.  Pages are reused once vacuum has freed
  * them, but block ids are not, so reading through a stale address is an error and never a misread.
+ * An object's address is passed on to external.c.
  */
 #include "postgres.h"
 
@@ -16,6 +17,7 @@
 #include "utils/spccache.h"
 
 #include "compat.h"
+#include "store/external.h"
 #include "store/layout.h"
 #include "store/metapage.h"
 
@@ -39,6 +41,8 @@ static KnownBlock known_blocks[256];
 char *
 fuse_store_location(const FuseAddress *address)
 {
+	if (address->store == FUSE_STORE_OBJECT)
+		return fuse_external_location(address);
 	return psprintf("%016llx/_b/%llu.parquet", (unsigned long long) address->storage,
 					(unsigned long long) address->id);
 }
@@ -109,8 +113,9 @@ pages_read(void)
 	return pgBufferUsage.shared_blks_read + pgBufferUsage.local_blks_read;
 }
 
-FuseReadHints
-fuse_store_read(Relation rel, const FuseAddress *address, uint64 offset, size_t len, char *dest)
+/* Copies part of a block from its pages. */
+static FuseReadHints
+read_pages(Relation rel, const FuseAddress *address, uint64 offset, size_t len, char *dest)
 {
 	KnownBlock *known = locate_block(rel, address, offset, len);
 	FuseDirectoryEntry entry = known->entry;
@@ -146,9 +151,17 @@ fuse_store_read(Relation rel, const FuseAddress *address, uint64 offset, size_t 
 	return (FuseReadHints){pages_read() != read_before, upcoming};
 }
 
-uint64
-fuse_store_prefetch(Relation rel, const FuseAddress *address, uint64 offset, uint64 end,
-					uint64 asked)
+FuseReadHints
+fuse_store_read(Relation rel, const FuseAddress *address, uint64 offset, size_t len, char *dest)
+{
+	if (address->store == FUSE_STORE_OBJECT)
+		return fuse_external_read(rel, address, offset, len, dest);
+	return read_pages(rel, address, offset, len, dest);
+}
+
+/* Asks the kernel for some of a block's pages. */
+static uint64
+prefetch_pages(Relation rel, const FuseAddress *address, uint64 offset, uint64 end, uint64 asked)
 {
 	uint64 pages =
 		(uint64) get_tablespace_io_concurrency(rel->rd_rel->reltablespace) * PAGES_PER_REQUEST;
@@ -159,6 +172,16 @@ fuse_store_prefetch(Relation rel, const FuseAddress *address, uint64 offset, uin
 	for (; ordinal < limit && ordinal * FUSE_BYTES_PER_PAGE < end; ordinal++)
 		(void) PrefetchBuffer(rel, MAIN_FORKNUM, fuse_entry_page(&entry, ordinal));
 	return ordinal * FUSE_BYTES_PER_PAGE;
+}
+
+uint64
+fuse_store_prefetch(Relation rel, const FuseAddress *address, uint64 offset, uint64 end,
+					uint64 asked)
+{
+	if (address->store == FUSE_STORE_PAGES)
+		return prefetch_pages(rel, address, offset, end, asked);
+	fuse_external_fetch(rel, address, &(FuseSpan){offset, end - offset}, 1);
+	return asked;
 }
 
 /* Replaces a page, whatever it held. */

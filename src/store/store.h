@@ -18,10 +18,14 @@ typedef uint64 FuseStorageId;
 
 typedef enum FuseStoreKind
 {
-	FUSE_STORE_PAGES /* the pages of the table's own relation */
+	FUSE_STORE_PAGES, /* the pages of the table's own relation */
+	FUSE_STORE_OBJECT /* an object under a storage_uri: see external.h */
 } FuseStoreKind;
 
-/* Where a block is.  Within one file, (storage, id) names the same bytes for ever. */
+/*
+ * Where a block is.  Within one file, (storage, id) names the same bytes for ever.  An object's address
+ * needs nothing of the table that wrote it, and so holds in any table of any cluster.
+ */
 typedef struct FuseAddress
 {
 	FuseStorageId storage;
@@ -29,6 +33,11 @@ typedef struct FuseAddress
 	uint64 size; /* in bytes */
 	uint32 slot; /* its entry in the relation's block directory */
 	FuseStoreKind store;
+
+	/* FUSE_STORE_OBJECT, which has no slot */
+	const char *uri; /* the storage_uri, from fuse_uri_intern() */
+	uint64 writer;	 /* the database that wrote it: see ledger.h */
+	uint64 xid;		 /* the top-level xid8 that wrote it there */
 } FuseAddress;
 
 /*
@@ -41,7 +50,7 @@ extern FuseAddress fuse_store_write(Relation rel, uint64 size, const FuseBytes *
 /* What a read says about the next one. */
 typedef struct FuseReadHints
 {
-	bool cold;			/* some of the bytes were not in PostgreSQL's buffers */
+	bool cold;			/* some of the bytes were not in PostgreSQL's buffers or the chunk cache */
 	uintptr_t upcoming; /* where in memory the following bytes may be; never to be dereferenced */
 } FuseReadHints;
 
@@ -77,7 +86,7 @@ extern int64 fuse_store_capacity(Relation rel);
 /* Copies the storage, with no gaps, into an empty relation.  Every address holds there too. */
 extern void fuse_store_copy(Relation from, Relation to);
 
-/* The block's name as users see it, palloc'd. */
+/* The block's name as users see it, palloc'd: for an object, its full URI. */
 extern char *fuse_store_location(const FuseAddress *address);
 
 #endif /* FUSE_STORE_H */

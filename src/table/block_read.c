@@ -10,6 +10,7 @@
 #include "utils/memutils.h"
 
 #include "compat.h"
+#include "store/external.h"
 #include "table/block_internal.h"
 
 /* The ParquetSource of a block. */
@@ -229,6 +230,25 @@ start_vector(FuseBlockReader *reader, BlockColumn *column)
 	return column->builder;
 }
 
+/* Downloads a column from this group on, in one round of requests rather than one for each group. */
+static void
+fetch_column(FuseBlockReader *reader, const BlockColumn *column, int group)
+{
+	int count = reader->footer->group_count - group;
+	FuseSpan *spans = palloc(count * sizeof(FuseSpan));
+
+	for (int i = 0; i < count; i++)
+	{
+		ParquetExtent pages =
+			reader->footer->groups[group + i].chunks[column->parquet.column].pages;
+
+		spans[i] = (FuseSpan){pages.offset, pages.len};
+	}
+	fuse_external_fetch(reader->rel, &reader->block->address, spans, count);
+	pfree(spans);
+	reader->cold = false;
+}
+
 /* Reads a batch of a column that the file has. */
 static void
 read_field(FuseBlockReader *reader, BlockColumn *column, int32 first_row, int count,
@@ -245,6 +265,11 @@ read_field(FuseBlockReader *reader, BlockColumn *column, int32 first_row, int co
 	}
 	parquet_cursor_read(column->cursor, group, first_row - reader->footer->groups[group].first_row,
 						count, selection, vector);
+
+	/* Not for a lookup, which may want all columns of just a few rows. */
+	if (unlikely(reader->cold) && reader->block->address.store == FUSE_STORE_OBJECT &&
+		(selection == NULL || selection->count > count / 64))
+		fetch_column(reader, column, group);
 }
 
 /* Whether the file has the column in a representation that its present type may have. */

@@ -13,10 +13,13 @@
 #include "common/string.h"
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
+#include "miscadmin.h"
 #include "utils/memutils.h"
 
 #include "compat.h"
 #include "parquet/writer.h"
+#include "store/external.h"
+#include "table/activity.h"
 #include "table/block_internal.h"
 #include "table/bloom.h"
 
@@ -403,6 +406,19 @@ write_file(BlockWriter *writer, ParquetCodec codec, ParquetOutput *output)
 	return true;
 }
 
+/* Stores the finished file under a URI, or with none in the table's pages. */
+static FuseAddress
+store_file(Relation rel, const char *uri, const ParquetOutput *output, BufFile *spill)
+{
+	if (uri == NULL)
+		return fuse_store_write(rel, output->size, output->pieces, output->piece_count, spill);
+
+	/* Should a new table be rolled back, only the worker can remove its objects. */
+	if (rel->rd_createSubid != InvalidSubTransactionId)
+		fuse_activity_note(MyDatabaseId, RelationGetRelid(rel), false);
+	return fuse_external_write(rel, uri, output->size, output->pieces, output->piece_count, spill);
+}
+
 /* Writes rows as a Parquet block. */
 void
 fuse_block_write(Relation rel, const FuseOptions *options, const FuseRow *rows, int nrows,
@@ -438,8 +454,7 @@ fuse_block_write(Relation rel, const FuseOptions *options, const FuseRow *rows, 
 	if (writer.spill != NULL && BufFileSeek(writer.spill, 0, 0, SEEK_SET) != 0)
 		ereport(ERROR, (errcode_for_file_access(),
 						errmsg("could not rewind the temporary file of a new block")));
-	block->address =
-		fuse_store_write(rel, output.size, output.pieces, output.piece_count, writer.spill);
+	block->address = store_file(rel, options->storage_uri, &output, writer.spill);
 	drop_spill(&writer);
 	block->group_count = output.group_count;
 	block->bloom_bytes = output.bloom_bytes;

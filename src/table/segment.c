@@ -8,6 +8,7 @@
 
 #include "access/htup_details.h"
 
+#include "store/external.h"
 #include "table/segment.h"
 #include "table/stats.h"
 #include "table/table.h"
@@ -96,15 +97,49 @@ get_inline(FuseWire *wire, FuseBlock *block)
 }
 
 static void
+put_address(StringInfo out, const FuseAddress *address)
+{
+	fuse_wire_put(out, address->store);
+	fuse_wire_put(out, address->storage);
+	fuse_wire_put(out, address->id);
+	if (address->store == FUSE_STORE_PAGES)
+		fuse_wire_put(out, address->slot);
+	else
+	{
+		fuse_wire_put_bytes(out, (FuseBytes){address->uri, strlen(address->uri)});
+		fuse_wire_put(out, address->writer);
+		fuse_wire_put(out, address->xid);
+	}
+	fuse_wire_put(out, address->size);
+}
+
+static void
+get_address(FuseWire *wire, FuseAddress *address)
+{
+	address->store = fuse_wire_get_up_to(wire, FUSE_STORE_OBJECT);
+	address->storage = fuse_wire_get(wire);
+	address->id = fuse_wire_get(wire);
+	if (address->store == FUSE_STORE_PAGES)
+		address->slot = fuse_wire_get_up_to(wire, PG_UINT32_MAX);
+	else
+	{
+		FuseBytes uri = fuse_wire_get_bytes(wire);
+
+		if (uri.len == 0 || memchr(uri.data, '\0', uri.len) != NULL)
+			fuse_wire_damaged(wire);
+		address->uri = fuse_uri_intern(uri.data, uri.len);
+		address->writer = fuse_wire_get(wire);
+		address->xid = fuse_wire_get(wire);
+	}
+	address->size = fuse_wire_get(wire);
+}
+
+static void
 put_parquet(StringInfo out, const FuseBlock *block)
 {
 	FusePosition next = block->first_position;
 
-	fuse_wire_put(out, block->address.store);
-	fuse_wire_put(out, block->address.storage);
-	fuse_wire_put(out, block->address.id);
-	fuse_wire_put(out, block->address.slot);
-	fuse_wire_put(out, block->address.size);
+	put_address(out, &block->address);
 	fuse_wire_put(out, block->codec);
 	fuse_wire_put(out, block->group_count);
 	fuse_wire_put(out, block->bloom_bytes);
@@ -126,11 +161,7 @@ get_parquet(FuseWire *wire, FuseBlock *block)
 	int64 covered = 0;
 	FuseRun *runs;
 
-	block->address.store = fuse_wire_get_up_to(wire, FUSE_STORE_PAGES);
-	block->address.storage = fuse_wire_get(wire);
-	block->address.id = fuse_wire_get(wire);
-	block->address.slot = fuse_wire_get_up_to(wire, PG_UINT32_MAX);
-	block->address.size = fuse_wire_get(wire);
+	get_address(wire, &block->address);
 	block->codec = fuse_wire_get_up_to(wire, PG_INT8_MAX);
 	block->group_count = fuse_wire_get_up_to(wire, block->row_count);
 	block->bloom_bytes = fuse_wire_get_up_to(wire, block->address.size);

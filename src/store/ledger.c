@@ -1,0 +1,243 @@
+/*
+ * ledger.c
+ *		Who this database is as a writer of objects, and which directories it has written to.
+ *
+ * Both are plain files of the data directory, outside WAL on purpose.  An entry must outlast the
+ * rollback of the CREATE TABLE that made it, and must mean nothing to a standby, a restored backup or
+ * a copied database.  Those have another writer id, and entries are filed under that.
+ */
+#include "postgres.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+#include <xxhash.h>
+
+#include "access/xlog.h"
+#include "miscadmin.h"
+#include "storage/fd.h"
+
+#include "store/ledger.h"
+
+#define LEDGER_DIRECTORY "fuse_objects"
+#define TOKEN_PATH LEDGER_DIRECTORY "/token"
+#define LEDGER_VERSION 1
+
+/* An entry's file has this, and then the directory's URI. */
+typedef struct StoredEntry
+{
+	uint64 version;
+	FuseStorageId storage;
+	uint64 xid;
+	Oid relid;
+	Oid role;
+} StoredEntry;
+
+/* Raises the error for a failed call; "verb" says what it was to do. */
+static void
+report_failure(const char *verb, const char *path)
+{
+	ereport(ERROR, (errcode_for_file_access(), errmsg("could not %s \"%s\": %m", verb, path)));
+}
+
+/* A file's bytes and a zero after them; false if there is no such file. */
+static bool
+read_file(const char *path, StringInfo contents)
+{
+	FILE *file = AllocateFile(path, PG_BINARY_R);
+	char buffer[1024];
+	size_t len;
+
+	if (file == NULL && errno == ENOENT)
+		return false;
+	if (file == NULL)
+		report_failure("open file", path);
+	initStringInfo(contents);
+	while ((len = fread(buffer, 1, sizeof(buffer), file)) > 0)
+		appendBinaryStringInfo(contents, buffer, (int) len);
+	if (ferror(file))
+		report_failure("read file", path);
+	FreeFile(file);
+	return true;
+}
+
+/* Writes a durable file under a name that only this process uses, and returns that. */
+static char *
+write_draft(const char *data, size_t len)
+{
+	char *path = psprintf(LEDGER_DIRECTORY "/draft.%d", MyProcPid);
+	FILE *file;
+
+	if (MakePGDirectory(LEDGER_DIRECTORY) != 0 && errno != EEXIST)
+		report_failure("create directory", LEDGER_DIRECTORY);
+	fsync_fname(".", true);
+
+	/* What a crash left under this name may be a link to the token. */
+	(void) unlink(path);
+	file = AllocateFile(path, PG_BINARY_W);
+	if (file == NULL || fwrite(data, 1, len, file) != len || FreeFile(file) != 0)
+		report_failure("write file", path);
+	fsync_fname(path, false);
+	return path;
+}
+
+/* Makes the token, unless another process is faster. */
+static void
+create_token(void)
+{
+	char token[16];
+	char *draft;
+
+	if (!pg_strong_random(token, sizeof(token)))
+		ereport(ERROR,
+				(errcode(ERRCODE_INTERNAL_ERROR), errmsg("could not generate a random token")));
+	draft = write_draft(token, sizeof(token));
+	if (link(draft, TOKEN_PATH) != 0 && errno != EEXIST)
+		report_failure("create file", TOKEN_PATH);
+	(void) unlink(draft);
+	fsync_fname(LEDGER_DIRECTORY, true);
+}
+
+/* Appends what a copy of the token's file doesn't have: its inode, and when that was made. */
+static void
+append_token_inode(StringInfo facts)
+{
+	struct stat status;
+
+#ifdef STATX_BTIME
+	struct statx extended;
+
+	if (statx(AT_FDCWD, TOKEN_PATH, 0, STATX_INO | STATX_BTIME, &extended) == 0 &&
+		(extended.stx_mask & STATX_BTIME) != 0)
+	{
+		appendStringInfo(facts, " %llu %lld.%u", (unsigned long long) extended.stx_ino,
+						 (long long) extended.stx_btime.tv_sec, extended.stx_btime.tv_nsec);
+		return;
+	}
+#endif
+
+	/* No program can set this time either.  A chown changes it, which errs on the safe side. */
+	if (stat(TOKEN_PATH, &status) != 0)
+		report_failure("stat file", TOKEN_PATH);
+	appendStringInfo(facts, " %llu %lld", (unsigned long long) status.st_ino,
+					 (long long) status.st_ctime);
+}
+
+/* The path and the timeline tell apart some copies that keep inodes: links and snapshots. */
+uint64
+fuse_writer_id(void)
+{
+	static uint64 id;
+	static TimeLineID id_timeline;
+	TimeLineID timeline = RecoveryInProgress() ? 0 : GetWALInsertionTimeLine();
+	char path[MAXPGPATH];
+	StringInfoData facts;
+
+	if (id != 0 && timeline == id_timeline)
+		return id;
+
+	while (!read_file(TOKEN_PATH, &facts))
+		create_token();
+	append_token_inode(&facts);
+	if (getcwd(path, sizeof(path)) == NULL)
+		report_failure("resolve directory", DataDir);
+	appendStringInfo(&facts, " " UINT64_FORMAT " %u %u %s", GetSystemIdentifier(), timeline,
+					 MyDatabaseId, path);
+
+	id = XXH3_64bits(facts.data, facts.len);
+	id_timeline = timeline;
+	pfree(facts.data);
+	return id;
+}
+
+/* How the names of this writer's entries begin: those of one storage, or with 0 all. */
+static char *
+name_prefix(FuseStorageId storage)
+{
+	unsigned long long writer = fuse_writer_id();
+
+	return storage == 0 ? psprintf("%016llx-", writer)
+						: psprintf("%016llx-%016llx-", writer, (unsigned long long) storage);
+}
+
+/* Where an entry's file is. */
+static char *
+entry_path(const FuseLedgerEntry *entry)
+{
+	return psprintf(LEDGER_DIRECTORY "/%s%016llx", name_prefix(entry->storage),
+					(unsigned long long) XXH3_64bits(entry->directory, strlen(entry->directory)));
+}
+
+/* The entry in a file; NULL if that doesn't exist. */
+static FuseLedgerEntry *
+read_entry(const char *path)
+{
+	FuseLedgerEntry *entry;
+	StringInfoData contents;
+	StoredEntry stored = {0};
+
+	if (!read_file(path, &contents))
+		return NULL;
+	if (contents.len > sizeof(stored))
+		memcpy(&stored, contents.data, sizeof(stored));
+	if (stored.version != LEDGER_VERSION)
+		ereport(ERROR, (errcode(ERRCODE_DATA_CORRUPTED),
+						errmsg("file \"%s\" is damaged, or of a newer format", path)));
+
+	entry = palloc(sizeof(FuseLedgerEntry));
+	*entry = (FuseLedgerEntry){stored.storage, stored.xid, stored.relid, stored.role,
+							   contents.data + sizeof(stored)};
+	return entry;
+}
+
+void
+fuse_ledger_add(const FuseLedgerEntry *entry)
+{
+	char *path = entry_path(entry);
+	const FuseLedgerEntry *old = read_entry(path);
+	StoredEntry stored = {LEDGER_VERSION, entry->storage, old ? old->xid : entry->xid, entry->relid,
+						  entry->role};
+	StringInfoData contents;
+
+	if (old != NULL && old->role == entry->role)
+		return;
+	initStringInfo(&contents);
+	appendBinaryStringInfo(&contents, (const char *) &stored, sizeof(stored));
+	appendStringInfoString(&contents, entry->directory);
+	durable_rename(write_draft(contents.data, contents.len), path, ERROR);
+}
+
+void
+fuse_ledger_remove(const FuseLedgerEntry *entry)
+{
+	char *path = entry_path(entry);
+
+	if (unlink(path) != 0 && errno != ENOENT)
+		report_failure("remove file", path);
+}
+
+List *
+fuse_ledger_list(FuseStorageId storage)
+{
+	List *entries = NIL;
+	struct dirent *file;
+	char *prefix;
+	DIR *directory;
+
+	/* A cluster that has never written an object gets no token. */
+	if (access(LEDGER_DIRECTORY, F_OK) != 0 && errno == ENOENT)
+		return NIL;
+
+	prefix = name_prefix(storage);
+	directory = AllocateDir(LEDGER_DIRECTORY);
+	while ((file = ReadDir(directory, LEDGER_DIRECTORY)) != NULL)
+	{
+		FuseLedgerEntry *entry;
+
+		if (strncmp(file->d_name, prefix, strlen(prefix)) == 0 &&
+			(entry = read_entry(psprintf(LEDGER_DIRECTORY "/%s", file->d_name))) != NULL)
+			entries = lappend(entries, entry);
+	}
+	FreeDir(directory);
+	return entries;
+}
