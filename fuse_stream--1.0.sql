@@ -122,6 +122,9 @@ CREATE FUNCTION fuse_block(relation regclass) RETURNS SETOF fuse.block_info
 CREATE FUNCTION fuse_block(schema_name name, table_name name) RETURNS SETOF fuse.block_info
     LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'fuse_inspect_blocks';
 
+CREATE FUNCTION fuse.adopt_objects(relation regclass) RETURNS integer
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'fuse_adopt_objects';
+
 CREATE FUNCTION fuse.block_bytes(relation regclass, block_location text)
     RETURNS bytea LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'fuse_inspect_block_bytes';
 CREATE FUNCTION fuse.block_bytes(schema_name name, table_name name, block_location text)

@@ -11,6 +11,7 @@
 #include "am/am.h"
 #include "catalog/history.h"
 #include "catalog/settings.h"
+#include "command/objects.h"
 #include "command/option_columns.h"
 #include "command/publication.h"
 #include "command/stream_relation.h"
@@ -82,6 +83,7 @@ _PG_init(void)
 	/* Statements */
 	fuse_table_options_init();
 	fuse_option_columns_init();
+	fuse_objects_watch_owners();
 	fuse_publication_init();
 	fuse_utility_init();
 	fuse_parser_init();

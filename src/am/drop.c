@@ -13,7 +13,9 @@
 #include "am/am.h"
 #include "catalog/history.h"
 #include "catalog/schema.h"
+#include "store/ledger.h"
 #include "stream/backlog.h"
+#include "table/activity.h"
 #include "table/table.h"
 
 static object_access_hook_type previous_hook;
@@ -35,6 +37,24 @@ storage_in_file(Oid relid, bool ensure)
 	return storage;
 }
 
+/* Has the worker remove a storage's objects if we commit, with the present owner's credentials. */
+static void
+leave_objects(FuseStorageId storage, Oid relid)
+{
+	ListCell *cell;
+
+	foreach(cell, fuse_ledger_list(storage))
+	{
+		FuseLedgerEntry *entry = lfirst(cell);
+		Relation rel = relation_open(relid, AccessShareLock);
+
+		entry->role = rel->rd_rel->relowner;
+		relation_close(rel, NoLock);
+		fuse_ledger_add(entry);
+		fuse_activity_note(MyDatabaseId, entry->relid, false);
+	}
+}
+
 /*
  * A rewrite ends by dropping its transient table, which has the old file by then.  After VACUUM
  * FULL both files have the same storage, which lives on.
@@ -49,6 +69,7 @@ end_rewrite(Oid transient, Oid original)
 	{
 		fuse_streams_follow_rewrite(original, transient, old, new);
 		fuse_storage_drop(old);
+		leave_objects(old, transient);
 	}
 	if (new != 0)
 		fuse_origin_move(new, original);
@@ -61,7 +82,10 @@ drop_table(Oid relid)
 	ListCell *cell;
 
 	if (storage != 0)
+	{
 		fuse_storage_drop(storage);
+		leave_objects(storage, relid);
+	}
 
 	/* What a crash left of an unlogged or temporary table. */
 	foreach(cell, fuse_catalogs_exist() ? fuse_origins_of(relid) : NIL)

@@ -24,6 +24,7 @@
 #include "catalog/schema.h"
 #include "command/vacuum.h"
 #include "compat.h"
+#include "maintenance/dropped.h"
 #include "maintenance/vacuum.h"
 
 /* Adds a table, or the partitions under it. */
@@ -140,6 +141,8 @@ fuse_utility_vacuum(FuseUtility *call)
 			fuse_vacuum(lfirst_oid(cell), flags, next_utility_transaction);
 			next_utility_transaction();
 		}
+		if (named == NIL && superuser())
+			fuse_remove_dropped_objects(NIL);
 		identify_dropped(call, named);
 	}
 	fuse_utility_continue(call);

@@ -1,18 +1,24 @@
 /*
  * space.c
- *		Which blocks of a table's file are in use, and freeing the others.
+ *		Which blocks of a table are in use, and freeing the others.
  *
  * A block is in use while its writer runs, or a segment names it.  That one rule reclaims expired
  * history and aborted or crashed writes alike, and needs no record of what is left to do.
+ * The blocks that exist are those in the file's directory, and those that a listing finds in the
+ * ledger's directories.
  */
 #include "postgres.h"
 
+#include "nodes/value.h"
 #include "storage/bufmgr.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
 #include "catalog/history.h"
 #include "maintenance/space.h"
+#include "store/external.h"
+#include "store/ledger.h"
+#include "store/object.h"
 #include "table/fetch.h"
 #include "table/segment.h"
 #include "table/table.h"
@@ -24,15 +30,54 @@ typedef enum BlockUse
 	LIVE
 } BlockUse;
 
+/* An object that a segment names. */
+typedef struct NamedObject
+{
+	uint64 id;
+	FuseAddress address;
+	BlockUse use;
+	char status; /* for simplehash */
+} NamedObject;
+
+#define SH_PREFIX named
+#define SH_ELEMENT_TYPE NamedObject
+#define SH_KEY_TYPE uint64
+#define SH_KEY id
+#define SH_HASH_KEY(table, key) ((uint32) (key)) /* it is random */
+#define SH_EQUAL(table, a, b) ((a) == (b))
+#define SH_SCOPE static inline
+#define SH_DECLARE
+#define SH_DEFINE
+#include "lib/simplehash.h"
+
 typedef struct Survey
 {
 	FuseStorageId storage;
 	FuseStoredBlock *blocks; /* by slot */
 	uint32 count;
 	BlockUse *uses;
+	named_hash *objects;
 	int64 inline_bytes[LIVE + 1];
 	MemoryContext scratch;
 } Survey;
+
+/* Notes a use of a block, which keeps it.  Those of other storages are not ours to count. */
+static void
+note_use(Survey *survey, const FuseAddress *address, BlockUse use)
+{
+	if (address->storage != survey->storage)
+		return;
+	if (address->store == FUSE_STORE_OBJECT)
+	{
+		bool found;
+		NamedObject *object = named_insert(survey->objects, address->id, &found);
+
+		object->address = *address;
+		object->use = found ? Max(object->use, use) : use;
+	}
+	else if (address->slot < survey->count && survey->blocks[address->slot].id == address->id)
+		survey->uses[address->slot] = Max(survey->uses[address->slot], use);
+}
 
 static bool
 visit_segment(const FuseEntry *entry, FuseEntryRow *row, void *arg)
@@ -44,13 +89,10 @@ visit_segment(const FuseEntry *entry, FuseEntryRow *row, void *arg)
 
 	for (int i = 0; i < entry->block_count; i++)
 	{
-		const FuseAddress *address = &segment->blocks[i].address;
-
 		if (segment->blocks[i].format == FUSE_BLOCK_INLINE)
 			survey->inline_bytes[use] += fuse_block_size(&segment->blocks[i]);
-		else if (address->store == FUSE_STORE_PAGES && address->storage == survey->storage &&
-				 address->slot < survey->count && survey->blocks[address->slot].id == address->id)
-			survey->uses[address->slot] = Max(survey->uses[address->slot], use);
+		else
+			note_use(survey, &segment->blocks[i].address, use);
 	}
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(survey->scratch);
@@ -64,7 +106,8 @@ visit_segment(const FuseEntry *entry, FuseEntryRow *row, void *arg)
 static Survey
 take_survey(Relation rel, Snapshot snapshot, const FusePoint *ended)
 {
-	Survey survey = {fuse_table_storage(rel)};
+	Survey survey = {.storage = fuse_table_storage(rel),
+					 .objects = named_create(CurrentMemoryContext, 16, NULL)};
 
 	if (survey.storage == 0)
 		return survey;
@@ -85,12 +128,15 @@ take_survey(Relation rel, Snapshot snapshot, const FusePoint *ended)
 	return survey;
 }
 
+/* Surveys what a new snapshot sees, and sets *ended to that. */
 static Survey
-survey_present(Relation rel)
+survey_present(Relation rel, const FusePoint **ended)
 {
 	Snapshot snapshot = RegisterSnapshot(GetCatalogSnapshot(InvalidOid));
-	Survey survey = take_survey(rel, snapshot, fuse_point_from_snapshot(snapshot));
+	Survey survey;
 
+	*ended = fuse_point_from_snapshot(snapshot);
+	survey = take_survey(rel, snapshot, *ended);
 	UnregisterSnapshot(snapshot);
 	return survey;
 }
@@ -105,10 +151,71 @@ bytes_in_use(const Survey *survey, BlockUse use)
 	return bytes;
 }
 
+/* The bytes of the objects that have this use. */
+static int64
+object_bytes(const Survey *survey, BlockUse use)
+{
+	named_iterator iterator;
+	const NamedObject *object;
+	int64 bytes = 0;
+
+	named_start_iterate(survey->objects, &iterator);
+	while ((object = named_iterate(survey->objects, &iterator)) != NULL)
+		bytes += object->use == use ? object->address.size : 0;
+	return bytes;
+}
+
+/* The FuseObjectInfos of a directory's blocks that are not named, and whose writers have ended. */
+static List *
+list_unused_objects(FusePlace *directory, const Survey *survey, const FusePoint *ended)
+{
+	List *unused = NIL;
+	ListCell *cell;
+
+	foreach(cell, fuse_object_list(directory, FUSE_BLOCKS_PREFIX))
+	{
+		FuseObjectInfo *object = lfirst(cell);
+		uint64 xid;
+		uint64 id;
+
+		if (fuse_external_parse_name(object->name, &xid, &id) &&
+			fuse_point_limit(ended, xid) == InvalidCommandId &&
+			named_lookup(survey->objects, id) == NULL)
+			unused = lappend(unused, object);
+	}
+	return unused;
+}
+
+/* The FusePlaces of the directories from which the table's objects may be removed. */
+static List *
+open_directories(Relation rel)
+{
+	FuseStorageId storage = fuse_table_storage(rel);
+	List *places = NIL;
+	ListCell *cell;
+
+	foreach(cell, storage != 0 ? fuse_ledger_list(storage) : NIL)
+		places = lappend(places, fuse_place_open(((FuseLedgerEntry *) lfirst(cell))->directory,
+												 rel->rd_rel->relowner));
+	return places;
+}
+
 void
 fuse_count_unused_blocks(Relation rel, FuseVacuumReport *report)
 {
-	Survey survey = survey_present(rel);
+	const FusePoint *ended;
+	Survey survey = survey_present(rel, &ended);
+	ListCell *directory;
+	ListCell *cell;
+
+	foreach(directory, open_directories(rel))
+	{
+		foreach(cell, list_unused_objects(lfirst(directory), &survey, ended))
+		{
+			report->blocks++;
+			report->bytes += ((FuseObjectInfo *) lfirst(cell))->size;
+		}
+	}
 
 	report->bytes += bytes_in_use(&survey, UNUSED);
 	for (uint32 slot = 0; slot < survey.count; slot++)
@@ -140,17 +247,67 @@ fuse_free_unused_blocks(Relation rel)
 	return count;
 }
 
+int
+fuse_remove_unused_objects(Relation rel)
+{
+	List *directories = open_directories(rel);
+	const FusePoint *ended;
+	ListCell *directory;
+	ListCell *cell;
+	Survey survey;
+	int count = 0;
+
+	Assert(ActiveSnapshotSet());
+	if (directories == NIL)
+		return 0;
+	ended = fuse_point_make(fuse_horizon(rel), NULL, 0, 0, 0);
+	survey = take_survey(rel, NULL, ended);
+
+	/* A crash must not undo an asynchronous commit that let these objects go. */
+	fuse_external_flush_wal();
+	foreach(directory, directories)
+	{
+		foreach(cell, list_unused_objects(lfirst(directory), &survey, ended))
+		{
+			fuse_object_remove(lfirst(directory), ((FuseObjectInfo *) lfirst(cell))->name);
+			count++;
+		}
+	}
+	return count;
+}
+
+List *
+fuse_object_directories(Relation rel)
+{
+	const FusePoint *ended;
+	Survey survey = survey_present(rel, &ended);
+	List *directories = NIL;
+	named_iterator iterator;
+	const NamedObject *object;
+	ListCell *cell;
+
+	named_start_iterate(survey.objects, &iterator);
+	while ((object = named_iterate(survey.objects, &iterator)) != NULL)
+		directories =
+			list_append_unique(directories, makeString(fuse_external_directory(&object->address)));
+	foreach(cell, directories)
+		lfirst(cell) = strVal(lfirst(cell));
+	return directories;
+}
+
 FuseTableSpace
 fuse_table_space(Relation rel)
 {
-	Survey survey = survey_present(rel);
+	const FusePoint *ended;
+	Survey survey = survey_present(rel, &ended);
 	int64 live = bytes_in_use(&survey, LIVE);
 	int64 history = bytes_in_use(&survey, HISTORY);
 
 	if (survey.storage == 0)
 		return (FuseTableSpace){.oldest = DT_NOEND};
-	return (FuseTableSpace){.live_bytes = live + survey.inline_bytes[LIVE],
-							.history_bytes = history + survey.inline_bytes[HISTORY],
-							.free_bytes = Max(fuse_store_capacity(rel) - live - history, 0),
-							.oldest = fuse_history_start(survey.storage)};
+	return (FuseTableSpace){
+		.live_bytes = live + object_bytes(&survey, LIVE) + survey.inline_bytes[LIVE],
+		.history_bytes = history + object_bytes(&survey, HISTORY) + survey.inline_bytes[HISTORY],
+		.free_bytes = Max(fuse_store_capacity(rel) - live - history, 0),
+		.oldest = fuse_history_start(survey.storage)};
 }

@@ -1,6 +1,6 @@
 /*
  * space.h
- *		Which blocks of a table's file are in use, and freeing the others.
+ *		Which blocks of a table are in use, and freeing the others.
  */
 #ifndef FUSE_SPACE_H
 #define FUSE_SPACE_H
@@ -11,9 +11,15 @@
 extern void fuse_count_unused_blocks(Relation rel, FuseVacuumReport *report);
 
 /*
- * Frees the blocks that no snapshot can reach, and returns how many.  Needs an active snapshot, but
+ * Frees the pages of the blocks that no snapshot can reach, and returns how many.  Needs an active snapshot, but
  * no xid and no more than AccessShareLock.
  */
 extern int fuse_free_unused_blocks(Relation rel);
+
+/* The same for objects that this database wrote or adopted.  It may wait for the network, or fail. */
+extern int fuse_remove_unused_objects(Relation rel);
+
+/* The URIs of the directories that have the objects of the table's own storage, whoever wrote them. */
+extern List *fuse_object_directories(Relation rel);
 
 #endif /* FUSE_SPACE_H */

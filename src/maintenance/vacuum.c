@@ -98,7 +98,7 @@ fuse_vacuum(Oid relid, int flags, void (*next_transaction)(void))
 	if ((rel = open_table(relid, AccessShareLock, flags)) == NULL)
 		return report;
 	PushActiveSnapshot(GetTransactionSnapshot());
-	freed = fuse_free_unused_blocks(rel);
+	freed = fuse_free_unused_blocks(rel) + fuse_remove_unused_objects(rel);
 	PopActiveSnapshot();
 	relation_close(rel, NoLock);
 

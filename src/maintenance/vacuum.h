@@ -16,7 +16,7 @@ typedef struct FuseVacuumReport
 	int64 snapshots;
 	int64 segments;
 	int64 blocks; /* Parquet blocks that nothing names any more */
-	int64 bytes;  /* of their pages */
+	int64 bytes;  /* of their pages or objects */
 } FuseVacuumReport;
 
 #define FUSE_VACUUM_SKIP_LOCKED 0x01 /* leave the table alone rather than wait for its lock */
@@ -40,7 +40,7 @@ extern void fuse_auto_vacuum_after_alter(Relation rel);
 
 extern void fuse_auto_vacuum_init(void);
 
-/* Inline blocks count with their tuples' size, though they are not in the table's file. */
+/* Objects count too, and inline blocks with their tuples' size, though they are not in the table's file. */
 typedef struct FuseTableSpace
 {
 	int64 live_bytes;	 /* of the blocks that the table has now */

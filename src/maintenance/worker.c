@@ -22,6 +22,7 @@
 #include "catalog/options.h"
 #include "catalog/schema.h"
 #include "maintenance/compact.h"
+#include "maintenance/dropped.h"
 #include "maintenance/vacuum.h"
 #include "maintenance/worker.h"
 #include "table/activity.h"
@@ -274,6 +275,20 @@ list_tables(void)
 	return relids;
 }
 
+/* Removes what the assignment's tables, or with none all, have left in object stores. */
+static void
+remove_dropped_objects(const FuseAssignment *assignment)
+{
+	List *relids = NIL;
+
+	begin_transaction();
+	for (int i = 0; i < assignment->count; i++)
+		relids = lappend_oid(relids, assignment->relids[i]);
+	if (fuse_is_installed())
+		fuse_remove_dropped_objects(relids);
+	end_transaction();
+}
+
 /* What a database sets for its sessions must not stop or subvert its maintenance. */
 static void
 override_settings(void)
@@ -309,4 +324,5 @@ fuse_worker_main(Datum database)
 		visit_table(lfirst_oid(cell), true);
 	for (int i = 0; i < assignment.count; i++)
 		visit_table(assignment.relids[i], assignment.vacuum[i]);
+	remove_dropped_objects(&assignment);
 }

@@ -8,6 +8,7 @@
 #include "postgres.h"
 
 #include <fcntl.h>
+#include <unistd.h>
 
 #include "access/xact.h"
 #include "access/xlog.h"
@@ -116,8 +117,7 @@ fuse_store_directory(Relation rel, const char *uri)
 		.storage = fuse_metapage_storage(rel), .uri = uri, .writer = fuse_writer_id()};
 	FuseLedgerEntry entry = {.storage = address.storage,
 							 .xid = U64FromFullTransactionId(GetTopFullTransactionIdIfAny()),
-							 .relid = OidIsValid(rel->rd_rel->relrewrite) ? rel->rd_rel->relrewrite
-																		  : RelationGetRelid(rel),
+							 .relid = fuse_lasting_relid(rel),
 							 .role = rel->rd_rel->relowner,
 							 .directory = fuse_external_directory(&address)};
 
@@ -164,6 +164,21 @@ fuse_external_write(Relation rel, const char *uri, uint64 size, const FuseBytes 
 	place = fuse_place_open(fuse_store_directory(rel, uri), rel->rd_rel->relowner);
 	fuse_object_put(place, block_name(address.xid, address.id), size, pieces, npieces, rest);
 	return address;
+}
+
+void
+fuse_external_remove_directory(const char *directory, Oid role)
+{
+	FusePlace *place = fuse_place_open(directory, role);
+	const char *path = directory + strlen(FILE_SCHEME);
+	ListCell *cell;
+
+	foreach(cell, fuse_object_list(place, ""))
+		fuse_object_remove(place, ((FuseObjectInfo *) lfirst(cell))->name);
+
+	/* A file system keeps empty directories. */
+	if (!fuse_uri_is_remote(directory) && access(path, F_OK) == 0)
+		(void) rmtree(path, true);
 }
 
 /* Raises the error for an object that doesn't exist. */

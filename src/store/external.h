@@ -19,6 +19,13 @@ extern const char *fuse_uri_intern(const char *uri, size_t len);
 /* Whether a normalized URI is in object storage, rather than in the file system. */
 extern bool fuse_uri_is_remote(const char *uri);
 
+/* The table that will have a relation's storage: a rewrite fills a transient one. */
+static inline Oid
+fuse_lasting_relid(Relation rel)
+{
+	return OidIsValid(rel->rd_rel->relrewrite) ? rel->rd_rel->relrewrite : RelationGetRelid(rel);
+}
+
 /*
  * The URI, ending in a slash, of the directory under "uri" that belongs to the table in this
  * database.  Whatever is put there is removed once the table's storage, which must exist, is gone.
@@ -34,6 +41,9 @@ extern bool fuse_external_parse_name(const char *name, uint64 *xid, uint64 *id);
 /* Like fuse_store_write(), but under an interned URI, and durable on return. */
 extern FuseAddress fuse_external_write(Relation rel, const char *uri, uint64 size,
 									   const FuseBytes *pieces, int npieces, BufFile *rest);
+
+/* Removes a table's directory with all that is in it, using that role's credentials. */
+extern void fuse_external_remove_directory(const char *directory, Oid role);
 
 /* Makes durable all commits that can be seen, and our own xid: objects obey no rollback of WAL. */
 extern void fuse_external_flush_wal(void);

@@ -190,7 +190,7 @@ read_entry(const char *path)
 	return entry;
 }
 
-void
+bool
 fuse_ledger_add(const FuseLedgerEntry *entry)
 {
 	char *path = entry_path(entry);
@@ -200,11 +200,12 @@ fuse_ledger_add(const FuseLedgerEntry *entry)
 	StringInfoData contents;
 
 	if (old != NULL && old->role == entry->role)
-		return;
+		return false;
 	initStringInfo(&contents);
 	appendBinaryStringInfo(&contents, (const char *) &stored, sizeof(stored));
 	appendStringInfoString(&contents, entry->directory);
 	durable_rename(write_draft(contents.data, contents.len), path, ERROR);
+	return old == NULL;
 }
 
 void

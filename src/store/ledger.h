@@ -20,8 +20,8 @@ typedef struct FuseLedgerEntry
 	char *directory;
 } FuseLedgerEntry;
 
-/* Enters a directory, or changes its role if it is there.  Durable, and no rollback undoes it. */
-extern void fuse_ledger_add(const FuseLedgerEntry *entry);
+/* Enters a directory, or else sets its role and returns false.  Durable; no rollback undoes it. */
+extern bool fuse_ledger_add(const FuseLedgerEntry *entry);
 extern void fuse_ledger_remove(const FuseLedgerEntry *entry);
 
 /* The FuseLedgerEntries of a storage, or with 0 of all. */

@@ -415,7 +415,7 @@ store_file(Relation rel, const char *uri, const ParquetOutput *output, BufFile *
 
 	/* Should a new table be rolled back, only the worker can remove its objects. */
 	if (rel->rd_createSubid != InvalidSubTransactionId)
-		fuse_activity_note(MyDatabaseId, RelationGetRelid(rel), false);
+		fuse_activity_note(MyDatabaseId, fuse_lasting_relid(rel), false);
 	return fuse_external_write(rel, uri, output->size, output->pieces, output->piece_count, spill);
 }
 
