@@ -25,7 +25,7 @@ runnable = $(if $(filter 0,$(max_prepared)),$(filter-out $(two_phase),$1)$(warni
 PG_CPPFLAGS = -I$(here)/src
 PG_CFLAGS = -MMD -MP -Wextra -Wno-unused-parameter -Wno-missing-field-initializers \
 	-Wno-sign-compare -fno-semantic-interposition $(if $(WERROR),-Werror)
-SHLIB_LINK = -lzstd -llz4 -lsnappy -lxxhash -lm
+SHLIB_LINK = -lzstd -llz4 -lsnappy -lz -lxxhash -lm
 EXTRA_CLEAN = $(OBJS:.o=.d)
 
 # Nothing here gains from inlining by the JIT, and its bitcode would need clang.

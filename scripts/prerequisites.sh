@@ -9,7 +9,7 @@
 # that already has the packages below.
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
-build_packages=(gcc make libc6-dev libicu-dev libzstd-dev liblz4-dev libsnappy-dev libxxhash-dev)
+build_packages=(gcc make libc6-dev libicu-dev libzstd-dev liblz4-dev libsnappy-dev libxxhash-dev zlib1g-dev)
 # The linters are pinned because each release finds something new.
 conda_packages=(python=3.12 pytest psycopg pyarrow python-duckdb sqlalchemy ruff=0.16 mypy=1.20)
 pip_packages=(pytest 'psycopg[binary]' pyarrow duckdb sqlalchemy 'ruff==0.16.*' 'mypy==1.20.*')

@@ -35,7 +35,8 @@ def library(sandbox):
     command += ["-fwrapv", "-fno-strict-aliasing", "-o", path]
     command += ["-I", ROOT / "src", "-I", *pg_config("--includedir-server")]
     command += [source for pattern in SOURCES for source in ROOT.glob(pattern)]
-    subprocess.run([*command, "-lzstd", "-llz4", "-lsnappy", "-lxxhash", "-lm"], check=True)
+    command += ["-lzstd", "-llz4", "-lsnappy", "-lz", "-lxxhash", "-lm"]
+    subprocess.run(command, check=True)
     return path
 
 

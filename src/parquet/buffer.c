@@ -24,6 +24,14 @@ parquet_unsupported(const char *feature)
 					errmsg("Parquet data with %s is not supported", feature)));
 }
 
+/* Reports a size past a limit.  "things" is a plural noun phrase. */
+void
+parquet_past_limit(const char *things, int64 limit)
+{
+	ereport(ERROR, (errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+					errmsg("Parquet data has more than %lld %s", (long long) limit, things)));
+}
+
 /* Makes an empty buffer. */
 void
 parquet_buffer_init(ParquetBuffer *buffer)

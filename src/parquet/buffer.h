@@ -38,6 +38,9 @@ typedef struct ParquetInput
 extern void parquet_corrupt(const char *problem) __attribute__((noreturn, cold));
 extern void parquet_unsupported(const char *feature) __attribute__((noreturn, cold));
 
+/* Reports a file that has more of something than we take. */
+extern void parquet_past_limit(const char *things, int64 limit) __attribute__((noreturn, cold));
+
 /* Makes an empty buffer that will grow in CurrentMemoryContext. */
 extern void parquet_buffer_init(ParquetBuffer *buffer);
 
@@ -184,6 +187,15 @@ parquet_load64(const char *from)
 
 	memcpy(&word, from, sizeof(word));
 	return word;
+}
+
+/* Consumes a 32-bit length and that many bytes, which it returns. */
+static inline ParquetInput
+parquet_take_sized(ParquetInput *in)
+{
+	uint32 len = parquet_load32(parquet_take(in, sizeof(uint32)));
+
+	return parquet_input(parquet_take(in, len), len);
 }
 
 #endif /* FUSE_PARQUET_BUFFER_H */

@@ -352,6 +352,7 @@ choose_direct(const ParquetField *field, ParquetCodec codec, const void *values,
 			return PARQUET_DELTA_LENGTH_BYTE_ARRAY;
 		case PARQUET_FIXED_LEN_BYTE_ARRAY:
 		case PARQUET_BOOLEAN:
+		case PARQUET_INT96:
 			break;
 	}
 	return PARQUET_PLAIN;

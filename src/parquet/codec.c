@@ -6,7 +6,10 @@
 
 #include <lz4.h>
 #include <snappy-c.h>
+#include <zlib.h>
 #include <zstd.h>
+
+#include "port/pg_bswap.h"
 
 #include "parquet/buffer.h"
 #include "parquet/codec.h"
@@ -14,15 +17,19 @@
 /* Higher levels gain little on pages this small, and slow down loading. */
 #define ZSTD_LEVEL 1
 
+/* Added to the window's bits, this has zlib take its own header as well as gzip's. */
+#define ZLIB_DETECT_HEADER 32
+
 typedef struct CodecMethods
 {
 	const char *name;
+	int max_ratio; /* that its format can reach */
 	size_t (*bound)(size_t len);
 
-	/* Returns the compressed length; 0 on failure. */
+	/* Returns the compressed length; 0 on failure.  NULL if we don't write the codec. */
 	Size (*compress)(const char *source, Size len, char *dest, Size capacity);
 
-	/* False unless it made exactly dest_len bytes. */
+	/* False unless it made exactly dest_len bytes.  NULL if we don't read the codec. */
 	bool (*decompress)(const char *source, Size len, char *dest, Size dest_len);
 } CodecMethods;
 
@@ -70,7 +77,7 @@ static void
 out_of_memory(void)
 {
 	ereport(ERROR, (errcode(ERRCODE_OUT_OF_MEMORY), errmsg("out of memory"),
-					errdetail("Could not create a zstd context.")));
+					errdetail("Could not create a compression context.")));
 }
 
 /* Makes a Zstandard frame.  The context is costly to set up, so the backend keeps it. */
@@ -118,20 +125,100 @@ lz4_decompress(const char *source, Size len, char *dest, Size dest_len)
 	return LZ4_decompress_safe(source, dest, (int) len, (int) dest_len) == (int) dest_len;
 }
 
+/* Consumes a big-endian length of Hadoop's framing; false if there is none. */
+static bool
+take_hadoop_length(ParquetInput *in, Size *len)
+{
+	if (parquet_remaining(in) < sizeof(uint32))
+		return false;
+	*len = pg_ntoh32(parquet_load32(parquet_take(in, sizeof(uint32))));
+	return true;
+}
+
+/* Reads Hadoop's frames: each is its uncompressed length, then LZ4 blocks after their lengths. */
+static bool
+hadoop_decompress(ParquetInput in, char *dest, Size dest_len)
+{
+	Size frame_len;
+
+	while (take_hadoop_length(&in, &frame_len))
+	{
+		if (frame_len > dest_len)
+			return false;
+		dest_len -= frame_len;
+		do
+		{
+			Size len;
+			int made;
+
+			if (!take_hadoop_length(&in, &len))
+				return frame_len == 0 && dest_len == 0;
+			if (len > parquet_remaining(&in))
+				return false;
+			made = LZ4_decompress_safe(parquet_take(&in, len), dest, (int) len, (int) frame_len);
+			if (made < 0)
+				return false;
+			dest += made;
+			frame_len -= made;
+		} while (frame_len > 0);
+	}
+	return dest_len == 0 && parquet_remaining(&in) == 0;
+}
+
+/* Writers disagreed on whether the deprecated LZ4 codec has frames, and nothing tells which. */
+static bool
+legacy_lz4_decompress(const char *source, Size len, char *dest, Size dest_len)
+{
+	return hadoop_decompress(parquet_input(source, len), dest, dest_len) ||
+		   lz4_decompress(source, len, dest, dest_len);
+}
+
+/* Reads one or more gzip members, or zlib streams. */
+static bool
+gzip_decompress(const char *source, Size len, char *dest, Size dest_len)
+{
+	z_stream stream = {.next_in = (Bytef *) unconstify(char *, source),
+					   .avail_in = len,
+					   .next_out = (Bytef *) dest,
+					   .avail_out = dest_len};
+	int status;
+
+	if (inflateInit2(&stream, MAX_WBITS + ZLIB_DETECT_HEADER) != Z_OK)
+		out_of_memory();
+	do
+		status = inflate(&stream, Z_FINISH);
+	while (status == Z_STREAM_END && stream.avail_in > 0 && inflateReset(&stream) == Z_OK);
+	inflateEnd(&stream);
+	return status == Z_STREAM_END && stream.avail_out == 0;
+}
+
 static const CodecMethods codecs[] = {
-	[PARQUET_CODEC_NONE] = {"none", none_bound, none_compress, none_decompress},
-	[PARQUET_CODEC_SNAPPY] = {"snappy", snappy_max_compressed_length, snappy_block_compress,
+	[PARQUET_CODEC_NONE] = {"none", 1, none_bound, none_compress, none_decompress},
+	[PARQUET_CODEC_SNAPPY] = {"snappy", 22, snappy_max_compressed_length, snappy_block_compress,
 							  snappy_block_decompress},
-	[PARQUET_CODEC_ZSTD] = {"zstd", ZSTD_compressBound, zstd_compress, zstd_decompress},
-	[PARQUET_CODEC_LZ4_RAW] = {"lz4", lz4_bound, lz4_compress, lz4_decompress},
+	[PARQUET_CODEC_GZIP] = {"gzip", 1032, .decompress = gzip_decompress},
+	[PARQUET_CODEC_LZO] = {"LZO"},
+	[PARQUET_CODEC_BROTLI] = {"brotli"},
+	[PARQUET_CODEC_LZ4_LEGACY] = {"legacy lz4", 255, .decompress = legacy_lz4_decompress},
+	[PARQUET_CODEC_ZSTD] = {"zstd", 32768, ZSTD_compressBound, zstd_compress, zstd_decompress},
+	[PARQUET_CODEC_LZ4_RAW] = {"lz4", 255, lz4_bound, lz4_compress, lz4_decompress},
 };
 
-/* A codec's entry.  The number may come from stored bytes. */
+/* Refuses a codec that we can't read.  The number may come from stored bytes. */
+void
+parquet_require_codec(ParquetCodec codec)
+{
+	if ((uint32) codec >= lengthof(codecs))
+		parquet_unsupported(psprintf("compression codec %d", (int) codec));
+	if (codecs[codec].decompress == NULL)
+		parquet_unsupported(psprintf("%s compression", codecs[codec].name));
+}
+
+/* A codec's entry. */
 static const CodecMethods *
 codec_methods(ParquetCodec codec)
 {
-	if ((uint32) codec >= lengthof(codecs) || codecs[codec].name == NULL)
-		parquet_unsupported(psprintf("compression codec %d", (int) codec));
+	parquet_require_codec(codec);
 	return &codecs[codec];
 }
 
@@ -148,7 +235,7 @@ parquet_codec_by_name(const char *name, ParquetCodec *codec)
 {
 	for (int i = 0; i < lengthof(codecs); i++)
 	{
-		if (codecs[i].name != NULL && pg_strcasecmp(name, codecs[i].name) == 0)
+		if (codecs[i].compress != NULL && pg_strcasecmp(name, codecs[i].name) == 0)
 		{
 			*codec = i;
 			return true;
@@ -174,6 +261,13 @@ parquet_compress(ParquetCodec codec, const char *source, Size len, char *dest)
 	if (made == 0)
 		elog(ERROR, "could not compress %zu bytes with %s", len, methods->name);
 	return made;
+}
+
+/* The most that stored bytes can stand for. */
+Size
+parquet_decompress_bound(ParquetCodec codec, Size len)
+{
+	return len * codec_methods(codec)->max_ratio;
 }
 
 /* Decompresses a page. */

@@ -69,20 +69,11 @@ fetch_page(ParquetDecoder *decoder, const ParquetSource *source, ParquetExtent p
 	return parquet_input(decoder->stored.data + (page.offset - window->offset), page.len);
 }
 
-/* Checks a page, and finds its header, its levels and its uncompressed values. */
-static void
-open_page(ParquetDecoder *decoder, ParquetCodec codec, ParquetInput in, ParquetPageHeader *header,
-		  ParquetInput *levels, ParquetInput *values)
+/* Checks a page's body, and finds its levels and its uncompressed values. */
+static inline void
+open_body(ParquetDecoder *decoder, ParquetCodec codec, const ParquetPageHeader *header,
+		  const char *body, uintptr_t upcoming, ParquetInput *levels, ParquetInput *values)
 {
-	const char *body;
-
-	/* Each page of the window fetches its counterpart in the next. */
-	uintptr_t upcoming = decoder->upcoming != 0
-							 ? decoder->upcoming + (in.next - decoder->stored.data)
-							 : (uintptr_t) in.next;
-
-	parquet_take_page_header(&in, header);
-	body = parquet_take(&in, header->stored_len);
 	if (header->has_crc &&
 		parquet_crc32_prefetching(0, body, header->stored_len, upcoming) != header->crc)
 		parquet_corrupt("A page does not match its checksum.");
@@ -97,6 +88,21 @@ open_page(ParquetDecoder *decoder, ParquetCodec codec, ParquetInput in, ParquetP
 		parquet_decompress(codec, values->next, parquet_remaining(values), dest, len);
 		*values = parquet_input(dest, len);
 	}
+}
+
+/* Likewise for a page in the window, whose header it reads. */
+static void
+open_page(ParquetDecoder *decoder, ParquetCodec codec, ParquetInput in, ParquetPageHeader *header,
+		  ParquetInput *levels, ParquetInput *values)
+{
+	/* Each page of the window fetches its counterpart in the next. */
+	uintptr_t upcoming = decoder->upcoming != 0
+							 ? decoder->upcoming + (in.next - decoder->stored.data)
+							 : (uintptr_t) in.next;
+
+	parquet_take_page_header(&in, header);
+	open_body(decoder, codec, header, parquet_take(&in, header->stored_len), upcoming, levels,
+			  values);
 }
 
 /* Starts the decoder's vector afresh. */
@@ -118,18 +124,17 @@ allocate_entries(ParquetDecoder *decoder, Size len)
 
 /* Decodes a page's values to the front of an array with an entry for each row. */
 static void *
-decode_values(ParquetDecoder *decoder, const ParquetColumn *column, const ParquetPageHeader *header,
-			  ParquetInput *in)
+decode_values(ParquetDecoder *decoder, const ParquetField *field, ParquetConvert convert,
+			  const ParquetPageHeader *header, ParquetInput *in)
 {
-	const ParquetField *field = &column->footer->fields[column->column];
 	int count = header->count - header->null_count;
 	void *values = allocate_entries(decoder, header->count * parquet_value_size(field));
 
 	if (count > 0)
 	{
 		parquet_decode(header->encoding, field, in, values, count);
-		if (column->convert != NULL)
-			column->convert(values, count);
+		if (convert != NULL)
+			convert(values, count);
 	}
 	return values;
 }
@@ -141,7 +146,7 @@ decode_codes(ParquetDecoder *decoder, const ParquetPageHeader *header, ParquetIn
 {
 	int count = header->count - header->null_count;
 	uint32 *codes = allocate_entries(decoder, header->count * sizeof(uint32));
-	int width = parquet_take_byte(in);
+	int width = count > 0 ? parquet_take_byte(in) : 0;
 
 	if (width > 32 || dictionary_size == 0)
 		parquet_corrupt("A page has invalid dictionary codes.");
@@ -150,24 +155,42 @@ decode_codes(ParquetDecoder *decoder, const ParquetPageHeader *header, ParquetIn
 	return codes;
 }
 
-/* Decodes a page's definition levels.  The padding reads as NULLs, up to a whole word of rows. */
-static const uint8 *
-decode_nulls(ParquetDecoder *decoder, const ParquetPageHeader *header, ParquetInput *in)
+/* Unpacks levels of the deprecated BIT_PACKED encoding, which fills bytes from the top. */
+static void
+unpack_old_levels(ParquetInput *in, uint8 *levels, int count)
 {
-	int count = header->count;
-	uint8 *nulls = parquet_buffer_array(&decoder->nulls, count + WORD_ROWS);
-	uint32 present = 0;
+	const uint8 *bits = (const uint8 *) parquet_take(in, bitpack_groups(count));
 
-	rle_decode_bools(in, nulls, count);
+	for (int i = 0; i < count; i++)
+		levels[i] = bits[i / 8] >> (7 - i % 8) & 1;
+}
+
+/*
+ * Decodes definition levels to the vector's NULL flags, and returns how many are set.  The padding
+ * reads as NULLs, up to a whole word of rows.
+ */
+static int
+decode_nulls(ParquetDecoder *decoder, ParquetEncoding encoding, ParquetInput *in)
+{
+	int count = decoder->vector.count;
+	uint8 *nulls = parquet_buffer_array(&decoder->nulls, count + WORD_ROWS);
+	int present = 0;
+
+	if (encoding == PARQUET_RLE)
+		rle_decode_bools(in, nulls, count);
+	else if (encoding == PARQUET_BIT_PACKED)
+		unpack_old_levels(in, nulls, count);
+	else
+		parquet_unsupported(psprintf("levels in encoding %d", (int) encoding));
+
 	for (int i = 0; i < count; i++)
 	{
 		present += nulls[i];
 		nulls[i] ^= 1;
 	}
-	if (present != count - header->null_count)
-		parquet_corrupt("A page does not have as many NULLs as its header says.");
 	memset(nulls + count, 1, WORD_ROWS);
-	return nulls;
+	decoder->vector.nulls = present < count ? nulls : NULL;
+	return count - present;
 }
 
 /*
@@ -247,6 +270,26 @@ spread_entries(const FuseVector *vector, int present, Size value_size)
 	}
 }
 
+/* Decodes the values or the codes of a page whose NULLs are known. */
+static pg_attribute_always_inline void
+decode_entries(ParquetDecoder *decoder, const ParquetField *field, ParquetConvert convert,
+			   const ParquetPageHeader *header, ParquetInput *in, int dictionary_size)
+{
+	FuseVector *vector = &decoder->vector;
+
+	if (header->encoding == PARQUET_RLE_DICTIONARY &&
+		(header->null_count < header->count || dictionary_size > 0))
+	{
+		vector->codes = decode_codes(decoder, header, in, dictionary_size);
+		vector->dictionary_size = dictionary_size;
+	}
+	else
+		vector->values = decode_values(decoder, field, convert, header, in);
+
+	if (header->null_count > 0)
+		spread_entries(vector, header->count - header->null_count, parquet_value_size(field));
+}
+
 /* Decodes a data page. */
 void
 parquet_decode_page(ParquetDecoder *decoder, const ParquetColumn *column, int group,
@@ -257,36 +300,61 @@ parquet_decode_page(ParquetDecoder *decoder, const ParquetColumn *column, int gr
 	ParquetExtent page = {location->offset, location->len};
 	int64 following = chunk->pages.offset + chunk->pages.len - (page.offset + page.len);
 	ParquetInput in = fetch_page(decoder, column->source, page, in_order ? following : 0);
-	FuseVector *vector = &decoder->vector;
 	ParquetPageHeader header;
 	ParquetInput levels;
 
 	open_page(decoder, chunk->codec, in, &header, &levels, &in);
-	if (header.type == PARQUET_DICTIONARY_PAGE || header.count != location->row_count ||
-		(field->required && header.null_count > 0))
+	if (header.type != PARQUET_DATA_PAGE_V2 || header.repetitions_len > 0 ||
+		header.count != location->row_count || (field->required && header.null_count > 0))
 		parquet_corrupt("A page does not match the file's metadata.");
 
 	begin_vector(decoder, field, header.count);
-	if (header.null_count > 0)
-		vector->nulls = decode_nulls(decoder, &header, &levels);
+	if (header.null_count > 0 && decode_nulls(decoder, PARQUET_RLE, &levels) != header.null_count)
+		parquet_corrupt("A page does not have as many NULLs as its header says.");
+	decode_entries(decoder, field, column->convert, &header, &in, dictionary_size);
+}
 
-	if (header.encoding == PARQUET_RLE_DICTIONARY &&
-		(header.null_count < header.count || dictionary_size > 0))
-	{
-		vector->codes = decode_codes(decoder, &header, &in, dictionary_size);
-		vector->dictionary_size = dictionary_size;
-	}
+/* Decodes a foreign page, whose header it brings to the form of ours. */
+void
+parquet_decode_foreign(ParquetDecoder *decoder, const ParquetField *field, ParquetCodec codec,
+					   ParquetPageHeader *header, const char *body, int dictionary_size)
+{
+	bool is_dictionary = header->type == PARQUET_DICTIONARY_PAGE;
+	ParquetInput levels;
+	ParquetInput in;
+
+	/* Older versions of Arrow compressed pages that they marked as not compressed. */
+	header->compressed |= header->stored_len != header->uncompressed_len;
+	if (header->encoding == PARQUET_PLAIN_DICTIONARY)
+		header->encoding = is_dictionary ? PARQUET_PLAIN : PARQUET_RLE_DICTIONARY;
+
+	open_body(decoder, codec, header, body, (uintptr_t) body, &levels, &in);
+	begin_vector(decoder, field, header->count);
+	parquet_take(&levels, header->repetitions_len);
+
+	if (is_dictionary || field->required)
+		header->null_count = 0;
+	else if (header->type == PARQUET_DATA_PAGE_V1 && header->levels_encoding != PARQUET_RLE)
+		header->null_count = decode_nulls(decoder, header->levels_encoding, &in);
 	else
-		vector->values = decode_values(decoder, column, &header, &in);
+	{
+		if (header->type == PARQUET_DATA_PAGE_V1)
+			levels = parquet_take_sized(&in);
+		header->null_count = decode_nulls(decoder, PARQUET_RLE, &levels);
+	}
 
-	if (header.null_count > 0)
-		spread_entries(vector, header.count - header.null_count, parquet_value_size(field));
+	/* Nothing else bounds a dictionary's count, which decides how much is allocated. */
+	if (is_dictionary && (header->encoding != PARQUET_PLAIN ||
+						  bitpack_groups(header->count) > parquet_remaining(&in)))
+		parquet_corrupt("A dictionary does not match its header.");
+	decode_entries(decoder, field, NULL, header, &in, dictionary_size);
 }
 
 /* Decodes a dictionary page. */
 void
 parquet_decode_dictionary(ParquetDecoder *decoder, const ParquetColumn *column, int group)
 {
+	const ParquetField *field = &column->footer->fields[column->column];
 	const ParquetChunk *chunk = column_chunk(column, group);
 	ParquetExtent page = {chunk->pages.offset, chunk->data_offset - chunk->pages.offset};
 	ParquetPageHeader header;
@@ -300,8 +368,8 @@ parquet_decode_dictionary(ParquetDecoder *decoder, const ParquetColumn *column, 
 	if (header.type != PARQUET_DICTIONARY_PAGE)
 		parquet_corrupt("A chunk lacks its dictionary.");
 
-	begin_vector(decoder, &column->footer->fields[column->column], header.count);
-	decoder->vector.values = decode_values(decoder, column, &header, &in);
+	begin_vector(decoder, field, header.count);
+	decoder->vector.values = decode_values(decoder, field, column->convert, &header, &in);
 }
 
 /* Reads the size of a dictionary without its entries. */

@@ -5,7 +5,7 @@
 #ifndef FUSE_PARQUET_DECODE_H
 #define FUSE_PARQUET_DECODE_H
 
-#include "parquet/buffer.h"
+#include "parquet/format.h"
 #include "parquet/reader.h"
 
 /* Holds the last page decoded.  Its buffers belong to the context in which it was initialized. */
@@ -34,5 +34,27 @@ extern int parquet_dictionary_size(const ParquetColumn *column, int group);
 extern void parquet_decode_page(ParquetDecoder *decoder, const ParquetColumn *column, int group,
 								const ParquetPageLocation *location, int dictionary_size,
 								bool in_order);
+
+/*
+ * Decodes a foreign dictionary or data page, from a padded body that must outlast the vector.  The
+ * caller has bounded the header's sizes.  It may allocate in CurrentMemoryContext.
+ */
+extern void parquet_decode_foreign(ParquetDecoder *decoder, const ParquetField *field,
+								   ParquetCodec codec, ParquetPageHeader *header, const char *body,
+								   int dictionary_size);
+
+/* Points a vector at rows of the decoder's page.  If it has codes, its dictionary is left unset. */
+static inline void
+parquet_slice_page(const ParquetDecoder *decoder, Size first, int count, FuseVector *vector)
+{
+	*vector = decoder->vector;
+	vector->count = count;
+	if (vector->nulls != NULL)
+		vector->nulls += first;
+	if (vector->codes != NULL)
+		vector->codes += first;
+	else
+		vector->values = (const char *) vector->values + first * fuse_rep_width(vector->rep);
+}
 
 #endif /* FUSE_PARQUET_DECODE_H */

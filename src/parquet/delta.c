@@ -17,9 +17,11 @@
 #define MINIBLOCKS 4
 #define BLOCK_VALUES (MINIBLOCKS * MINIBLOCK_VALUES)
 
-/* What the format demands of every writer, and the longest block that we read. */
-#define MINIBLOCK_MULTIPLE 32
-#define MAX_BLOCK_VALUES (1 << 24)
+/* The format demands a multiple of 32, but whole bytes are all that we need. */
+#define MINIBLOCK_MULTIPLE BITPACK_GROUP
+
+/* The longest block that we read. */
+#define MAX_BLOCK_VALUES (1 << 30)
 
 /* Appends a block of 1 to BLOCK_VALUES differences, which it overwrites. */
 static void

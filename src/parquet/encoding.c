@@ -5,16 +5,18 @@
 #include "postgres.h"
 
 #include "port/pg_bswap.h"
+#include "utils/memutils.h"
 
 #include "parquet/bitpack.h"
 #include "parquet/delta.h"
 #include "parquet/encoding.h"
+#include "parquet/rle.h"
 
 #define REP(name) (1 << FUSE_REP_##name)
 #define INTEGER_REPS (REP(INT32) | REP(INT64) | REP(DECIMAL64))
 #define FLOAT_REPS (REP(FLOAT4) | REP(FLOAT8))
 
-/* How one encoding stores some of the representations. */
+/* How one encoding stores some of the representations.  "encode" is NULL if we only read it. */
 typedef struct EncodingMethods
 {
 	ParquetEncoding encoding;
@@ -58,6 +60,15 @@ static void
 decode_bools(const ParquetField *field, ParquetInput *in, void *values, int count)
 {
 	bitpack_unpack_bools(parquet_take(in, bitpack_groups(count)), values, count);
+}
+
+/* RLE booleans are runs, after their length. */
+static void
+decode_bool_runs(const ParquetField *field, ParquetInput *in, void *values, int count)
+{
+	ParquetInput runs = parquet_take_sized(in);
+
+	rle_decode_bools(&runs, values, count);
 }
 
 /* PLAIN numbers are as in memory. */
@@ -166,7 +177,7 @@ encode_delta_lengths(const ParquetField *field, const void *values, int count, P
 }
 
 static void
-decode_delta_lengths(const ParquetField *field, ParquetInput *in, void *values, int count)
+take_delta_lengths(ParquetInput *in, void *values, int count)
 {
 	FuseBytes *bytes = values;
 	uint64 total = 0;
@@ -175,8 +186,6 @@ decode_delta_lengths(const ParquetField *field, ParquetInput *in, void *values, 
 	/* The lengths wait at the end of the array, where each is read before it is overwritten. */
 	char *lengths = (char *) (bytes + count) - count * sizeof(uint32);
 
-	if (field->type != PARQUET_BYTE_ARRAY)
-		parquet_corrupt("A page of fixed-length values has lengths.");
 	delta_decode(in, lengths, count, sizeof(uint32));
 
 	start = in->next;
@@ -189,6 +198,56 @@ decode_delta_lengths(const ParquetField *field, ParquetInput *in, void *values, 
 		total += len;
 	}
 	parquet_take(in, total);
+}
+
+/* Insists that byte arrays have the field's length, if that is fixed. */
+static void
+check_lengths(const ParquetField *field, const FuseBytes *bytes, int count)
+{
+	for (int i = 0; field->type == PARQUET_FIXED_LEN_BYTE_ARRAY && i < count; i++)
+		if (bytes[i].len != field->type_length)
+			parquet_corrupt("A value does not have its column's fixed length.");
+}
+
+static void
+decode_delta_lengths(const ParquetField *field, ParquetInput *in, void *values, int count)
+{
+	take_delta_lengths(in, values, count);
+	check_lengths(field, values, count);
+}
+
+/* DELTA_BYTE_ARRAY has how much each value shares with the last, and then the rest as above. */
+static void
+decode_prefixed(const ParquetField *field, ParquetInput *in, void *values, int count)
+{
+	FuseBytes *bytes = values;
+	uint32 *prefixes = palloc(count * sizeof(uint32) + PARQUET_PADDING);
+	uint64 total = 0;
+	uint64 last_len = 0;
+	char *dest;
+
+	delta_decode(in, prefixes, count, sizeof(uint32));
+	take_delta_lengths(in, values, count);
+	for (int i = 0; i < count; i++)
+	{
+		if (prefixes[i] > last_len)
+			parquet_corrupt("A value has a prefix that is longer than the value before it.");
+		last_len = (uint64) prefixes[i] + bytes[i].len;
+		total += last_len;
+	}
+	if (total > PARQUET_MAX_PAGE_BYTES)
+		parquet_past_limit("bytes in a page", PARQUET_MAX_PAGE_BYTES);
+
+	dest = MemoryContextAllocHuge(CurrentMemoryContext, total + PARQUET_PADDING);
+	for (int i = 0; i < count; dest += bytes[i++].len)
+	{
+		if (i > 0)
+			memcpy(dest, bytes[i - 1].data, prefixes[i]);
+		memcpy(dest + prefixes[i], bytes[i].data, bytes[i].len);
+		bytes[i] = (FuseBytes){dest, prefixes[i] + bytes[i].len};
+	}
+	pfree(prefixes);
+	check_lengths(field, bytes, count);
 }
 
 /* BYTE_STREAM_SPLIT has the first byte of every value, then the second, and so on. */
@@ -221,16 +280,39 @@ encode_split(const ParquetField *field, const void *values, int count, ParquetBu
 	out->len += count * size;
 }
 
+/* Consumes the streams.  Only the page's length says where each starts, so none may be left. */
+static const char *
+take_streams(ParquetInput *in, Size len)
+{
+	if (parquet_remaining(in) != len)
+		parquet_corrupt("A page's byte streams do not match its number of values.");
+	return parquet_take(in, len);
+}
+
 static void
 decode_split(const ParquetField *field, ParquetInput *in, void *values, int count)
 {
 	Size size = parquet_value_size(field);
-	const char *streams = parquet_take(in, count * size);
+	const char *streams = take_streams(in, count * size);
 
 	if (size == 4)
 		join_streams(streams, values, count, 4);
 	else
 		join_streams(streams, values, count, 8);
+}
+
+static void
+decode_split_bytes(const ParquetField *field, ParquetInput *in, void *values, int count)
+{
+	Size len = (Size) count * field->type_length;
+	const char *streams = take_streams(in, len);
+	char *joined = MemoryContextAllocHuge(CurrentMemoryContext, len + PARQUET_PADDING);
+	ParquetInput plain = parquet_input(joined, len);
+
+	if (field->type != PARQUET_FIXED_LEN_BYTE_ARRAY)
+		parquet_corrupt("A page of variable-length values has byte streams.");
+	join_streams(streams, joined, count, field->type_length);
+	decode_bytes(field, &plain, values, count);
 }
 
 static const EncodingMethods encodings[] = {
@@ -241,6 +323,9 @@ static const EncodingMethods encodings[] = {
 	{PARQUET_DELTA_BINARY_PACKED, INTEGER_REPS, encode_deltas, decode_deltas},
 	{PARQUET_DELTA_LENGTH_BYTE_ARRAY, REP(BYTES), encode_delta_lengths, decode_delta_lengths},
 	{PARQUET_BYTE_STREAM_SPLIT, INTEGER_REPS | FLOAT_REPS, encode_split, decode_split},
+	{PARQUET_BYTE_STREAM_SPLIT, REP(BYTES), NULL, decode_split_bytes},
+	{PARQUET_DELTA_BYTE_ARRAY, REP(BYTES), NULL, decode_prefixed},
+	{PARQUET_RLE, REP(BOOL), NULL, decode_bool_runs},
 };
 
 /* The entry for an encoding of the field's values. */

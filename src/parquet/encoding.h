@@ -15,12 +15,18 @@
 typedef enum ParquetEncoding
 {
 	PARQUET_PLAIN = 0,
+	PARQUET_PLAIN_DICTIONARY = 2,
 	PARQUET_RLE = 3,
+	PARQUET_BIT_PACKED = 4,
 	PARQUET_DELTA_BINARY_PACKED = 5,
 	PARQUET_DELTA_LENGTH_BYTE_ARRAY = 6,
+	PARQUET_DELTA_BYTE_ARRAY = 7,
 	PARQUET_RLE_DICTIONARY = 8,
 	PARQUET_BYTE_STREAM_SPLIT = 9
 } ParquetEncoding;
+
+/* The most bytes in a foreign page: as stored, decompressed, or with its prefixes restored. */
+#define PARQUET_MAX_PAGE_BYTES (1 << 30)
 
 /* The size of an entry in the field's arrays. */
 extern Size parquet_value_size(const ParquetField *field);
@@ -29,7 +35,10 @@ extern Size parquet_value_size(const ParquetField *field);
 extern void parquet_encode(ParquetEncoding encoding, const ParquetField *field, const void *values,
 						   int count, ParquetBuffer *out);
 
-/* Consumes encoded values.  Both sides must be padded.  FuseBytes point into the input. */
+/*
+ * Consumes encoded values.  Both sides must be padded.  FuseBytes point into the input, or, for
+ * encodings that we don't write, into CurrentMemoryContext.
+ */
 extern void parquet_decode(ParquetEncoding encoding, const ParquetField *field, ParquetInput *in,
 						   void *values, int count);
 

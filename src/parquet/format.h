@@ -21,6 +21,15 @@ extern void parquet_put_schema(ThriftWriter *writer, int id, const ParquetField 
 /* Reads such a list into CurrentMemoryContext. */
 extern ParquetField *parquet_get_schema(const ThriftStruct *parent, int id, int *count);
 
+/* Consumes the list's root, which has "elements" in all, and returns how many columns follow. */
+extern int parquet_take_schema_root(ParquetInput *in, int elements);
+
+/*
+ * Consumes a top-level column as any writer may describe it, with all that is nested in it, and
+ * returns the number of its chunks.  Of a nested column only the name is set.
+ */
+extern int parquet_take_column(ParquetInput *in, ParquetField *field, bool *nested);
+
 /* ---- metadata.c ---- */
 
 /* Appends the FileMetaData, its length and the closing magic. */
@@ -50,11 +59,15 @@ extern ParquetExtent parquet_put_bloom(ParquetBuffer *out, FuseBytes bitset);
 /* The values are those of PageType in parquet.thrift. */
 typedef enum ParquetPageType
 {
+	PARQUET_DATA_PAGE_V1 = 0,
 	PARQUET_DICTIONARY_PAGE = 2,
 	PARQUET_DATA_PAGE_V2 = 3
 } ParquetPageType;
 
-/* A page's body is its levels, which are never compressed, and then its values. */
+/*
+ * A page's body is its levels, which are never compressed, and then its values.  In version 1 the
+ * levels are compressed with the values, and the header gives neither their length nor the NULLs.
+ */
 typedef struct ParquetPageHeader
 {
 	ParquetPageType type;
@@ -62,7 +75,9 @@ typedef struct ParquetPageHeader
 	int32 count; /* rows, or a dictionary's entries */
 	int32 null_count;
 	int32 levels_len;
-	int32 stored_len; /* of the body */
+	int32 repetitions_len; /* the first of those bytes, which say nothing of a flat column */
+	ParquetEncoding levels_encoding; /* in version 1 */
+	int32 stored_len;				 /* of the body */
 	int32 uncompressed_len;
 	bool compressed; /* by the chunk's codec; a dictionary always is */
 	bool has_crc;

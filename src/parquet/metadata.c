@@ -10,6 +10,7 @@
 #include "port/pg_bitutils.h"
 #include "utils/memutils.h"
 
+#include "parquet/footer.h"
 #include "parquet/format.h"
 #include "parquet/statistics.h"
 #include "parquet/writer.h"
@@ -17,58 +18,11 @@
 #define FORMAT_VERSION 2
 #define CREATED_BY "fuse_stream version 1.0.0"
 
+/* Closes a file whose footer is encrypted. */
+#define ENCRYPTED_MAGIC "PARE"
+
 /* The footer's length, and the magic. */
 #define TRAILER_LEN (sizeof(uint32) + PARQUET_MAGIC_LEN)
-
-/* The field ids of FileMetaData, of KeyValue and of ColumnOrder. */
-enum
-{
-	FILE_VERSION = 1,
-	FILE_SCHEMA = 2,
-	FILE_ROW_COUNT = 3,
-	FILE_GROUPS = 4,
-	FILE_KEY_VALUES = 5,
-	FILE_CREATED_BY = 6,
-	FILE_COLUMN_ORDERS = 7,
-	PAIR_KEY = 1,
-	PAIR_VALUE = 2,
-	ORDER_TYPE_DEFINED = 1
-};
-
-/* Those of RowGroup. */
-enum
-{
-	GROUP_CHUNKS = 1,
-	GROUP_UNCOMPRESSED_LEN = 2,
-	GROUP_ROW_COUNT = 3,
-	GROUP_OFFSET = 5,
-	GROUP_STORED_LEN = 6
-};
-
-/* Those of ColumnChunk.  The length of an index is the field after its offset. */
-enum
-{
-	CHUNK_FILE_OFFSET = 2,
-	CHUNK_COLUMN = 3,
-	CHUNK_OFFSET_INDEX = 4,
-	CHUNK_COLUMN_INDEX = 6
-};
-
-/* Those of ColumnMetaData.  Likewise for the bloom filter. */
-enum
-{
-	COLUMN_TYPE = 1,
-	COLUMN_ENCODINGS = 2,
-	COLUMN_PATH = 3,
-	COLUMN_CODEC = 4,
-	COLUMN_VALUE_COUNT = 5,
-	COLUMN_UNCOMPRESSED_LEN = 6,
-	COLUMN_STORED_LEN = 7,
-	COLUMN_DATA_OFFSET = 9,
-	COLUMN_DICTIONARY_OFFSET = 11,
-	COLUMN_STATISTICS = 12,
-	COLUMN_BLOOM = 14
-};
 
 /* Writes an extent, if present, as the field "id" and the next. */
 static void
@@ -333,8 +287,8 @@ compare_field_ids(const void *a, const void *b, void *arg)
 }
 
 /* Finds the FileMetaData from the file's last bytes. */
-static ParquetExtent
-locate_footer(const ParquetSource *source)
+ParquetExtent
+parquet_locate_footer(const ParquetSource *source)
 {
 	char trailer[TRAILER_LEN];
 	uint32 len;
@@ -342,6 +296,8 @@ locate_footer(const ParquetSource *source)
 	if (source->size < PARQUET_MAGIC_LEN + TRAILER_LEN)
 		parquet_corrupt("The file is too short.");
 	source->read(source->arg, source->size - TRAILER_LEN, TRAILER_LEN, trailer);
+	if (memcmp(trailer + sizeof(uint32), ENCRYPTED_MAGIC, PARQUET_MAGIC_LEN) == 0)
+		parquet_unsupported("encryption");
 	if (memcmp(trailer + sizeof(uint32), PARQUET_MAGIC, PARQUET_MAGIC_LEN) != 0)
 		parquet_corrupt("The file does not end with Parquet's magic number.");
 
@@ -361,7 +317,7 @@ parquet_read_footer(const ParquetSource *source)
 	ThriftStruct file;
 
 	parquet_buffer_init(&bytes);
-	in = parquet_read_extent(source, locate_footer(source), &bytes);
+	in = parquet_read_extent(source, parquet_locate_footer(source), &bytes);
 	thrift_take_struct(&in, &file);
 	if (thrift_int(&file, FILE_VERSION, 0, PG_INT32_MAX) > FORMAT_VERSION)
 		parquet_unsupported("a newer format version");

@@ -14,15 +14,19 @@ enum
 	PAGE_UNCOMPRESSED_LEN = 2,
 	PAGE_STORED_LEN = 3,
 	PAGE_CRC = 4,
+	PAGE_DATA_V1 = 5,
 	PAGE_DICTIONARY = 7,
 	PAGE_DATA_V2 = 8
 };
 
-/* Those of DictionaryPageHeader and of DataPageHeaderV2. */
+/* Those of DictionaryPageHeader, of DataPageHeader and of DataPageHeaderV2. */
 enum
 {
 	DICTIONARY_COUNT = 1,
 	DICTIONARY_ENCODING = 2,
+	V1_VALUE_COUNT = 1,
+	V1_ENCODING = 2,
+	V1_DEFINITIONS_ENCODING = 3,
 	DATA_VALUE_COUNT = 1,
 	DATA_NULL_COUNT = 2,
 	DATA_ROW_COUNT = 3,
@@ -112,7 +116,7 @@ take_usual_header(ParquetInput *from, ParquetPageHeader *header)
 	return true;
 }
 
-/* Consumes a PageHeader, and checks that it agrees with itself. */
+/* Consumes a PageHeader, and checks that it agrees with itself.  The type may be unknown. */
 void
 parquet_take_page_header(ParquetInput *in, ParquetPageHeader *header)
 {
@@ -138,19 +142,25 @@ parquet_take_page_header(ParquetInput *in, ParquetPageHeader *header)
 		header->encoding = thrift_int(&details, DICTIONARY_ENCODING, 0, PG_INT32_MAX);
 		header->compressed = true;
 	}
+	else if (header->type == PARQUET_DATA_PAGE_V1)
+	{
+		thrift_struct(&page, PAGE_DATA_V1, &details);
+		header->count = thrift_int(&details, V1_VALUE_COUNT, 0, PG_INT32_MAX);
+		header->encoding = thrift_int(&details, V1_ENCODING, 0, PG_INT32_MAX);
+		header->levels_encoding = thrift_int(&details, V1_DEFINITIONS_ENCODING, 0, PG_INT32_MAX);
+		header->compressed = true;
+	}
 	else if (header->type == PARQUET_DATA_PAGE_V2)
 	{
+		int32 room = Min(header->stored_len, header->uncompressed_len);
+
 		thrift_struct(&page, PAGE_DATA_V2, &details);
-		header->count = thrift_int(&details, DATA_VALUE_COUNT, 0, PARQUET_MAX_GROUP_ROWS);
+		header->count = thrift_int(&details, DATA_VALUE_COUNT, 0, PG_INT32_MAX);
 		header->null_count = thrift_int(&details, DATA_NULL_COUNT, 0, header->count);
 		header->encoding = thrift_int(&details, DATA_ENCODING, 0, PG_INT32_MAX);
-		header->levels_len = thrift_int(&details, DATA_DEFINITIONS_LEN, 0,
-										Min(header->stored_len, header->uncompressed_len));
+		header->repetitions_len = thrift_int(&details, DATA_REPETITIONS_LEN, 0, room);
+		header->levels_len = header->repetitions_len + thrift_int(&details, DATA_DEFINITIONS_LEN, 0,
+																  room - header->repetitions_len);
 		header->compressed = thrift_bool_or(&details, DATA_COMPRESSED, true);
-
-		/* A flat column repeats nothing. */
-		thrift_int(&details, DATA_REPETITIONS_LEN, 0, 0);
 	}
-	else
-		parquet_unsupported(psprintf("pages of type %d", (int) header->type));
 }

@@ -183,16 +183,9 @@ slice_page(const ParquetCursor *cursor, int32 first_row, int count, FuseVector *
 {
 	Size skipped = first_row - cursor->map->pages[cursor->page].first_row;
 
-	*vector = cursor->decoder.vector;
-	vector->count = count;
-	if (vector->nulls != NULL)
-		vector->nulls += skipped;
-
-	if (vector->codes == NULL)
-		vector->values = (const char *) vector->values + skipped * cursor->value_size;
-	else
+	parquet_slice_page(&cursor->decoder, skipped, count, vector);
+	if (vector->codes != NULL)
 	{
-		vector->codes += skipped;
 		vector->values = cursor->dictionary.vector.values;
 		vector->dictionary_id = cursor->dictionary_id;
 	}

@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "parquet/format.h"
+#include "vector/decimal.h"
 
 /* The field ids of SchemaElement. */
 enum
@@ -28,7 +29,9 @@ enum
 	DECIMAL_PRECISION = 2,
 	TIME_ADJUSTED = 1,
 	TIME_UNIT = 2,
+	UNIT_MILLIS = 1,
 	UNIT_MICROS = 2,
+	UNIT_NANOS = 3,
 	INTEGER_BIT_WIDTH = 1,
 	INTEGER_SIGNED = 2
 };
@@ -42,23 +45,48 @@ enum
 };
 
 #define NO_CONVERTED_TYPE (-1)
-#define TYPE_INT96 3
-#define MAX_DECIMAL64_DIGITS 18
-#define MAX_DECIMAL128_DIGITS 38
 
-/* The logical types, each with the ConvertedType that older readers know it by. */
-static const struct
+#define TYPE(name) (1 << PARQUET_##name)
+#define INTEGER_TYPES (TYPE(INT32) | TYPE(INT64))
+#define FIXED_TYPE TYPE(FIXED_LEN_BYTE_ARRAY)
+
+/* A logical type with its parameters, and the physical types that can hold it. */
+typedef struct Annotation
 {
 	ParquetLogical logical;
+	int converted; /* the ConvertedType that older readers and writers know it by */
+	uint32 types;
+	int type_length; /* 0 for any */
 	int bit_width;
-	int converted;
-} logical_types[] = {
-	{PARQUET_LOGICAL_STRING, 0, 0},	   {PARQUET_LOGICAL_ENUM, 0, 4},
-	{PARQUET_LOGICAL_DECIMAL, 0, 5},   {PARQUET_LOGICAL_DATE, 0, 6},
-	{PARQUET_LOGICAL_TIME, 0, 8},	   {PARQUET_LOGICAL_TIMESTAMP, 0, 10},
-	{PARQUET_LOGICAL_INTEGER, 8, 15},  {PARQUET_LOGICAL_INTEGER, 16, 16},
-	{PARQUET_LOGICAL_INTEGER, 32, 17}, {PARQUET_LOGICAL_INTEGER, 64, 18},
-	{PARQUET_LOGICAL_JSON, 0, 19},	   {PARQUET_LOGICAL_UUID, 0, NO_CONVERTED_TYPE},
+	bool is_unsigned;
+	ParquetTimeUnit unit;
+} Annotation;
+
+static const Annotation annotations[] = {
+	{PARQUET_LOGICAL_STRING, 0, TYPE(BYTE_ARRAY) | FIXED_TYPE},
+	{PARQUET_LOGICAL_ENUM, 4, TYPE(BYTE_ARRAY)},
+	{PARQUET_LOGICAL_DECIMAL, 5, INTEGER_TYPES | TYPE(BYTE_ARRAY) | FIXED_TYPE},
+	{PARQUET_LOGICAL_DATE, 6, TYPE(INT32)},
+	{PARQUET_LOGICAL_TIME, 7, TYPE(INT32), .unit = PARQUET_MILLIS},
+	{PARQUET_LOGICAL_TIME, 8, TYPE(INT64)},
+	{PARQUET_LOGICAL_TIME, NO_CONVERTED_TYPE, TYPE(INT64), .unit = PARQUET_NANOS},
+	{PARQUET_LOGICAL_TIMESTAMP, 9, TYPE(INT64), .unit = PARQUET_MILLIS},
+	{PARQUET_LOGICAL_TIMESTAMP, 10, TYPE(INT64)},
+	{PARQUET_LOGICAL_TIMESTAMP, NO_CONVERTED_TYPE, TYPE(INT64), .unit = PARQUET_NANOS},
+	{PARQUET_LOGICAL_INTEGER, 11, TYPE(INT32), .bit_width = 8, .is_unsigned = true},
+	{PARQUET_LOGICAL_INTEGER, 12, TYPE(INT32), .bit_width = 16, .is_unsigned = true},
+	{PARQUET_LOGICAL_INTEGER, 13, TYPE(INT32), .bit_width = 32, .is_unsigned = true},
+	{PARQUET_LOGICAL_INTEGER, 14, TYPE(INT64), .bit_width = 64, .is_unsigned = true},
+	{PARQUET_LOGICAL_INTEGER, 15, TYPE(INT32), .bit_width = 8},
+	{PARQUET_LOGICAL_INTEGER, 16, TYPE(INT32), .bit_width = 16},
+	{PARQUET_LOGICAL_INTEGER, 17, TYPE(INT32), .bit_width = 32},
+	{PARQUET_LOGICAL_INTEGER, 18, TYPE(INT64), .bit_width = 64},
+	{PARQUET_LOGICAL_JSON, 19, TYPE(BYTE_ARRAY)},
+	{PARQUET_LOGICAL_BSON, 20, TYPE(BYTE_ARRAY)},
+	{PARQUET_LOGICAL_INTERVAL, 21, FIXED_TYPE, .type_length = 12},
+	{PARQUET_LOGICAL_UUID, NO_CONVERTED_TYPE, FIXED_TYPE, .type_length = 16},
+	{PARQUET_LOGICAL_FLOAT16, NO_CONVERTED_TYPE, FIXED_TYPE, .type_length = 2},
+	{PARQUET_LOGICAL_NULL, NO_CONVERTED_TYPE, PG_UINT32_MAX},
 };
 
 /* The representation of the field's vectors. */
@@ -79,6 +107,7 @@ parquet_field_rep(const ParquetField *field)
 			return FUSE_REP_FLOAT4;
 		case PARQUET_DOUBLE:
 			return FUSE_REP_FLOAT8;
+		case PARQUET_INT96:
 		case PARQUET_BYTE_ARRAY:
 			return FUSE_REP_BYTES;
 		case PARQUET_FIXED_LEN_BYTE_ARRAY:
@@ -87,15 +116,16 @@ parquet_field_rep(const ParquetField *field)
 	pg_unreachable();
 }
 
-/* The field's ConvertedType. */
-static int
-converted_type(const ParquetField *field)
+/* The entry for a field's logical type; NULL if there is none. */
+static const Annotation *
+find_annotation(const ParquetField *field)
 {
-	for (int i = 0; i < lengthof(logical_types); i++)
-		if (logical_types[i].logical == field->logical &&
-			logical_types[i].bit_width == field->bit_width)
-			return logical_types[i].converted;
-	return NO_CONVERTED_TYPE;
+	for (const Annotation *entry = annotations; entry < annotations + lengthof(annotations);
+		 entry++)
+		if (entry->logical == field->logical && entry->bit_width == field->bit_width &&
+			entry->is_unsigned == field->is_unsigned && entry->unit == field->unit)
+			return entry;
+	return NULL;
 }
 
 /* Writes a field's LogicalType. */
@@ -130,7 +160,7 @@ put_logical_type(ThriftWriter *writer, const ParquetField *field)
 static void
 put_field(ThriftWriter *writer, const ParquetField *field)
 {
-	int converted = converted_type(field);
+	const Annotation *annotation = find_annotation(field);
 
 	thrift_begin_struct(writer, THRIFT_ELEMENT);
 	thrift_put_i32(writer, ELEMENT_TYPE, field->type);
@@ -139,8 +169,8 @@ put_field(ThriftWriter *writer, const ParquetField *field)
 	thrift_put_i32(writer, ELEMENT_REPETITION,
 				   field->required ? REPETITION_REQUIRED : REPETITION_OPTIONAL);
 	thrift_put_string(writer, ELEMENT_NAME, field->name);
-	if (converted != NO_CONVERTED_TYPE)
-		thrift_put_i32(writer, ELEMENT_CONVERTED_TYPE, converted);
+	if (annotation != NULL && annotation->converted != NO_CONVERTED_TYPE)
+		thrift_put_i32(writer, ELEMENT_CONVERTED_TYPE, annotation->converted);
 	if (field->logical == PARQUET_LOGICAL_DECIMAL)
 	{
 		thrift_put_i32(writer, ELEMENT_SCALE, field->scale);
@@ -167,17 +197,28 @@ parquet_put_schema(ThriftWriter *writer, int id, const ParquetField *fields, int
 		put_field(writer, &fields[i]);
 }
 
-/* Reads a DecimalType, for a field whose physical type is known. */
+/* Reads a decimal's precision and scale, from a DecimalType or a SchemaElement. */
 static void
-get_decimal(const ThriftStruct *decimal, ParquetField *field)
+get_decimal(const ThriftStruct *parent, int precision_id, int scale_id, ParquetField *field)
 {
-	bool wide = field->type == PARQUET_FIXED_LEN_BYTE_ARRAY && field->type_length == sizeof(int128);
+	field->precision = thrift_int(parent, precision_id, 1, PG_INT32_MAX);
+	field->scale = thrift_int_or(parent, scale_id, 0, field->precision, 0);
+}
 
-	if (!wide && field->type != PARQUET_INT64)
-		parquet_unsupported("decimals of other than 64 or 128 bits");
-	field->precision = thrift_int(decimal, DECIMAL_PRECISION, 1,
-								  wide ? MAX_DECIMAL128_DIGITS : MAX_DECIMAL64_DIGITS);
-	field->scale = thrift_int(decimal, DECIMAL_SCALE, 0, field->precision);
+/* Reads a TimeType or a TimestampType. */
+static void
+get_time(const ThriftStruct *details, ParquetField *field)
+{
+	ThriftStruct unit;
+
+	field->adjusted_to_utc = thrift_bool_or(details, TIME_ADJUSTED, false);
+	thrift_struct(details, TIME_UNIT, &unit);
+	if (thrift_has(&unit, UNIT_MILLIS))
+		field->unit = PARQUET_MILLIS;
+	else if (thrift_has(&unit, UNIT_NANOS))
+		field->unit = PARQUET_NANOS;
+	else if (!thrift_has(&unit, UNIT_MICROS))
+		parquet_unsupported("an unknown unit of time");
 }
 
 /* Reads a field's LogicalType. */
@@ -186,82 +227,178 @@ get_logical_type(const ThriftStruct *element, ParquetField *field)
 {
 	ThriftStruct choice;
 	ThriftStruct details;
-	ThriftStruct unit;
 
 	thrift_struct(element, ELEMENT_LOGICAL_TYPE, &choice);
-	for (int i = 0; i < lengthof(logical_types); i++)
-		if (thrift_has(&choice, logical_types[i].logical))
-			field->logical = logical_types[i].logical;
-	if (field->logical == PARQUET_LOGICAL_NONE)
-		parquet_unsupported("an unknown logical type");
+	field->logical = PARQUET_LOGICAL_OTHER;
+	for (int i = 0; i < lengthof(annotations); i++)
+		if (thrift_has(&choice, annotations[i].logical))
+			field->logical = annotations[i].logical;
+	if (field->logical == PARQUET_LOGICAL_OTHER)
+		return;
 
 	thrift_struct(&choice, field->logical, &details);
 	switch (field->logical)
 	{
 		case PARQUET_LOGICAL_DECIMAL:
-			get_decimal(&details, field);
+			get_decimal(&details, DECIMAL_PRECISION, DECIMAL_SCALE, field);
 			break;
 		case PARQUET_LOGICAL_TIME:
 		case PARQUET_LOGICAL_TIMESTAMP:
-			field->adjusted_to_utc = thrift_bool_or(&details, TIME_ADJUSTED, false);
-			thrift_struct(&details, TIME_UNIT, &unit);
-			if (!thrift_has(&unit, UNIT_MICROS))
-				parquet_unsupported("times in a unit other than microseconds");
+			get_time(&details, field);
 			break;
 		case PARQUET_LOGICAL_INTEGER:
 			field->bit_width = thrift_int(&details, INTEGER_BIT_WIDTH, 8, 64);
-			if (!thrift_bool_or(&details, INTEGER_SIGNED, true))
-				parquet_unsupported("unsigned integers");
+			field->is_unsigned = !thrift_bool_or(&details, INTEGER_SIGNED, true);
 			break;
 		default:
 			break;
 	}
 }
 
-/* Consumes a SchemaElement below the root. */
+/* Reads a field's ConvertedType.  The format defines the times among them as UTC. */
 static void
-take_field(ParquetInput *in, ParquetField *field)
+get_converted_type(const ThriftStruct *element, ParquetField *field)
+{
+	int converted = thrift_int(element, ELEMENT_CONVERTED_TYPE, 0, PG_INT32_MAX);
+
+	field->logical = PARQUET_LOGICAL_OTHER;
+	for (int i = 0; i < lengthof(annotations); i++)
+	{
+		if (annotations[i].converted != converted)
+			continue;
+		field->logical = annotations[i].logical;
+		field->bit_width = annotations[i].bit_width;
+		field->is_unsigned = annotations[i].is_unsigned;
+		field->unit = annotations[i].unit;
+	}
+	field->adjusted_to_utc =
+		field->logical == PARQUET_LOGICAL_TIME || field->logical == PARQUET_LOGICAL_TIMESTAMP;
+	if (field->logical == PARQUET_LOGICAL_DECIMAL)
+		get_decimal(element, ELEMENT_PRECISION, ELEMENT_SCALE, field);
+}
+
+/* Reads the types of a flat column, and checks that they suit each other. */
+static void
+get_types(const ThriftStruct *element, ParquetField *field)
+{
+	const Annotation *annotation;
+
+	field->type = thrift_int(element, ELEMENT_TYPE, 0, PARQUET_FIXED_LEN_BYTE_ARRAY);
+	if (field->type == PARQUET_FIXED_LEN_BYTE_ARRAY)
+		field->type_length = thrift_int(element, ELEMENT_TYPE_LENGTH, 1, PG_INT32_MAX);
+
+	if (thrift_has(element, ELEMENT_LOGICAL_TYPE))
+		get_logical_type(element, field);
+	if ((field->logical == PARQUET_LOGICAL_NONE || field->logical == PARQUET_LOGICAL_OTHER) &&
+		thrift_has(element, ELEMENT_CONVERTED_TYPE))
+		get_converted_type(element, field);
+	if (field->logical == PARQUET_LOGICAL_NONE || field->logical == PARQUET_LOGICAL_OTHER)
+		return;
+
+	annotation = find_annotation(field);
+	if (annotation == NULL || (annotation->types & 1 << field->type) == 0 ||
+		(annotation->type_length != 0 && annotation->type_length != field->type_length))
+		parquet_corrupt("A column's logical type does not suit its physical type.");
+}
+
+/* How many elements are directly within this one.  Some writers give a leaf 0, not nothing. */
+static int
+count_children(const ThriftStruct *element)
+{
+	return thrift_int_or(element, ELEMENT_CHILDREN, 0, PG_INT32_MAX, 0);
+}
+
+/* Consumes the elements within a group, at any depth, and returns how many are leaves. */
+static int
+skip_group(ParquetInput *in, int children)
+{
+	int leaves = 0;
+
+	for (int64 pending = children; pending > 0; pending--)
+	{
+		ThriftStruct element;
+
+		thrift_take_struct(in, &element);
+		pending += count_children(&element);
+		leaves += count_children(&element) == 0 && thrift_has(&element, ELEMENT_TYPE);
+	}
+	return leaves;
+}
+
+/* Consumes a column below the root. */
+int
+parquet_take_column(ParquetInput *in, ParquetField *field, bool *nested)
 {
 	ThriftStruct element;
 	FuseBytes name;
 	int repetition;
 
 	thrift_take_struct(in, &element);
-	repetition = thrift_int(&element, ELEMENT_REPETITION, 0, REPETITION_REPEATED);
-	if (repetition == REPETITION_REPEATED || !thrift_has(&element, ELEMENT_TYPE))
-		parquet_unsupported("nested columns");
-
 	name = thrift_binary(&element, ELEMENT_NAME);
-	*field = (ParquetField){
-		.name = pnstrdup(name.data, name.len),
-		.field_id = thrift_int_or(&element, ELEMENT_FIELD_ID, PG_INT32_MIN, PG_INT32_MAX, 0),
-		.type = thrift_int(&element, ELEMENT_TYPE, 0, PARQUET_FIXED_LEN_BYTE_ARRAY),
-		.required = repetition == REPETITION_REQUIRED,
-	};
-	if ((int) field->type == TYPE_INT96)
-		parquet_unsupported("INT96 columns");
-	if (field->type == PARQUET_FIXED_LEN_BYTE_ARRAY)
-		field->type_length = thrift_int(&element, ELEMENT_TYPE_LENGTH, 1, PG_INT32_MAX);
+	*field = (ParquetField){.name = pnstrdup(name.data, name.len)};
 
-	if (thrift_has(&element, ELEMENT_LOGICAL_TYPE))
-		get_logical_type(&element, field);
-	else if (thrift_has(&element, ELEMENT_CONVERTED_TYPE))
-		parquet_unsupported("a converted type but no logical type");
+	*nested = true;
+	if (count_children(&element) > 0 || !thrift_has(&element, ELEMENT_TYPE))
+		return skip_group(in, count_children(&element));
+	repetition = thrift_int(&element, ELEMENT_REPETITION, 0, REPETITION_REPEATED);
+	if (repetition == REPETITION_REPEATED)
+		return 1;
+
+	*nested = false;
+	field->field_id = thrift_int_or(&element, ELEMENT_FIELD_ID, PG_INT32_MIN, PG_INT32_MAX, 0);
+	field->required = repetition == REPETITION_REQUIRED;
+	get_types(&element, field);
+	return 1;
 }
 
-/* Reads the schema. */
+/* Consumes the root. */
+int
+parquet_take_schema_root(ParquetInput *in, int elements)
+{
+	ThriftStruct root;
+
+	thrift_take_struct(in, &root);
+	return thrift_int_or(&root, ELEMENT_CHILDREN, 0, elements - 1, 0);
+}
+
+/* Refuses a field whose values are not stored as our vectors hold them. */
+static void
+require_native(const ParquetField *field)
+{
+	bool wide = field->type == PARQUET_FIXED_LEN_BYTE_ARRAY && field->type_length == sizeof(int128);
+
+	if (field->type == PARQUET_INT96)
+		parquet_unsupported("INT96 columns");
+	if (field->logical == PARQUET_LOGICAL_OTHER)
+		parquet_unsupported("an unknown logical type");
+	if (field->unit != PARQUET_MICROS)
+		parquet_unsupported("times in a unit other than microseconds");
+	if (field->is_unsigned)
+		parquet_unsupported("unsigned integers");
+	if (field->logical == PARQUET_LOGICAL_DECIMAL && !wide && field->type != PARQUET_INT64)
+		parquet_unsupported("decimals of other than 64 or 128 bits");
+	if (field->precision > (wide ? FUSE_DECIMAL128_DIGITS : FUSE_DECIMAL64_DIGITS))
+		parquet_corrupt("A decimal has more digits than its type holds.");
+}
+
+/* Reads the schema of one of our files. */
 ParquetField *
 parquet_get_schema(const ThriftStruct *parent, int id, int *count)
 {
 	ParquetInput in;
 	int elements = thrift_list(parent, id, THRIFT_STRUCT, &in);
-	ThriftStruct root;
 	ParquetField *fields;
 
-	thrift_take_struct(&in, &root);
-	*count = thrift_int_or(&root, ELEMENT_CHILDREN, 0, elements - 1, 0);
+	*count = parquet_take_schema_root(&in, elements);
 	fields = palloc(*count * sizeof(ParquetField));
 	for (int i = 0; i < *count; i++)
-		take_field(&in, &fields[i]);
+	{
+		bool nested;
+
+		parquet_take_column(&in, &fields[i], &nested);
+		if (nested)
+			parquet_unsupported("nested columns");
+		require_native(&fields[i]);
+	}
 	return fields;
 }

@@ -13,13 +13,17 @@ typedef enum ParquetType
 	PARQUET_BOOLEAN = 0,
 	PARQUET_INT32 = 1,
 	PARQUET_INT64 = 2,
+	PARQUET_INT96 = 3, /* only in foreign files */
 	PARQUET_FLOAT = 4,
 	PARQUET_DOUBLE = 5,
 	PARQUET_BYTE_ARRAY = 6,
 	PARQUET_FIXED_LEN_BYTE_ARRAY = 7
 } ParquetType;
 
-/* The values are the field ids of LogicalType in parquet.thrift. */
+/*
+ * The values are the field ids of LogicalType in parquet.thrift.  The comments say what we write;
+ * a foreign file may have any physical type that the format allows.
+ */
 typedef enum ParquetLogical
 {
 	PARQUET_LOGICAL_NONE = 0,
@@ -31,8 +35,22 @@ typedef enum ParquetLogical
 	PARQUET_LOGICAL_TIMESTAMP = 8, /* INT64 of microseconds */
 	PARQUET_LOGICAL_INTEGER = 10,  /* INT32 or INT64, signed */
 	PARQUET_LOGICAL_JSON = 12,	   /* BYTE_ARRAY of valid UTF-8 */
-	PARQUET_LOGICAL_UUID = 14	   /* FIXED_LEN_BYTE_ARRAY of 16 */
+	PARQUET_LOGICAL_UUID = 14,	   /* FIXED_LEN_BYTE_ARRAY of 16 */
+
+	/* Only in foreign files. */
+	PARQUET_LOGICAL_INTERVAL = 9, /* 12 bytes: months, days and milliseconds, each a uint32 */
+	PARQUET_LOGICAL_NULL = 11,
+	PARQUET_LOGICAL_BSON = 13,
+	PARQUET_LOGICAL_FLOAT16 = 15,
+	PARQUET_LOGICAL_OTHER = 16 /* this id or any other that we don't know */
 } ParquetLogical;
+
+typedef enum ParquetTimeUnit
+{
+	PARQUET_MICROS = 0, /* the only one that we write */
+	PARQUET_MILLIS,
+	PARQUET_NANOS
+} ParquetTimeUnit;
 
 /* A flat column.  Members that don't apply are zero. */
 typedef struct ParquetField
@@ -47,6 +65,8 @@ typedef struct ParquetField
 	int32 scale;		  /* DECIMAL */
 	int32 bit_width;	  /* INTEGER */
 	bool adjusted_to_utc; /* TIME, TIMESTAMP */
+	bool is_unsigned;	  /* INTEGER; only in foreign files */
+	ParquetTimeUnit unit; /* TIME, TIMESTAMP */
 } ParquetField;
 
 /*

@@ -270,6 +270,8 @@ fuse_field_matches(const ParquetField *field, Form_pg_attribute attr)
 			return attr->attlen == -1;
 		case PARQUET_FIXED_LEN_BYTE_ARRAY:
 			return attr->attlen == field->type_length;
+		case PARQUET_INT96:
+			break;
 	}
 	return false;
 }
