@@ -160,6 +160,19 @@ get_rel_relam(Oid relid)
 }
 #endif
 
+/* The privileges that a statement needs on a ParseNamespaceItem, and the check of them all. */
+#if PG_VERSION_NUM >= 160000
+#define fuse_item_permissions(item) ((item)->p_perminfo)
+#define fuse_check_permissions(pstate)                                                             \
+	ExecCheckPermissions((pstate)->p_rtable, (pstate)->p_rteperminfos, true)
+#else
+#define fuse_item_permissions(item) ((item)->p_rte)
+#define fuse_check_permissions(pstate) ExecCheckRTPerms((pstate)->p_rtable, true)
+#endif
+
+/* Whether COPY's "defexprs" has an entry for each column, or one for each entry of "defmap". */
+#define FUSE_COPY_DEFAULTS_BY_COLUMN (PG_VERSION_NUM >= 160000)
+
 /* ---- Planner, executor and EXPLAIN ---- */
 
 #if PG_VERSION_NUM >= 180000

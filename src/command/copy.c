@@ -15,6 +15,7 @@
 #include "catalog/schema.h"
 #include "command/copy.h"
 #include "exchange/export.h"
+#include "exchange/import.h"
 #include "table/transaction.h"
 
 /* An option that goes with FORMAT parquet. */
@@ -116,8 +117,7 @@ copy_parquet(FuseUtility *call)
 	check_options(pstate, stmt);
 
 	if (stmt->is_from)
-		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-						errmsg("COPY FROM does not support Parquet format")));
+		rows = fuse_import(pstate, stmt);
 	else
 		rows = fuse_export(pstate, call->pstmt);
 

@@ -1,0 +1,356 @@
+/*
+ * import.c
+ *		COPY FROM in Parquet format.
+ *
+ * Core's CopyFrom() does the inserting, so that triggers, constraints, partitions and the rest are
+ * exactly those of COPY.  It has no way to be handed Datums, except as the values of defaults.  So
+ * it is told to read no column from its input, which is an empty line for each row, and each
+ * imported column gets a "default" that converts the current row's value.
+ */
+#include "postgres.h"
+
+#include "access/sysattr.h"
+#include "access/table.h"
+#include "access/xact.h"
+#include "commands/copy.h"
+#include "commands/copyfrom_internal.h"
+#include "executor/executor.h"
+#include "mb/pg_wchar.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "optimizer/optimizer.h"
+#include "parser/parse_clause.h"
+#include "parser/parse_collate.h"
+#include "parser/parse_relation.h"
+#include "tcop/utility.h"
+#include "utils/memutils.h"
+#include "utils/rel.h"
+#include "utils/rls.h"
+
+#include "compat.h"
+#include "exchange/import.h"
+#include "exchange/import_file.h"
+#include "exchange/import_match.h"
+#include "exchange/import_value.h"
+
+/* CopyFrom() writes out its rows when their lines add up to this, so no line need be longer. */
+#define MAX_LINE_BYTES 65536
+
+typedef struct Import Import;
+
+/* A column of the table that is filled from the files. */
+typedef struct ImportColumn
+{
+	ExprState expression; /* first, since it is what column_value() is given */
+	Import *import;
+	Form_pg_attribute attr;
+	const FuseVector *vector;
+	ImportConverter *converter; /* for the open file */
+} ImportColumn;
+
+struct Import
+{
+	CopyFromState copy; /* its line numbers count rows from 1, through all files */
+	List *attnums;
+	bool listed; /* the statement has a column list */
+	ImportColumn *columns;
+
+	List *files;
+	uint64 *first_lines; /* of the files opened so far */
+	int opened;
+	MemoryContext file_context;
+	ParquetForeignScan *scan; /* NULL between files */
+
+	FuseVector *vectors; /* the batch */
+	uint64 batch_line;	 /* its first */
+	uint64 next_line;	 /* after its last */
+
+	/* For messages. */
+	bool reading;				/* at work on the latest file, and on no row of it */
+	const ImportColumn *column; /* being converted */
+};
+
+/* The innermost import.  Core's callback for input has no argument. */
+static Import *current_import = NULL;
+
+/* Says where in the files an error arose.  A unique index can object to an earlier file's row. */
+static void
+describe_position(void *arg)
+{
+	const Import *import = arg;
+	uint64 line = import->copy->cur_lineno;
+	int file = import->opened - 1;
+	StringInfoData text;
+
+	if (file < 0 || (!import->reading && line >= import->next_line))
+		return;
+	while (!import->reading && file > 0 && line < import->first_lines[file])
+		file--;
+
+	initStringInfo(&text);
+	appendStringInfo(&text, "\"%s\"", ((ImportFile *) list_nth(import->files, file))->label);
+	if (!import->reading)
+		appendStringInfo(&text, ", row " UINT64_FORMAT, line - import->first_lines[file] + 1);
+	if (import->column != NULL)
+		appendStringInfo(&text, ", column \"%s\"", NameStr(import->column->attr->attname));
+	errcontext("Parquet file %s", text.data);
+	pfree(text.data);
+}
+
+/* The "read" of a ParquetSource. */
+static void
+read_source(void *arg, uint64 offset, size_t len, char *dest)
+{
+	CopyFromState copy = current_import->copy;
+
+	import_file_read(arg, offset, len, dest);
+	copy->bytes_processed += len;
+}
+
+/* Opens the next file, and works out how its columns become the table's. */
+static void
+open_next_file(Import *import)
+{
+	ImportFile *file = list_nth(import->files, import->opened);
+	ParquetSource *source = palloc(sizeof(ParquetSource));
+	ParquetForeignFile *parquet;
+	int *numbers;
+
+	import->first_lines[import->opened++] = import->next_line;
+	import_file_open(file);
+	*source = (ParquetSource){.read = read_source, .arg = file, .size = file->size};
+	parquet = parquet_foreign_open(source);
+
+	numbers = import_match_columns(parquet, import->copy->rel, import->attnums, import->listed);
+	for (int i = 0; i < list_length(import->attnums); i++)
+	{
+		ImportColumn *column = &import->columns[i];
+
+		column->converter = import_converter_make(&parquet->columns[numbers[i]], column->attr);
+	}
+	import->scan = parquet_foreign_begin(parquet, numbers, list_length(import->attnums));
+}
+
+/* Reads the next batch, from whichever file has one, and returns its rows: 0 after the last. */
+static int
+read_batch(Import *import)
+{
+	for (;;)
+	{
+		int rows;
+
+		CHECK_FOR_INTERRUPTS();
+		if (import->scan == NULL && import->opened == list_length(import->files))
+			return 0;
+		if (import->scan == NULL)
+			open_next_file(import);
+		if ((rows = parquet_foreign_next(import->scan, import->vectors)) > 0)
+			return rows;
+
+		import_file_close(list_nth(import->files, import->opened - 1));
+		MemoryContextReset(import->file_context);
+		import->scan = NULL;
+	}
+}
+
+/* CopyFrom()'s input: an empty line for each row of a batch.  It asks when it has used them all. */
+static int
+supply_lines(void *buffer, int least, int most)
+{
+	Import *import = current_import;
+	MemoryContext caller = MemoryContextSwitchTo(import->file_context);
+	int rows;
+
+	if (import->copy->cur_lineno != import->next_line || most < FUSE_BATCH_ROWS)
+		elog(ERROR, "COPY asked for input in the middle of a batch");
+	import->reading = true;
+	rows = read_batch(import);
+	import->reading = false;
+	MemoryContextSwitchTo(caller);
+
+	import->batch_line = import->next_line;
+	import->next_line += rows;
+	memset(buffer, '\n', rows);
+
+	/* Core is about to count these as progress, which is in bytes of the files. */
+	import->copy->bytes_processed -= rows;
+	return rows;
+}
+
+/* The "default" of an imported column. */
+static Datum
+column_value(ExprState *expression, ExprContext *econtext, bool *isnull)
+{
+	ImportColumn *column = (ImportColumn *) expression;
+	Import *import = column->import;
+	CopyFromState copy = import->copy;
+	Datum value;
+
+	/* Keeps the empty line out of messages. */
+	copy->line_buf_valid = false;
+
+	import->column = column;
+	value = import_convert(column->converter, column->vector,
+						   (int) (copy->cur_lineno - import->batch_line), econtext, isnull);
+	import->column = NULL;
+
+	/* The line's length is all that stops CopyFrom() from holding a thousand huge rows. */
+	if (column->attr->attlen == -1 && !*isnull)
+		copy->line_buf.len =
+			(int) Min(copy->line_buf.len + VARSIZE_ANY(DatumGetPointer(value)), MAX_LINE_BYTES);
+	return value;
+}
+
+/* Has CopyFrom() take the imported columns from column_value(), before the real defaults. */
+static void
+attach_columns(Import *import)
+{
+	CopyFromState copy = import->copy;
+	int count = list_length(import->attnums);
+
+	memmove(copy->defmap + count, copy->defmap, copy->num_defaults * sizeof(int));
+	if (!FUSE_COPY_DEFAULTS_BY_COLUMN)
+		memmove(copy->defexprs + count, copy->defexprs, copy->num_defaults * sizeof(ExprState *));
+	copy->num_defaults += count;
+
+	for (int i = 0; i < count; i++)
+	{
+		ImportColumn *column = &import->columns[i];
+		int index = list_nth_int(import->attnums, i) - 1;
+
+		NodeSetTag(&column->expression, T_ExprState);
+		column->expression.evalfunc = column_value;
+		column->import = import;
+		column->attr = TupleDescAttr(RelationGetDescr(copy->rel), index);
+		column->vector = &import->vectors[i];
+		copy->defmap[i] = index;
+		copy->defexprs[FUSE_COPY_DEFAULTS_BY_COLUMN ? index : i] = &column->expression;
+	}
+	copy->attnumlist = NIL;
+	copy->max_fields = 0;
+	enlargeStringInfo(&copy->line_buf, MAX_LINE_BYTES);
+}
+
+/* The statement's WHERE, as a list of quals. */
+static Node *
+transform_filter(ParseState *pstate, ParseNamespaceItem *item, Relation rel, Node *clause)
+{
+	Bitmapset *used = NULL;
+	Node *filter;
+
+	if (clause == NULL)
+		return NULL;
+	addNSItemToQuery(pstate, item, false, true, true);
+	filter = transformWhereClause(pstate, clause, EXPR_KIND_COPY_WHERE, "WHERE");
+	assign_expr_collations(pstate, filter);
+
+	/* Rows are filtered before their generated columns are computed. */
+	pull_varattnos(filter, item->p_rtindex, &used);
+	for (int i = 0; i < RelationGetNumberOfAttributes(rel); i++)
+	{
+		Form_pg_attribute attr = TupleDescAttr(RelationGetDescr(rel), i);
+
+		if (attr->attgenerated &&
+			(bms_is_member(attr->attnum - FirstLowInvalidHeapAttributeNumber, used) ||
+			 bms_is_member(InvalidAttrNumber - FirstLowInvalidHeapAttributeNumber, used)))
+			ereport(ERROR,
+					(errcode(ERRCODE_INVALID_COLUMN_REFERENCE),
+					 errmsg("generated columns are not supported in COPY FROM WHERE conditions"),
+					 errdetail("Column \"%s\" is a generated column.", NameStr(attr->attname))));
+	}
+	return (Node *) make_ands_implicit(
+		canonicalize_qual((Expr *) eval_const_expressions(NULL, filter), false));
+}
+
+/* Raises an error unless the user may COPY into these columns now. */
+static void
+check_target(ParseState *pstate, ParseNamespaceItem *item, Relation rel, const List *attnums)
+{
+	Bitmapset *columns = NULL;
+	ListCell *cell;
+
+	foreach(cell, attnums)
+		columns = bms_add_member(columns, lfirst_int(cell) - FirstLowInvalidHeapAttributeNumber);
+	fuse_item_permissions(item)->requiredPerms = ACL_INSERT;
+	fuse_item_permissions(item)->insertedCols = columns;
+	fuse_check_permissions(pstate);
+
+	if (check_enable_rls(RelationGetRelid(rel), InvalidOid, false) == RLS_ENABLED)
+		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+						errmsg("COPY FROM not supported with row-level security"),
+						errhint("Use INSERT statements instead.")));
+	if (!rel->rd_islocaltemp)
+		PreventCommandIfReadOnly("COPY FROM");
+	if (attnums == NIL)
+		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+						errmsg("\"%s\" has no column to import", RelationGetRelationName(rel))));
+}
+
+/* The options for core: the user's, but for lines of text that need no conversion. */
+static List *
+core_options(const CopyStmt *stmt)
+{
+	List *options = list_make1(
+		makeDefElem("encoding", (Node *) makeString(pstrdup(GetDatabaseEncodingName())), -1));
+	ListCell *cell;
+
+	foreach(cell, stmt->options)
+		if (strcmp(lfirst_node(DefElem, cell)->defname, "format") != 0)
+			options = lappend(options, lfirst(cell));
+	return options;
+}
+
+/* Inserts the rows of all files.  A trigger may run an import of its own meanwhile. */
+static uint64
+insert_rows(Import *import)
+{
+	ErrorContextCallback context = {error_context_stack, describe_position, import};
+	Import *outer = current_import;
+	volatile uint64 rows = 0;
+
+	PG_TRY();
+	{
+		current_import = import;
+		error_context_stack = &context;
+		rows = CopyFrom(import->copy);
+	}
+	PG_FINALLY();
+	{
+		current_import = outer;
+	}
+	PG_END_TRY();
+	return rows;
+}
+
+/* Runs COPY FROM. */
+uint64
+fuse_import(ParseState *pstate, const CopyStmt *stmt)
+{
+	Relation rel = table_openrv(stmt->relation, RowExclusiveLock);
+	ParseNamespaceItem *item =
+		addRangeTableEntryForRelation(pstate, rel, RowExclusiveLock, NULL, false, false);
+	Node *filter = transform_filter(pstate, item, rel, stmt->whereClause);
+	Import import = {.listed = stmt->attlist != NIL, .next_line = 1};
+	MemoryContext caller;
+	uint64 rows;
+
+	import.attnums = CopyGetAttnums(RelationGetDescr(rel), rel, stmt->attlist);
+	check_target(pstate, item, rel, import.attnums);
+	import.copy = BeginCopyFrom(pstate, rel, filter, NULL, false, supply_lines, stmt->attlist,
+								core_options(stmt));
+
+	caller = MemoryContextSwitchTo(import.copy->copycontext);
+	import.files = import_files_find(stmt, list_length(import.attnums));
+	import.first_lines = palloc(list_length(import.files) * sizeof(uint64));
+	import.columns = palloc0(list_length(import.attnums) * sizeof(ImportColumn));
+	import.vectors = palloc0(list_length(import.attnums) * sizeof(FuseVector));
+	import.file_context =
+		AllocSetContextCreate(CurrentMemoryContext, "Parquet import", ALLOCSET_DEFAULT_SIZES);
+	attach_columns(&import);
+	MemoryContextSwitchTo(caller);
+
+	rows = insert_rows(&import);
+	EndCopyFrom(import.copy);
+	table_close(rel, NoLock);
+	return rows;
+}

@@ -1,0 +1,25 @@
+/*
+ * import_value.h
+ *		From the values of a foreign Parquet column to Datums of a table's column.
+ */
+#ifndef FUSE_IMPORT_VALUE_H
+#define FUSE_IMPORT_VALUE_H
+
+#include "nodes/execnodes.h"
+
+#include "parquet/foreign.h"
+
+typedef struct ImportConverter ImportConverter;
+
+/* Makes a converter in CurrentMemoryContext, or raises an error if the types don't go together. */
+extern ImportConverter *import_converter_make(const ParquetForeignColumn *from,
+											  Form_pg_attribute to);
+
+/*
+ * Checks a row's value and converts it, in CurrentMemoryContext.  The result has passed the
+ * column's typmod and domain, and doesn't point into the vector.
+ */
+extern Datum import_convert(ImportConverter *converter, const FuseVector *vector, int row,
+							ExprContext *econtext, bool *isnull);
+
+#endif /* FUSE_IMPORT_VALUE_H */

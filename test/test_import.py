@@ -1,0 +1,224 @@
+"""COPY FROM in Parquet format: the statement. test_import_values.py has the types."""
+
+import io
+import os
+import threading
+
+import psycopg
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from psycopg import errors
+
+
+def parquet(columns, **options):
+    """Return a file's bytes. The columns are a dict, or a table."""
+    buffer = io.BytesIO()
+    pq.write_table(pa.table(columns), buffer, **options)
+    return buffer.getvalue()
+
+
+def send(db, target, content, rest=""):
+    """Import a file's bytes or columns from the client, and return the command tag."""
+    cursor = db.execute("SELECT")
+    with cursor.copy(f"COPY {target} FROM STDIN (FORMAT parquet) {rest}") as copy:
+        copy.write(content if isinstance(content, bytes) else parquet(content))
+    return cursor.statusmessage
+
+
+def load(db, target, path, options=""):
+    return db.execute(f"COPY {target} FROM '{path}' (FORMAT parquet{options})").statusmessage
+
+
+@pytest.fixture
+def folder(db):
+    """A directory that the server can read."""
+    path = db.cluster.directory / db.name
+    path.mkdir(mode=0o755)
+    return path
+
+
+@pytest.mark.parametrize("method", ["heap", "fuse"])
+def test_a_glob_of_differing_files(db, folder, method):
+    db.execute(f"CREATE TABLE t (n serial, a bigint PRIMARY KEY, b text) USING {method}")
+    rows = [(a, None if a % 7 == 0 else f"é{a % 100}") for a in range(9000)]
+    a, b = zip(*rows, strict=True)
+    small = {"row_group_size": 3000, "data_page_size": 999}
+    (folder / "1.parquet").write_bytes(parquet({"a": a[:5000], "b": b[:5000]}, **small))
+    (folder / "2.parquet").write_bytes(parquet(pa.table({"a": a, "b": b}).slice(0, 0)))
+    (folder / "3.parquet").write_bytes(parquet({"B": b[5000:], "A": pa.array(a[5000:], "int16")}))
+    (folder / "_SUCCESS").touch()
+    assert load(db, "t (a, b)", folder / "*.parquet") == "COPY 9000"
+    assert db.rows("SELECT a, b FROM t ORDER BY n") == rows
+
+    # The index objects only when the buffered rows are written, after the next file was opened.
+    (folder / "x1").write_bytes(parquet({"a": [-1, 5, -2]}))
+    (folder / "x2").write_bytes(parquet({"a": [-3]}))
+    with pytest.raises(errors.UniqueViolation, match='x1", row 2'):
+        load(db, "t (a)", f"file://{folder}/x?")
+    (folder / "x1").write_bytes(parquet({"a": [-1]}))
+    (folder / "x2").write_bytes(parquet({"a": ["-2", "three"]}))
+    with pytest.raises(errors.InvalidTextRepresentation, match='x2", row 2, column "a"'):
+        load(db, "t (a)", folder / "x[12]")
+    assert db.value("SELECT count(*) FROM t") == 9000
+
+
+def test_sources(db, folder):
+    db.execute("CREATE TABLE t (a int) USING fuse")
+    content = parquet({"a": [1, 2], "b": ["\n\\.\n", "\r\n"]}, compression="none")
+    path = folder / "odd[1].parquet"
+    path.write_bytes(content)
+    assert load(db, "t (a)", path) == "COPY 2"
+    assert load(db, "t (a)", f"file://{path}") == "COPY 2"
+    assert db.psql(f"\\copy t (a) from '{path}' with (format parquet)") == "COPY 2\n"
+    db.execute(f"""COPY t (a) FROM PROGRAM 'cat "{path}"' (FORMAT parquet)""")
+    os.mkfifo(folder / "pipe", 0o644)
+    threading.Thread(target=(folder / "pipe").write_bytes, args=[content], daemon=True).start()
+    assert load(db, "t (a)", folder / "pipe") == "COPY 2"
+
+    (folder / "cut").write_bytes(content[:-9])
+    for name, error, message in [
+        ("none*", errors.UndefinedFile, "no file matches"),
+        ("none/*", errors.UndefinedFile, "no file matches"),
+        ("none", errors.UndefinedFile, "could not open"),
+        ("", errors.WrongObjectType, "is a directory"),
+        ("pip?", errors.WrongObjectType, "not a regular file"),
+        ("cut", errors.DataCorrupted, 'Parquet file ".*cut"'),
+    ]:
+        with pytest.raises(error, match=message):
+            load(db, "t (a)", folder / name)
+    with pytest.raises(errors.ExternalRoutineException):
+        db.execute("COPY t FROM PROGRAM 'false' (FORMAT parquet)")
+    with pytest.raises(errors.DataCorrupted):
+        send(db, "t", b"")
+    cursor = db.execute("SELECT")
+    with pytest.raises(KeyError), cursor.copy("COPY t (a) FROM STDIN (FORMAT parquet)") as copy:
+        copy.write(content)
+        raise KeyError
+    assert db.rows("SELECT a, count(*) FROM t GROUP BY a ORDER BY a") == [(1, 5), (2, 5)]
+
+
+def test_matching_columns(db):
+    long = "n" * 70
+    db.execute(f'CREATE TABLE t (ab int, gone int, "AB" int, {long} int DEFAULT 9)')
+    db.execute("ALTER TABLE t DROP gone")
+    send(db, "t", {long.upper(): [3], "AB": [2], "Ab": [1]})
+    send(db, 't ("AB")', {"ab": [0], "AB": [5], "list": [[1]]})
+    assert db.rows("TABLE t") == [(1, 2, 3), (None, 5, 9)]
+
+    twice = pa.table([[1], [2]], names=["ab", "ab"])
+    for target, columns, error, message in [
+        ("t (ab)", {"Ab": [1], "aB": [2]}, errors.AmbiguousColumn, 'both "Ab" and "aB"'),
+        ("t (ab)", twice, errors.AmbiguousColumn, 'both "ab" and "ab"'),
+        ("t", {"Ab": [1], long: [2]}, errors.AmbiguousColumn, 'table has both "ab" and "AB"'),
+        ("t", {"ab": [1], long: [2]}, errors.BadCopyFileFormat, 'no column "AB"'),
+        ("t", {"ab": [1], "AB": [1], long: [2], "x": [3]}, errors.BadCopyFileFormat, 'extra.*"x"'),
+        ("t (ab)", {"ab": [{"x": 1}]}, errors.FeatureNotSupported, 'nested column "ab"'),
+        ("t (ab)", {"ab": [True]}, errors.DatatypeMismatch, '"ab" is of type integer.*boolean'),
+        ("t (x)", {"x": [1]}, errors.UndefinedColumn, '"x"'),
+    ]:
+        with pytest.raises(error, match=message):
+            send(db, target, columns)
+
+
+def test_what_copy_does_around_the_rows(db, folder):
+    (folder / "log").write_bytes(parquet({"what": ["imported by a trigger"]}))
+    db.execute(f"""
+        CREATE TABLE t (id int GENERATED ALWAYS AS IDENTITY, a int CHECK (a <> 13),
+                        twice int GENERATED ALWAYS AS (a * 2) STORED, b text NOT NULL DEFAULT 'd')
+            PARTITION BY RANGE (a);
+        CREATE TABLE low PARTITION OF t FOR VALUES FROM (0) TO (10) USING heap;
+        CREATE TABLE high PARTITION OF t FOR VALUES FROM (10) TO (20) USING fuse;
+        CREATE TABLE log (what text);
+        CREATE FUNCTION each_row() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+            IF NEW.a <> 2 THEN RETURN NEW; END IF;
+            COPY log FROM '{folder}/log' (FORMAT parquet);
+            RETURN NULL;
+        END $$;
+        CREATE FUNCTION at_end() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+            INSERT INTO log SELECT sum(a) FROM added; RETURN NULL;
+        END $$;
+        CREATE TRIGGER each_row BEFORE INSERT ON low FOR EACH ROW EXECUTE FUNCTION each_row();
+        CREATE TRIGGER at_end AFTER INSERT ON t REFERENCING NEW TABLE AS added
+            EXECUTE FUNCTION at_end()""")
+    assert send(db, "t (a)", {"a": [1, 2, 3, 11]}, "WHERE a <> 3 AND b = 'd'") == "COPY 2"
+    assert send(db, "t", {"id": [77], "a": [12], "b": ["e"]}) == "COPY 1"
+    assert db.rows("TABLE low") == [(1, 1, 2, "d")]
+    assert db.rows("TABLE high ORDER BY a") == [(4, 11, 22, "d"), (77, 12, 24, "e")]
+    assert db.rows("TABLE log") == [("imported by a trigger",), ("12",), ("12",)]
+
+    for target, columns, rest, error, message in [
+        ("t (a)", {"a": [1, 13]}, "", errors.CheckViolation, '"STDIN", row 2'),
+        ("t (a)", {"a": [20]}, "", errors.CheckViolation, "no partition"),
+        ("t (a, b)", {"a": [1], "b": [None]}, "", errors.NotNullViolation, '"b"'),
+        ("t (twice)", {"twice": [1]}, "", errors.InvalidColumnReference, "generated"),
+        ("t (a)", {"a": [1]}, "WHERE twice > 0", errors.InvalidColumnReference, "generated"),
+        ("t (a)", {"a": [1]}, "WHERE a IN (SELECT 1)", errors.FeatureNotSupported, "subquery"),
+        ("pg_tables (tablename)", {"tablename": ["x"]}, "", errors.WrongObjectType, "view"),
+    ]:
+        with pytest.raises(error, match=message):
+            send(db, target, columns, rest)
+
+
+def test_privileges_and_options(db, make_db, folder):
+    path = folder / "a"
+    path.write_bytes(parquet({"a": [1]}))
+    role = db.name
+    db.execute(f"CREATE TABLE t (a int, b int); CREATE ROLE {role}")
+    try:
+        db.execute(f"GRANT INSERT (a) ON t TO {role}; SET ROLE {role}")
+        assert send(db, "t (a)", {"a": [1]}) == "COPY 1"
+        with pytest.raises(errors.InsufficientPrivilege, match="table t"):
+            send(db, "t", {"a": [1], "b": [1]})
+        for name in (path, folder / "none*", f"file://{path}"):
+            with pytest.raises(errors.InsufficientPrivilege, match="pg_read_server_files"):
+                load(db, "t (a)", name)
+        db.execute(f"RESET ROLE; GRANT pg_read_server_files TO {role}; SET ROLE {role}")
+        assert load(db, "t (a)", path) == "COPY 1"
+        with pytest.raises(errors.InsufficientPrivilege, match="pg_execute_server_program"):
+            db.execute("COPY t (a) FROM PROGRAM 'true' (FORMAT parquet)")
+        db.execute(f"RESET ROLE; ALTER TABLE t ENABLE ROW LEVEL SECURITY; SET ROLE {role}")
+        with pytest.raises(errors.FeatureNotSupported, match="row-level security"):
+            load(db, "t (a)", path)
+    finally:
+        db.execute(f"RESET ROLE; DROP OWNED BY {role}; DROP ROLE {role}")
+
+    for option in ("HEADER", "DELIMITER ','", "NULL ''", "ENCODING 'utf8'", "FORMAT csv", "x"):
+        with pytest.raises(errors.SyntaxError, match="option"):
+            load(db, "t (a)", path, f", {option}")
+    with pytest.raises(errors.ObjectNotInPrerequisiteState, match="FREEZE"):
+        load(db, "t (a)", path, ", FREEZE")
+    db.execute(f"TRUNCATE t; COPY t (a) FROM '{path}' (FORMAT parquet, FREEZE)")
+
+    db.execute("CREATE TEMP TABLE scratch (a int); SET default_transaction_read_only = on")
+    assert load(db, "scratch", path) == "COPY 1"
+    with pytest.raises(errors.ReadOnlySqlTransaction):
+        load(db, "t (a)", path)
+    assert db.rows("TABLE t") == [(1, None)]
+
+    plain = make_db(extension=False)
+    plain.execute("CREATE TABLE t (a int)")
+    with pytest.raises(psycopg.Error, match='format "parquet" not recognized'):
+        load(plain, "t", path)
+
+
+def test_wide_rows_are_not_held_by_the_thousand(db):
+    db.execute("CREATE TABLE t (a text)")
+    peak = "SELECT substring(pg_read_file('/proc/self/status') FROM 'VmHWM:\\s*(\\d+)')::int"
+    before = db.value(peak)
+    wide = pa.DictionaryArray.from_arrays([0] * 1000, ["x" * 100_000])
+    assert send(db, "t", {"a": wide}) == "COPY 1000"
+    assert db.value(peak) - before < 50_000
+
+
+def test_objects(db, bucket):
+    db.execute("CREATE TABLE t (a int) USING fuse")
+    for a, key in enumerate(["d/x=1/a b.parquet", "d/x=2/c.parquet", "d/x=2/e/f.parquet", "g"]):
+        bucket.put(key, parquet({"a": [a]}))
+    bucket.attach(db)
+    assert load(db, "t", f"{bucket.uri}d/x=*/*.parquet") == "COPY 2"
+    assert load(db, "t", f"{bucket.uri}g") == "COPY 1"
+    for name in ("none", "none*"):
+        with pytest.raises(errors.UndefinedFile, match=bucket.uri):
+            load(db, "t", bucket.uri + name)
+    assert db.rows("TABLE t") == [(0,), (1,), (3,)]

@@ -1,0 +1,184 @@
+"""COPY FROM in Parquet format: what each type's values become."""
+
+import datetime
+import os
+import uuid
+from decimal import Decimal
+from pathlib import Path
+
+import duckdb
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from psycopg import errors
+
+from test_import import parquet, send
+
+UUID = "00112233-4455-6677-8899-aabbccddeeff"
+DAY = 86_400_000
+LONG = "-1234567890123456789012345678901234567890123456.0700"
+
+
+def text(*values):
+    """Return a string column of any bytes."""
+    return pa.array(values, pa.binary()).view(pa.string())
+
+
+def decimals(precision, scale, *values):
+    kind = pa.decimal128 if precision <= 38 else pa.decimal256
+    return pa.array(map(Decimal, values), kind(precision, scale))
+
+
+# The column's type, the file's values, and their text in the zone Asia/Tokyo.
+GOOD = [
+    ("boolean", [True, False], ["true", "false"]),
+    ("smallint", pa.array([-128], "int8"), ["-128"]),
+    ("smallint", pa.array([255], "uint8"), ["255"]),
+    ("integer", pa.array([65535], "uint16"), ["65535"]),
+    ("bigint", pa.array([2**32 - 1], "uint32"), ["4294967295"]),
+    ("numeric", pa.array([2**64 - 1], "uint64"), ["18446744073709551615"]),
+    ("bigint", pa.array([2**63 - 1], "uint64"), ["9223372036854775807"]),
+    ("text", [-(2**63)], ["-9223372036854775808"]),
+    ("real", pa.array([0x3E00, 0xFC00], "uint16").view(pa.float16()), ["1.5", "-Infinity"]),
+    ("integer", [1.5, -2.4], ["2", "-2"]),
+    ("numeric", decimals(5, 2, "-1.50", "0"), ["-1.50", "0.00"]),
+    ("numeric(5,2)", decimals(5, 2, "999.99"), ["999.99"]),
+    ("numeric(4,1)", decimals(5, 2, "1.25"), ["1.3"]),
+    ("numeric", decimals(38, 0, "9" * 38), ["9" * 38]),
+    ("numeric", decimals(60, 4, LONG, "0", "128"), [LONG, "0.0000", "128.0000"]),
+    ("date", pa.array([-1, 2**31 - 1], "date32"), ["1969-12-31", "infinity"]),
+    ("time", pa.array([DAY - 1], pa.time32("ms")), ["23:59:59.999"]),
+    ("time", pa.array([DAY * 10**6 - 1], pa.time64("ns")), ["23:59:59.999999"]),
+    ("timestamp", pa.array([1], pa.timestamp("ms")), ["1970-01-01 00:00:00.001"]),
+    ("timestamp", pa.array([-1], pa.timestamp("ns")), ["1969-12-31 23:59:59.999999"]),
+    ("timestamp", pa.array([2**63 - 1], pa.timestamp("ns")), ["2262-04-11 23:47:16.854775"]),
+    ("timestamp(0)", pa.array([600], pa.timestamp("ms")), ["1970-01-01 00:00:01"]),
+    ("timestamptz", pa.array([0], pa.timestamp("us", "UTC")), ["1970-01-01 09:00:00+09"]),
+    ("timestamp", pa.array([0], pa.timestamp("us", "UTC")), ["1970-01-01 09:00:00"]),
+    ("timestamptz", pa.array([0], pa.timestamp("us")), ["1970-01-01 00:00:00+09"]),
+    ("uuid", pa.array([uuid.UUID(UUID).bytes], pa.binary(16)), [UUID]),
+    ("uuid", [UUID], [UUID]),
+    ("bytea", [b"\0\xff", b""], ["\\x00ff", "\\x"]),
+    ("text", [b"unmarked", b""], ["unmarked", ""]),
+    ("varchar(2)", ["é€  "], ["é€"]),
+    ("jsonb", ['{"b":1, "a":2}'], ['{"a": 2, "b": 1}']),
+    ("int[]", ["{1,2}"], ["{1,2}"]),
+    ("aclitem", ["postgres=r/postgres"], ["postgres=r/postgres"]),
+    ("mood", pa.array(["ok"]).dictionary_encode(), ["ok"]),
+    ("point", pa.nulls(1), [None]),
+]
+
+BAD = [
+    ("smallint", [2**15], errors.NumericValueOutOfRange),
+    ("bigint", pa.array([2**63], "uint64"), errors.NumericValueOutOfRange),
+    ("numeric(3,2)", decimals(5, 2, "10"), errors.NumericValueOutOfRange),
+    ("numeric(3,2)", decimals(3, 0, "10"), errors.NumericValueOutOfRange),
+    ("date", pa.array([-3_000_000], "date32"), errors.DatetimeFieldOverflow),
+    ("time", pa.array([-1], "int32").view(pa.time32("ms")), errors.DatetimeFieldOverflow),
+    ("timestamp", pa.array([2**62], pa.timestamp("ms")), errors.DatetimeFieldOverflow),
+    ("timestamp", pa.array([-(2**62)], pa.timestamp("us")), errors.DatetimeFieldOverflow),
+    ("text", text(b"a\0b"), errors.CharacterNotInRepertoire),
+    ("text", [b"\xff"], errors.CharacterNotInRepertoire),
+    ("name", text(b"\xc3"), errors.CharacterNotInRepertoire),
+    ("varchar(2)", ["abc"], errors.StringDataRightTruncation),
+    ("json", ["{"], errors.InvalidTextRepresentation),
+    ("positive", [0], errors.CheckViolation),
+    ("positive", ["0"], errors.CheckViolation),
+    ("positive", pa.array([None], "int32"), errors.NotNullViolation),
+    ("positive", pa.nulls(1), errors.NotNullViolation),
+]
+
+
+def imported(db, kind, content):
+    """Return the text of a file's column "a" after its import into a type."""
+    db.execute(f"DROP TABLE IF EXISTS t; CREATE TABLE t (a {kind})")
+    send(db, "t (a)", content)
+    return [value for (value,) in db.rows("SELECT a::text FROM t")]
+
+
+def test_types(db):
+    db.execute("""SET timezone = 'Asia/Tokyo'; CREATE TYPE mood AS ENUM ('ok');
+                  CREATE DOMAIN positive AS int NOT NULL CHECK (VALUE > 0)""")
+    for kind, values, expected in GOOD:
+        column = pa.array(values)
+        column = pa.concat_arrays([column, pa.nulls(1, column.type)])
+        assert imported(db, kind, {"a": column}) == [*expected, None], kind
+    for kind, values, error in BAD:
+        with pytest.raises(error, match='"STDIN", row 1, column "a"'):
+            imported(db, kind, {"a": values})
+
+    epoch = {"a": pa.array([1999], pa.timestamp("ns"))}
+    int96 = parquet(epoch, use_deprecated_int96_timestamps=True)
+    assert imported(db, "timestamp", int96) == ["1970-01-01 00:00:00.000001"]
+    assert imported(db, "timestamptz", int96) == ["1970-01-01 09:00:00.000001+09"]
+
+
+def test_types_that_duckdb_writes(db, tmp_path):
+    duck = duckdb.connect(config={"autoinstall_known_extensions": False})
+    for kind, value in [
+        ("interval", "1 year 2 mons 3 days 04:05:06.789"),
+        ("uuid", UUID),
+        ("json", '{"a":  1}'),
+        ("timetz", "01:02:03+00"),
+        ("timestamp", "infinity"),
+        ("timestamp", "-infinity"),
+        ("date", "-infinity"),
+    ]:
+        duck.execute(f"COPY (SELECT '{value}'::{kind} AS a) TO '{tmp_path}/a' (FORMAT parquet)")
+        assert imported(db, kind, (tmp_path / "a").read_bytes()) == [value]
+
+
+def test_another_server_encoding(sandbox):
+    name = f"test_{uuid.uuid4().hex}"
+    sandbox.database().execute(
+        f"CREATE DATABASE {name} TEMPLATE template0 ENCODING 'LATIN1' LOCALE 'C'"
+    )
+    db = sandbox.database(name)
+    try:
+        db.execute('CREATE EXTENSION fuse_stream; CREATE TABLE t ("é" text)')
+        send(db, 't ("é")', {"é": ["ü", "u"], "€é": ["€", "€"]})
+        assert db.rows('SELECT "é", octet_length("é") FROM t') == [("ü", 1), ("u", 1)]
+        with pytest.raises(errors.UntranslatableCharacter):
+            send(db, "t", {"é": ["€"]})
+    finally:
+        sandbox.drop_database(name)
+
+
+def natural_type(kind):
+    for test, name in [
+        (pa.types.is_boolean, "boolean"),
+        (pa.types.is_integer, "bigint"),
+        (pa.types.is_floating, "float8"),
+        (pa.types.is_decimal, "numeric"),
+        (pa.types.is_timestamp, "timestamp"),
+        (pa.types.is_binary, "bytea"),
+    ]:
+        if test(kind):
+            return name
+    return "text"
+
+
+def comparable(value):
+    if isinstance(value, datetime.datetime | float):
+        return str(value)  # NaN equals itself, and -0 isn't 0
+    return value
+
+
+@pytest.mark.skipif("FUSE_PARQUET_SAMPLES" not in os.environ, reason="FUSE_PARQUET_SAMPLES is unset")
+def test_public_files(db):
+    paths = sorted(Path(os.environ["FUSE_PARQUET_SAMPLES"]).glob("*.parquet"))
+    assert paths
+    for path in paths:
+        table = pq.read_table(path, coerce_int96_timestamp_unit="us")
+        names = ", ".join(f'"{name}"' for name in table.column_names)
+        columns = ", ".join(f'"{field.name}" {natural_type(field.type)}' for field in table.schema)
+        db.execute(f"DROP TABLE IF EXISTS t; CREATE TABLE t ({columns}) USING fuse")
+        if nested := [field.name for field in table.schema if pa.types.is_nested(field.type)]:
+            with pytest.raises(errors.FeatureNotSupported, match=f'nested column "{nested[0]}"'):
+                send(db, "t", path.read_bytes())
+            continue
+        assert send(db, "t", path.read_bytes()) == f"COPY {len(table)}", path.name
+        found = zip(*db.rows(f"SELECT {names} FROM t ORDER BY ctid"), strict=True)
+        for name, values in zip(table.column_names, found, strict=True):
+            expected = map(comparable, table[name].to_pylist())
+            assert list(map(comparable, values)) == list(expected), (path.name, name)
