@@ -28,6 +28,14 @@ PG_CFLAGS = -MMD -MP -Wextra -Wno-unused-parameter -Wno-missing-field-initialize
 SHLIB_LINK = -lzstd -llz4 -lsnappy -lz -lxxhash -lm
 EXTRA_CLEAN = $(OBJS:.o=.d)
 
+# s3:// needs libcurl 7.87 or later.  CURL=no builds without it even if it is there.
+CURL ?= $(shell echo 'int needed = CURLOPT_QUICK_EXIT;' | \
+	cc -fsyntax-only -include curl/curl.h -x c - >/dev/null 2>&1 && echo yes)
+ifeq ($(CURL),yes)
+PG_CPPFLAGS += -DFUSE_HAVE_CURL
+SHLIB_LINK += -lcurl
+endif
+
 # Nothing here gains from inlining by the JIT, and its bitcode would need clang.
 override with_llvm = no
 

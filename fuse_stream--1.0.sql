@@ -517,3 +517,12 @@ $$;
 
 CREATE FUNCTION fuse.optimize(t regclass, action text, "limit" int DEFAULT NULL) RETURNS void
     LANGUAGE c AS 'MODULE_PATHNAME', 'fuse_optimize_function';
+
+--
+-- Object storage
+--
+
+-- Its servers are S3 endpoints, and their user mappings hold the keys.  It has no tables.
+CREATE FUNCTION fuse.s3_validator(text[], oid) RETURNS void
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'fuse_s3_validator';
+CREATE FOREIGN DATA WRAPPER fuse_s3 VALIDATOR fuse.s3_validator;

@@ -94,6 +94,13 @@ smgrzeroextend(SMgrRelation reln, ForkNumber forknum, BlockNumber blocknum, int 
 #define fuse_set_vacuumed_table(info, rel) ((void) 0)
 #endif
 
+/* A set that its maker must free, after an error too. */
+#if PG_VERSION_NUM >= 170000
+#define fuse_create_wait_event_set(nevents) CreateWaitEventSet(NULL, nevents)
+#else
+#define fuse_create_wait_event_set(nevents) CreateWaitEventSet(CurrentMemoryContext, nevents)
+#endif
+
 /* ---- Privileges and catalogs ---- */
 
 #if PG_VERSION_NUM < 160000
@@ -105,8 +112,10 @@ smgrzeroextend(SMgrRelation reln, ForkNumber forknum, BlockNumber blocknum, int 
 
 #if PG_VERSION_NUM >= 160000
 #include "catalog/pg_proc.h"
+#define fuse_server_aclcheck(...) object_aclcheck(ForeignServerRelationId, __VA_ARGS__)
 #define fuse_function_aclcheck(...) object_aclcheck(ProcedureRelationId, __VA_ARGS__)
 #else
+#define fuse_server_aclcheck(...) pg_foreign_server_aclcheck(__VA_ARGS__)
 #define fuse_function_aclcheck(...) pg_proc_aclcheck(__VA_ARGS__)
 #endif
 

@@ -6,7 +6,7 @@
 
 #include "store/object_scheme.h"
 
-static const FuseScheme *const schemes[] = {&fuse_file_scheme};
+static const FuseScheme *const schemes[] = {&fuse_file_scheme, &fuse_s3_scheme};
 
 /* The scheme of a URI.  The error doesn't quote the text, which might hold a password. */
 static const FuseScheme *

@@ -26,7 +26,10 @@ extern char *fuse_place_normalize(const char *uri);
  */
 extern void fuse_place_check(const char *uri, Oid role, bool write);
 
-/* Opens a place in CurrentMemoryContext, with that role's user mapping.  It checks no privilege. */
+/*
+ * Opens a place in CurrentMemoryContext, with that role's user mapping.  It checks no privilege.
+ * This reads the catalogs; what follows doesn't, and so works after a commit too.
+ */
 extern FusePlace *fuse_place_open(const char *uri, Oid role);
 
 /* In what follows a name is relative to the place, and may have slashes. */

@@ -45,6 +45,7 @@ struct FusePlace
 };
 
 extern const FuseScheme fuse_file_scheme;
+extern const FuseScheme fuse_s3_scheme;
 
 /* Copies the next bytes, up to "len", and returns their number: 0 at the end. */
 extern size_t fuse_body_read(FuseObjectBody *body, char *dest, size_t len);
