@@ -8,13 +8,9 @@
  */
 #include "postgres.h"
 
-/* libpq.h would need Kerberos's and OpenSSL's headers, for struct Port, which is not used here. */
-#undef ENABLE_GSS
-#undef USE_OPENSSL
-
-#include "libpq/libpq.h"
 #include "tcop/tcopprot.h"
 
+#include "client.h"
 #include "command/command_tag.h"
 
 /* The two messages that conclude a statement; its commit can still fail. */

@@ -13,7 +13,6 @@
 #include "catalog/pg_authid.h"
 #include "commands/progress.h"
 #include "common/pg_prng.h"
-#include "libpq/libpq.h"
 #include "libpq/pqformat.h"
 #include "miscadmin.h"
 #include "pgstat.h"
@@ -22,6 +21,7 @@
 #include "utils/acl.h"
 #include "utils/memutils.h"
 
+#include "client.h"
 #include "exchange/export_target.h"
 #include "store/object.h"
 

@@ -14,7 +14,6 @@
 #include <unistd.h>
 
 #include "catalog/pg_authid.h"
-#include "libpq/libpq.h"
 #include "libpq/pqformat.h"
 #include "miscadmin.h"
 #include "pgstat.h"
@@ -23,6 +22,7 @@
 #include "utils/acl.h"
 #include "utils/memutils.h"
 
+#include "client.h"
 #include "exchange/import_file.h"
 
 #define WILDCARDS "*?["
