@@ -10,6 +10,7 @@
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 build_packages=(gcc make libc6-dev libicu-dev libzstd-dev liblz4-dev libsnappy-dev libxxhash-dev zlib1g-dev)
+build_packages+=(libcurl4-openssl-dev libavro-dev) # optional for make, but the tests cover them
 # The linters are pinned because each release finds something new.
 conda_packages=(python=3.12 pytest psycopg pyarrow python-duckdb sqlalchemy ruff=0.16 mypy=1.20)
 pip_packages=(pytest 'psycopg[binary]' pyarrow duckdb sqlalchemy 'ruff==0.16.*' 'mypy==1.20.*')
@@ -194,6 +195,33 @@ need_python() {
       die "pip failed; set FUSE_PYTHON to a Python that has: ${pip_packages[*]}"
   fi
   touch "$directory/.ready"
+}
+
+# Prints the path of a program from conda-forge, in an environment of its own, or fails.
+conda_program() { # PROGRAM PACKAGE...
+  local directory
+  directory=$cache/$1-$(cksum <<<"${*:2}" | cut -d' ' -f1)
+  if [[ ! -e $directory/.ready ]]; then
+    command -v micromamba >/dev/null || return 1
+    say "Installing ${*:2} into $directory"
+    rm -rf "$directory"
+    (conda_create "$directory" "${@:2}") || return 1
+    touch "$directory/.ready"
+  fi
+  echo "$directory/bin/$1"
+}
+
+# Exports FUSE_MINIO, an S3 server, or fails. Debian has none.
+find_minio() {
+  [[ -n ${FUSE_MINIO:-} ]] || FUSE_MINIO=$(command -v minio || conda_program minio minio-server) || return 1
+  export FUSE_MINIO
+}
+
+# Exports FUSE_ICEBERG_PYTHON, or fails. conda-forge's pyiceberg needs a later Python than the tests'.
+find_pyiceberg() {
+  [[ -n ${FUSE_ICEBERG_PYTHON:-} ]] ||
+    FUSE_ICEBERG_PYTHON=$(conda_program python python=3.13 pyiceberg pyarrow) || return 1
+  export FUSE_ICEBERG_PYTHON
 }
 
 # Builds the extension and starts a cluster, with any SETTING=VALUE, that lasts as long as the script.
