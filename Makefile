@@ -26,6 +26,14 @@ PG_CPPFLAGS = -I$(here)/src
 PG_CFLAGS = -MMD -MP -Wextra -Wno-unused-parameter -Wno-missing-field-initializers \
 	-Wno-sign-compare -fno-semantic-interposition $(if $(WERROR),-Werror)
 SHLIB_LINK = -lzstd -llz4 -lsnappy -lz -lxxhash -lm
+
+# fuse.publish() needs Apache Avro's C library.  AVRO=no builds without it even if it is there.
+AVRO ?= $(shell cc -E -include avro.h -x c /dev/null >/dev/null 2>&1 && echo yes)
+ifeq ($(AVRO),yes)
+PG_CPPFLAGS += -DFUSE_HAVE_AVRO
+SHLIB_LINK += -lavro
+endif
+
 EXTRA_CLEAN = $(OBJS:.o=.d)
 
 # s3:// needs libcurl 7.87 or later.  CURL=no builds without it even if it is there.

@@ -381,6 +381,32 @@ CREATE FUNCTION fuse.flashback(relation regclass, point fuse.point) RETURNS void
     LANGUAGE c AS 'MODULE_PATHNAME', 'fuse_flashback_function';
 
 --
+-- Publishing for Iceberg's readers
+--
+
+CREATE TABLE fuse.iceberg (
+    storage bigint NOT NULL,
+    sequence_number bigint NOT NULL,
+    snapshot_id bigint NOT NULL,
+    published_at timestamptz NOT NULL,
+    location text NOT NULL,
+    blocks bigint[] NOT NULL,
+    PRIMARY KEY (storage, sequence_number)
+) USING heap;
+
+CREATE FUNCTION fuse.publish(t regclass) RETURNS text
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'fuse_publish_function';
+CREATE FUNCTION fuse.unpublish(t regclass) RETURNS integer
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'fuse_unpublish_function';
+
+CREATE VIEW fuse.published WITH (security_barrier) AS
+SELECT s.relid::regclass AS relation, i.sequence_number, i.published_at, i.location
+FROM fuse.iceberg i
+JOIN fuse.storage s USING (storage)
+WHERE has_table_privilege(s.relid, 'SELECT');
+GRANT SELECT ON fuse.published TO PUBLIC;
+
+--
 -- Monitoring
 --
 

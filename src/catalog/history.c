@@ -529,6 +529,7 @@ delete_rows(FuseCatalog table, FuseCatalog index, FuseStorageId storage)
 void
 fuse_history_drop(FuseStorageId storage)
 {
+	delete_rows(FUSE_ICEBERG, FUSE_ICEBERG_PKEY, storage);
 	delete_rows(FUSE_SEGMENT, FUSE_SEGMENT_PKEY, storage);
 	delete_rows(FUSE_DELETION, FUSE_DELETION_PKEY, storage);
 	delete_rows(FUSE_SNAPSHOT, FUSE_SNAPSHOT_PKEY, storage);

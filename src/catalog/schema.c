@@ -41,6 +41,8 @@ static const char *const catalog_names[FUSE_CATALOG_COUNT] = {
 	[FUSE_STREAM_PKEY] = "stream_pkey",
 	[FUSE_STREAM_SOURCE_INDEX] = "stream_source_index",
 	[FUSE_DUMPED_STREAMS] = "dumped_streams",
+	[FUSE_ICEBERG] = "iceberg",
+	[FUSE_ICEBERG_PKEY] = "iceberg_pkey",
 };
 
 static Oid catalog_oids[FUSE_CATALOG_COUNT];

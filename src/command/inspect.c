@@ -19,8 +19,8 @@
 #include "table/transaction.h"
 
 /* Refuses a relation that has no blocks which this backend can read. */
-static void
-check_readable(Relation rel)
+void
+fuse_inspect_check_readable(Relation rel)
 {
 	if (!fuse_is_table(rel))
 		ereport(ERROR, (errcode(ERRCODE_WRONG_OBJECT_TYPE),
@@ -59,7 +59,7 @@ fuse_inspect_open(FunctionCallInfo fcinfo, int nargs)
 	if (pg_class_aclcheck(relid, GetUserId(), ACL_SELECT) != ACLCHECK_OK)
 		aclcheck_error(ACLCHECK_NO_PRIV, get_relkind_objtype(rel->rd_rel->relkind),
 					   RelationGetRelationName(rel));
-	check_readable(rel);
+	fuse_inspect_check_readable(rel);
 
 	/* Rows that an outer subtransaction keeps buffered show as inline blocks. */
 	(void) fuse_transaction_flush();

@@ -17,6 +17,9 @@
  */
 extern Relation fuse_inspect_open(FunctionCallInfo fcinfo, int nargs);
 
+/* Refuses a relation that has no blocks which this backend can read. */
+extern void fuse_inspect_check_readable(Relation rel);
+
 /* Adds a row to the result, after InitMaterializedSRF().  "isnull" may be NULL. */
 extern void fuse_inspect_emit(FunctionCallInfo fcinfo, Datum *values, bool *isnull, int count);
 

@@ -63,6 +63,15 @@ check_owner(Oid relid)
 		aclcheck_error(ACLCHECK_NOT_OWNER, get_relkind_objtype(get_rel_relkind(relid)), name);
 }
 
+/* Checks before the lock, so that a stranger can't queue for it, and once nothing can change. */
+void
+fuse_lock_own_table(Oid relid)
+{
+	check_owner(relid);
+	LockRelationOid(relid, ShareUpdateExclusiveLock);
+	check_owner(relid);
+}
+
 /* Runs an action on one fuse table, which is locked. */
 static void
 optimize_table(Relation rel, const Action *action, int limit)
@@ -86,10 +95,7 @@ fuse_optimize(Oid relid, const char *action_name, int limit)
 	PreventCommandIfReadOnly("OPTIMIZE TABLE");
 	PreventCommandIfParallelMode("OPTIMIZE TABLE");
 
-	/* Before the lock, so that a stranger can't queue for it, and again once nothing can change. */
-	check_owner(relid);
-	LockRelationOid(relid, ShareUpdateExclusiveLock);
-	check_owner(relid);
+	fuse_lock_own_table(relid);
 	if (get_rel_relkind(relid) != RELKIND_PARTITIONED_TABLE && !fuse_is_table_oid(relid))
 		ereport(ERROR, (errcode(ERRCODE_WRONG_OBJECT_TYPE),
 						errmsg("\"%s\" is not a fuse table", get_rel_name(relid))));

@@ -11,4 +11,7 @@
  */
 extern void fuse_optimize(Oid relid, const char *action, int limit);
 
+/* Takes ShareUpdateExclusiveLock on a relation, which must be the user's. */
+extern void fuse_lock_own_table(Oid relid);
+
 #endif /* FUSE_OPTIMIZE_H */

@@ -18,6 +18,7 @@
 
 #include "catalog/history.h"
 #include "catalog/options.h"
+#include "catalog/published.h"
 #include "maintenance/expire.h"
 #include "maintenance/progress.h"
 #include "table/locate.h"
@@ -218,6 +219,24 @@ remove_commits(FuseExpiry *expiry)
 	}
 }
 
+/* Applies retention to the publications for Iceberg, of which the latest always stays. */
+static void
+remove_publications(const FuseExpiry *expiry)
+{
+	FuseRetention retention = fuse_table_retention(expiry->rel);
+	TimestampTz start = GetCurrentTimestamp() - retention.hours * USECS_PER_HOUR;
+	List *all = fuse_published_list(expiry->storage, expiry->snapshot);
+
+	for (int i = 0; i + 1 < list_length(all); i++)
+	{
+		const FusePublished *next = list_nth(all, i + 1);
+
+		if (retention.snapshots_to_keep > 0 ? list_length(all) - i > retention.snapshots_to_keep
+											: next->time < start)
+			fuse_published_remove(list_nth(all, i));
+	}
+}
+
 /* Counts the snapshots that users could read until now, and no longer can. */
 static int64
 count_expired(const FuseExpiry *expiry, TimestampTz kept_since)
@@ -269,6 +288,7 @@ fuse_expire(Relation rel, FuseExpiryPlace place, FuseVacuumReport *report)
 	remove_entries(&expiry, FUSE_MANIFEST_SEGMENTS);
 	remove_entries(&expiry, FUSE_MANIFEST_DELETIONS);
 	remove_commits(&expiry);
+	remove_publications(&expiry);
 	if (expiry.start > origin.kept_since || expiry.purged != origin.purged_through)
 		fuse_origin_set_kept(expiry.storage, RelationGetRelid(rel), expiry.start, expiry.purged);
 

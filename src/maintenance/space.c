@@ -15,6 +15,7 @@
 #include "utils/snapmgr.h"
 
 #include "catalog/history.h"
+#include "catalog/published.h"
 #include "maintenance/space.h"
 #include "store/external.h"
 #include "store/ledger.h"
@@ -165,20 +166,42 @@ object_bytes(const Survey *survey, BlockUse use)
 	return bytes;
 }
 
-/* The FuseObjectInfos of a directory's blocks that are not named, and whose writers have ended. */
+/*
+ * Names the publications for Iceberg, and their blocks.  This must follow the survey of segments:
+ * a publisher's snapshot keeps those only until its row is there.
+ */
+static void
+name_published(Survey *survey, Snapshot snapshot)
+{
+	ListCell *cell;
+	bool found;
+
+	foreach(cell, fuse_published_list(survey->storage, snapshot))
+	{
+		const FusePublished *published = lfirst(cell);
+
+		named_insert(survey->objects, published->id, &found);
+		for (int i = 0; i < published->nblocks; i++)
+			named_insert(survey->objects, DatumGetUInt64(published->blocks[i]), &found);
+	}
+}
+
+/* The FuseObjectInfos of a directory's unnamed blocks and publications whose writers have ended. */
 static List *
 list_unused_objects(FusePlace *directory, const Survey *survey, const FusePoint *ended)
 {
 	List *unused = NIL;
 	ListCell *cell;
 
-	foreach(cell, fuse_object_list(directory, FUSE_BLOCKS_PREFIX))
+	foreach(cell, list_concat(fuse_object_list(directory, FUSE_BLOCKS_PREFIX),
+							  fuse_object_list(directory, FUSE_PUBLISHED_PREFIX)))
 	{
 		FuseObjectInfo *object = lfirst(cell);
 		uint64 xid;
 		uint64 id;
 
-		if (fuse_external_parse_name(object->name, &xid, &id) &&
+		if ((fuse_external_parse_name(object->name, &xid, &id) ||
+			 fuse_published_parse_name(object->name, &xid, &id)) &&
 			fuse_point_limit(ended, xid) == InvalidCommandId &&
 			named_lookup(survey->objects, id) == NULL)
 			unused = lappend(unused, object);
@@ -208,6 +231,7 @@ fuse_count_unused_blocks(Relation rel, FuseVacuumReport *report)
 	ListCell *directory;
 	ListCell *cell;
 
+	name_published(&survey, SnapshotSelf);
 	foreach(directory, open_directories(rel))
 	{
 		foreach(cell, list_unused_objects(lfirst(directory), &survey, ended))
@@ -262,6 +286,7 @@ fuse_remove_unused_objects(Relation rel)
 		return 0;
 	ended = fuse_point_make(fuse_horizon(rel), NULL, 0, 0, 0);
 	survey = take_survey(rel, NULL, ended);
+	name_published(&survey, NULL);
 
 	/* A crash must not undo an asynchronous commit that let these objects go. */
 	fuse_external_flush_wal();

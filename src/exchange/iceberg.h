@@ -1,0 +1,17 @@
+/*
+ * iceberg.h
+ *		Publishing a table's snapshot as an Apache Iceberg table, format version 2.
+ */
+#ifndef FUSE_ICEBERG_H
+#define FUSE_ICEBERG_H
+
+#include "utils/rel.h"
+#include "utils/snapshot.h"
+
+/*
+ * Publishes the rows that an MVCC snapshot sees, and returns the URI of the metadata file.  The
+ * caller has checked privileges, and holds ShareUpdateExclusiveLock.
+ */
+extern char *fuse_iceberg_publish(Relation rel, Snapshot snapshot);
+
+#endif /* FUSE_ICEBERG_H */
