@@ -99,6 +99,32 @@ def test_other_engines_read_the_same_values(db, directory):
     assert pq.read_schema(path).types == types
 
 
+def test_copy_from_reads_the_same_values(db, directory):
+    create_every_type(db, 300)
+    db.execute(f"""SET DateStyle = 'SQL, DMY'; SET IntervalStyle = sql_standard; SET extra_float_digits = -3;
+                   COPY t TO '{directory}/t' (FORMAT parquet); RESET ALL;
+                   CREATE TABLE u (LIKE t); COPY u FROM '{directory}/t' (FORMAT parquet)""")
+    assert db.rows("SELECT u::text FROM u ORDER BY id") == db.rows(
+        "SELECT t::text FROM t ORDER BY id"
+    )
+
+
+def test_an_object_in_s3(db, bucket, reader):
+    bucket.attach(db, role="postgres")
+    query = "(SELECT n, md5(n::text) FROM generate_series(1, 9000) n)"
+    db.execute(f"COPY {query} TO '{bucket.uri}a/b.parquet' (FORMAT parquet)")
+    with pytest.raises(errors.DivisionByZero):
+        db.execute(
+            f"COPY (SELECT 1 / (3 - n) FROM {query} q) TO '{bucket.uri}a/b.parquet' (FORMAT parquet)"
+        )
+    with pytest.raises(errors.InsufficientPrivilege):
+        reader.execute(f"COPY {query} TO '{bucket.uri}c' (FORMAT parquet)")
+    with pytest.raises(errors.InvalidName):
+        db.execute(f"COPY {query} TO 's3://{bucket.name}' (FORMAT parquet)")
+    assert bucket.keys() == ["a/b.parquet"]
+    assert bucket.get("a/b.parquet") == export(db.connect(), query)
+
+
 def test_the_query_keeps_its_settings(db):
     connection = db.connect(options="-c DateStyle=German")
     query = """(SELECT (date '2024-02-01' + n)::text AS own, ARRAY[date '2024-02-01'] AS ours
