@@ -84,9 +84,13 @@ def generate(rows: int, directory: Path | None = None) -> None:
             connection.execute(sql.SQL("TRUNCATE {}").format(sql.Identifier("source", table)))
 
 
-def create_table(connection: Connection, table: str, method: str) -> None:
-    statement = sql.SQL("CREATE TABLE {0} (LIKE source.{0}) USING {1}")
-    connection.execute(statement.format(sql.Identifier(table), sql.Identifier(method)))
+def create_table(connection: Connection, table: str, method: str, **options: str) -> None:
+    template = sql.SQL("CREATE TABLE {0} (LIKE source.{0}) USING {1}")
+    statement = template.format(sql.Identifier(table), sql.Identifier(method))
+    if options:
+        pairs = (sql.SQL("{} = {}").format(sql.Identifier(k), v) for k, v in options.items())
+        statement += sql.SQL(" WITH ({})").format(sql.SQL(", ").join(pairs))
+    connection.execute(statement)
 
 
 def describe_machine() -> str:

@@ -39,16 +39,14 @@ class Engine(Protocol):
 class Postgres:
     """The tables under one access method, in a schema of their own."""
 
-    def __init__(self, name: str, method: str, compression: str | None = None) -> None:
+    def __init__(self, name: str, method: str, **options: str) -> None:
         self.name = name
         self.schema = sql.Identifier(f"on {name}")
         self.connection = self.connect()
         self.connection.execute(sql.SQL("CREATE SCHEMA {}").format(self.schema))
         self.others_manifests = self.manifest_bytes()
         for table in common.TABLES:
-            common.create_table(self.connection, table, method)
-            if compression:
-                self.execute(f"ALTER TABLE {table} SET (compression = {compression})")
+            common.create_table(self.connection, table, method, **options)
 
     def connect(self) -> common.Connection:
         connection = common.connect()

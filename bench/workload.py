@@ -18,7 +18,7 @@ DEFAULT_ROWS = 5_000_000
 
 ENGINES: dict[str, Callable[[], Engine]] = {
     "fuse": lambda: Postgres("fuse", "fuse"),
-    "zstd": lambda: Postgres("fuse, zstd", "fuse", "zstd"),
+    "zstd": lambda: Postgres("fuse, zstd", "fuse", compression="zstd"),
     "heap": lambda: Postgres("heap", "heap"),
     "duckdb": DuckDB,
 }
@@ -102,6 +102,11 @@ class Workload:
         return {name: query_memory.measure(self.fuse, text) for name, text in queries.items()}
 
 
+def read_queries(path: Path) -> Queries:
+    text = path.read_text() if path.is_file() else ""
+    return dict(re.findall(r"^/\* (\w+) \*/ (.*)$", text, re.MULTILINE))
+
+
 def parse_arguments() -> argparse.Namespace:
     """Return the options, among them the queries to run, by the name of their file, as "sets"."""
     parser = argparse.ArgumentParser(prog="bench workload", description=__doc__)
@@ -126,8 +131,7 @@ def parse_arguments() -> argparse.Namespace:
     arguments.sets = {}
     seen: set[str] = set()
     for path in arguments.queries or [common.HERE / "queries.sql"]:
-        text = path.read_text() if path.is_file() else ""
-        queries = dict(re.findall(r"^/\* (\w+) \*/ (.*)$", text, re.MULTILINE))
+        queries = read_queries(path)
         if not queries:
             parser.error(f"found no line like '/* name */ SELECT ...' in {path}")
         if path.stem in arguments.sets or seen & set(queries):

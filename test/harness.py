@@ -106,6 +106,14 @@ class Cluster:
     def is_ready(self) -> bool:
         return subprocess.run(["pg_isready", "-qh", self.directory], check=False).returncode == 0
 
+    def run(self, *command: str | Path) -> None:
+        """Run a program as the server's user: PostgreSQL refuses to run as root."""
+        user: dict[str, Any] = {}
+        if os.geteuid() == 0:
+            nobody = pwd.getpwnam("nobody")
+            user = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+        subprocess.run(command, cwd=self.directory, check=True, **user)
+
     def _administer(self, statement: str, name: str) -> None:
         # An earlier test may have crashed the server, which is then still recovering.
         wait_until(self.is_ready, "the server accepts connections")
@@ -164,14 +172,6 @@ class PrivateCluster(Cluster):
             self.stop("immediate")
         self.disconnect()
         shutil.rmtree(self.directory)
-
-    def run(self, *command: str | Path) -> None:
-        """Run a program as the server's user: PostgreSQL refuses to run as root."""
-        user: dict[str, Any] = {}
-        if os.geteuid() == 0:
-            nobody = pwd.getpwnam("nobody")
-            user = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
-        subprocess.run(command, cwd=self.directory, check=True, **user)
 
     def _pg_ctl(self, *arguments: str | Path) -> None:
         self.run("pg_ctl", "-s", "-D", self.data, *arguments)
