@@ -93,9 +93,12 @@ SELECT c.* FROM unnest(ARRAY[
     'SELECT DISTINCT ON (small) small FROM %s',
     'SELECT small, sum(id + (random() * 0)::int) FROM %s GROUP BY 1',
     'SELECT sum((SELECT count(*) FROM names WHERE small = id)) FROM %s WHERE id < 9',
-    'SELECT small, array_agg(id ORDER BY id) FROM %s GROUP BY 1',
-    'SELECT count(*) > 0 AND (id > 9 AND small = 1) FROM %s GROUP BY id > 9 AND small = 1'
+    'SELECT small, array_agg(id ORDER BY id) FROM %s GROUP BY 1'
 ]) query, compare(query) c;
+
+-- So is a key that the planner flattens into an output, before PostgreSQL 18.
+SELECT rows, same
+FROM compare('SELECT count(*) > 0 AND (id > 9 AND small = 1) FROM %s GROUP BY id > 9 AND small = 1');
 SET enable_hashagg = off;
 SELECT * FROM compare('SELECT small, count(*) FROM %s GROUP BY 1');
 SELECT * FROM compare('SELECT count(*) FROM %s');
