@@ -37,7 +37,9 @@ class Directory:
 
     def keys(self):
         found = os.walk(self.path)
-        return [str(Path(at, name).relative_to(self.path)) for at, _, names in found for name in names]
+        return [
+            str(Path(at, name).relative_to(self.path)) for at, _, names in found for name in names
+        ]
 
 
 @pytest.fixture
