@@ -198,12 +198,23 @@ def test_changing_the_uri_moves_only_new_blocks(db, directory):
         fill(db, "p")
         db.execute(f"ALTER TABLE t {change.format(directory.uri)}")
     fill(db, "p")
-    assert sorted(key[0] for key in directory.keys()) == ["a", "b"]
+    assert sorted(uri.split("/")[-4] for uri in objects(directory)) == ["a", "b"]
     assert digest(db)[0] == 8000
 
     db.execute("OPTIMIZE TABLE t COMPACT")
     settle(db, directory, set)
     assert digest(db)[0] == 8000
+
+
+def test_a_store_that_was_left_is_not_needed(db, bucket):
+    bucket.attach(db)
+    create(db, bucket)
+    db.execute("ALTER TABLE t UNSET OPTIONS (storage_uri); TRUNCATE t")
+    settle(db, bucket, set)
+    db.execute("DROP SERVER s3 CASCADE")
+    fill(db)
+    db.execute("VACUUM t")
+    assert digest(db)[0] == 2000
 
 
 def test_privileges(db, directory, role):
@@ -320,7 +331,7 @@ def test_worker_cleans_up_after_crashes_and_prepared_drops(make_cluster, directo
     cluster.restart("immediate")
 
     # Its lock would stop a VACUUM of the database, so this is the worker's doing.
-    wait_until(lambda: len({key.split("/")[0] for key in directory.keys()}) == 3, "one has gone")
+    wait_until(lambda: len({Path(uri).parent for uri in objects(directory)}) == 3, "one has gone")
     assert objects(directory) >= kept
     db.execute("ROLLBACK PREPARED 'stays'")
     db.execute("COMMIT PREPARED 'goes'")

@@ -209,18 +209,33 @@ list_unused_objects(FusePlace *directory, const Survey *survey, const FusePoint 
 	return unused;
 }
 
-/* The FusePlaces of the directories from which the table's objects may be removed. */
+/* The FuseLedgerEntries of the directories from which the table's objects may be removed. */
 static List *
-open_directories(Relation rel)
+own_directories(Relation rel)
 {
 	FuseStorageId storage = fuse_table_storage(rel);
-	List *places = NIL;
-	ListCell *cell;
 
-	foreach(cell, storage != 0 ? fuse_ledger_list(storage) : NIL)
-		places = lappend(places, fuse_place_open(((FuseLedgerEntry *) lfirst(cell))->directory,
-												 rel->rd_rel->relowner));
-	return places;
+	return storage != 0 ? fuse_ledger_list(storage) : NIL;
+}
+
+/* Opens one of them. */
+static FusePlace *
+open_directory(Relation rel, const FuseLedgerEntry *entry)
+{
+	return fuse_place_open(entry->directory, rel->rd_rel->relowner);
+}
+
+/* Forgets a directory that the table has left and emptied, so that vacuum needs its store no more. */
+static void
+forget_if_left(Relation rel, const FuseLedgerEntry *entry)
+{
+	FuseAddress next = {.storage = entry->storage,
+						.uri = fuse_table_options(rel).storage_uri,
+						.writer = fuse_writer_id()};
+
+	if ((next.uri == NULL || strcmp(entry->directory, fuse_external_directory(&next)) != 0) &&
+		fuse_object_list(open_directory(rel, entry), "") == NIL)
+		fuse_ledger_remove(entry);
 }
 
 void
@@ -232,9 +247,11 @@ fuse_count_unused_blocks(Relation rel, FuseVacuumReport *report)
 	ListCell *cell;
 
 	name_published(&survey, SnapshotSelf);
-	foreach(directory, open_directories(rel))
+	foreach(directory, own_directories(rel))
 	{
-		foreach(cell, list_unused_objects(lfirst(directory), &survey, ended))
+		FusePlace *place = open_directory(rel, lfirst(directory));
+
+		foreach(cell, list_unused_objects(place, &survey, ended))
 		{
 			report->blocks++;
 			report->bytes += ((FuseObjectInfo *) lfirst(cell))->size;
@@ -274,7 +291,7 @@ fuse_free_unused_blocks(Relation rel)
 int
 fuse_remove_unused_objects(Relation rel)
 {
-	List *directories = open_directories(rel);
+	List *directories = own_directories(rel);
 	const FusePoint *ended;
 	ListCell *directory;
 	ListCell *cell;
@@ -292,11 +309,14 @@ fuse_remove_unused_objects(Relation rel)
 	fuse_external_flush_wal();
 	foreach(directory, directories)
 	{
-		foreach(cell, list_unused_objects(lfirst(directory), &survey, ended))
+		FusePlace *place = open_directory(rel, lfirst(directory));
+
+		foreach(cell, list_unused_objects(place, &survey, ended))
 		{
-			fuse_object_remove(lfirst(directory), ((FuseObjectInfo *) lfirst(cell))->name);
+			fuse_object_remove(place, ((FuseObjectInfo *) lfirst(cell))->name);
 			count++;
 		}
+		forget_if_left(rel, lfirst(directory));
 	}
 	return count;
 }
