@@ -26,7 +26,7 @@ typedef enum ParquetEncoding
 } ParquetEncoding;
 
 /* The most bytes in a foreign page: as stored, decompressed, or with its prefixes restored. */
-#define PARQUET_MAX_PAGE_BYTES (1 << 30)
+#define PARQUET_MAX_PAGE_BYTES (1000 * 1024 * 1024) /* so that any value fits a varlena */
 
 /* The size of an entry in the field's arrays. */
 extern Size parquet_value_size(const ParquetField *field);
