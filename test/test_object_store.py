@@ -293,7 +293,7 @@ def test_wrong_keys_fail_at_once_and_stay_secret(s3, proxy, minio):
     for option in ["session_token", "SET secret_access_key", "SET access_key_id"]:
         s3.db.execute(f"ALTER USER MAPPING FOR PUBLIC SERVER s3 OPTIONS ({option} 'hunter2')")
         proxy.requests.clear()
-        with pytest.raises(errors.InsufficientPrivilege, match="HTTP status 403, [A-Z]") as error:
+        with pytest.raises(errors.InsufficientPrivilege, match=r"HTTP status 403, [A-Z]") as error:
             s3.put("x")
         [request] = proxy.requests
         assert "x-amz-security-token" in request.headers["authorization"]
