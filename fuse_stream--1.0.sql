@@ -58,6 +58,21 @@ CREATE TABLE fuse.deletion (LIKE fuse.segment, PRIMARY KEY (storage, added, seq)
 CREATE INDEX deletion_position_index
     ON fuse.deletion (storage, retired, span, first_position, last_position);
 
+CREATE TABLE fuse.loan (
+    borrower bigint NOT NULL,
+    storage bigint NOT NULL,
+    block bigint NOT NULL,
+    holder bigint NOT NULL,
+    held_block bigint NOT NULL,
+    held_slot bigint NOT NULL,
+    size bigint NOT NULL,
+    held_writer bigint NOT NULL,
+    held_xid xid8 NOT NULL,
+    held_uri text,
+    PRIMARY KEY (borrower, storage, block)
+) USING heap;
+CREATE INDEX loan_holder_index ON fuse.loan (holder, borrower);
+
 --
 -- Fuse tables
 --
@@ -129,6 +144,9 @@ CREATE FUNCTION fuse.block_bytes(relation regclass, block_location text)
     RETURNS bytea LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'fuse_inspect_block_bytes';
 CREATE FUNCTION fuse.block_bytes(schema_name name, table_name name, block_location text)
     RETURNS bytea LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'fuse_inspect_block_bytes';
+
+CREATE FUNCTION fuse.share_snapshot(relation regclass, snapshot_id text)
+    RETURNS text LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'fuse_share_snapshot_function';
 
 --
 -- Clustering

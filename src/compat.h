@@ -112,10 +112,12 @@ smgrzeroextend(SMgrRelation reln, ForkNumber forknum, BlockNumber blocknum, int 
 
 #if PG_VERSION_NUM >= 160000
 #include "catalog/pg_proc.h"
+#define fuse_schema_aclcheck(...) object_aclcheck(NamespaceRelationId, __VA_ARGS__)
 #define fuse_server_aclcheck(...) object_aclcheck(ForeignServerRelationId, __VA_ARGS__)
 #define fuse_function_aclcheck(...) object_aclcheck(ProcedureRelationId, __VA_ARGS__)
 #else
 #define fuse_server_aclcheck(...) pg_foreign_server_aclcheck(__VA_ARGS__)
+#define fuse_schema_aclcheck(...) pg_namespace_aclcheck(__VA_ARGS__)
 #define fuse_function_aclcheck(...) pg_proc_aclcheck(__VA_ARGS__)
 #endif
 

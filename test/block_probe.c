@@ -16,6 +16,7 @@
 
 #include "catalog/options.h"
 #include "compat.h"
+#include "table/borrow.h"
 #include "table/block_cache.h"
 #include "table/column.h"
 
@@ -75,6 +76,28 @@ fuse_store_prefetch(Relation rel, const FuseAddress *address, uint64 offset, uin
 {
 	CHECK(offset < end && end <= file.len && asked <= end);
 	return end;
+}
+
+/* Loans: the probe inherits no block. */
+FuseReadHints
+fuse_borrow_read(Relation rel, const FuseAddress *name, FuseLoan **loan, MemoryContext context,
+				 uint64 offset, size_t len, char *dest)
+{
+	elog(ERROR, "the probe has no loans");
+}
+
+/* Loans: nor does it read ahead in one. */
+uint64
+fuse_borrow_prefetch(const FuseLoan *loan, uint64 offset, uint64 end, uint64 asked)
+{
+	elog(ERROR, "the probe has no loans");
+}
+
+/* Loans: nor fetch from one. */
+void
+fuse_borrow_fetch(const FuseLoan *loan, const FuseSpan *spans, int nspans)
+{
+	elog(ERROR, "the probe has no loans");
 }
 
 /* The store: names its block. */

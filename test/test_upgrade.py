@@ -11,6 +11,7 @@ import psycopg
 import pytest
 
 from test_dump import SCHEMA, STREAMS, TABLE
+from test_sharing import fill, share
 
 
 def bin_directory(sandbox):
@@ -33,7 +34,10 @@ def test_upgrade(make_cluster, monkeypatch, variable):
         before.execute("CREATE MATERIALIZED VIEW m USING fuse AS SELECT id FROM t")
         then = before.value("SELECT clock_timestamp()::text")
         before.execute("UPDATE t SET name = 'changed' WHERE id = 2")
+        fill(before)
+        share(before, "shared")
         queries = [
+            "SELECT * FROM shared ORDER BY 1",
             TABLE,
             STREAMS,
             "SELECT * FROM m ORDER BY 1",

@@ -16,6 +16,7 @@
 #include "store/ledger.h"
 #include "stream/backlog.h"
 #include "table/activity.h"
+#include "table/borrow.h"
 #include "table/table.h"
 
 static object_access_hook_type previous_hook;
@@ -55,6 +56,16 @@ leave_objects(FuseStorageId storage, Oid relid)
 	}
 }
 
+/* Gives other tables their own copies of the blocks that they share with a file which is to go. */
+static void
+recall_loans(Oid relid)
+{
+	Relation rel = relation_open(relid, NoLock);
+
+	fuse_borrow_recall(rel);
+	relation_close(rel, NoLock);
+}
+
 /*
  * A rewrite ends by dropping its transient table, which has the old file by then.  After VACUUM
  * FULL both files have the same storage, which lives on.
@@ -68,6 +79,7 @@ end_rewrite(Oid transient, Oid original)
 	if (old != 0 && old != new)
 	{
 		fuse_streams_follow_rewrite(original, transient, old, new);
+		recall_loans(transient);
 		fuse_storage_drop(old);
 		leave_objects(old, transient);
 	}
@@ -83,6 +95,7 @@ drop_table(Oid relid)
 
 	if (storage != 0)
 	{
+		recall_loans(relid);
 		fuse_storage_drop(storage);
 		leave_objects(storage, relid);
 	}

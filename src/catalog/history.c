@@ -532,6 +532,7 @@ fuse_history_drop(FuseStorageId storage)
 	delete_rows(FUSE_ICEBERG, FUSE_ICEBERG_PKEY, storage);
 	delete_rows(FUSE_SEGMENT, FUSE_SEGMENT_PKEY, storage);
 	delete_rows(FUSE_DELETION, FUSE_DELETION_PKEY, storage);
+	delete_rows(FUSE_LOAN, FUSE_LOAN_PKEY, storage);
 	delete_rows(FUSE_SNAPSHOT, FUSE_SNAPSHOT_PKEY, storage);
 	delete_rows(FUSE_STORAGE, FUSE_STORAGE_PKEY, storage);
 }

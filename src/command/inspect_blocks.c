@@ -187,6 +187,12 @@ read_block(const FuseView *view, const char *location)
 	if (block->format != FUSE_BLOCK_PARQUET)
 		ereport(ERROR, (errcode(ERRCODE_WRONG_OBJECT_TYPE),
 						errmsg("block \"%s\" is inline and has no Parquet file", location)));
+
+	/* It can hold rows and columns that were gone from its table before we could read that. */
+	if (block->inherited)
+		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+						errmsg("block \"%s\" is inherited from another table", location),
+						errhint("Read it from that table.")));
 	if (block->address.size > MaxAllocSize - VARHDRSZ)
 		ereport(ERROR, (errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
 						errmsg("block \"%s\" is too large for a bytea", location)));

@@ -19,7 +19,11 @@
 #include "catalog/history.h"
 #include "catalog/snapshot_id.h"
 #include "command/inspect.h"
+#include "command/snapshot_loc.h"
 #include "table/table.h"
+
+/* How many of the newest snapshots get a manifest in the store when they are listed. */
+#define SHARED_SNAPSHOTS 16
 
 typedef struct Totals
 {
@@ -159,14 +163,28 @@ describe_query_ids(const FuseCommit *commit)
 		construct_array(ids, commit->nquery_ids, UUIDOID, UUID_LEN, false, TYPALIGN_CHAR));
 }
 
+/* A commit's location: that of its manifest in the store, if it has one or may be given one. */
+static char *
+locate_snapshot(Relation rel, FuseManifestShelf *shelf, const FuseCommit *commit, bool may_write)
+{
+	FuseMoment moment = {commit->time, commit->storage, .kind = FUSE_MOMENT_SNAPSHOT};
+	char *location = shelf != NULL ? fuse_shelf_find(shelf, commit->time) : NULL;
+
+	/* An older statement can list a snapshot that has expired since. */
+	if (location == NULL && shelf != NULL && may_write &&
+		commit->time >= fuse_history_start(commit->storage))
+		location = fuse_share_snapshot(rel, shelf, &moment);
+	return location != NULL ? location : fuse_snapshot_location(commit->storage, commit->time);
+}
+
 /* Adds a commit's row to the result.  The oldest has no previous one. */
 static void
 emit_snapshot(FunctionCallInfo fcinfo, const FuseCommit *commit, const FuseCommit *previous,
-			  const Totals *totals)
+			  const char *location, const Totals *totals)
 {
 	Datum values[] = {
 		CStringGetTextDatum(fuse_snapshot_id(commit->storage, commit->time)),
-		CStringGetTextDatum(fuse_snapshot_location(commit->storage, commit->time)),
+		CStringGetTextDatum(location),
 		Int32GetDatum(FUSE_MANIFEST_FORMAT_VERSION),
 		previous ? CStringGetTextDatum(fuse_snapshot_id(previous->storage, previous->time)) : 0,
 		Int64GetDatum(totals->segments),
@@ -195,8 +213,11 @@ previous_listed(List *commits, int index)
 
 /* Adds the storage's commits to the result, newest first. */
 static void
-emit_snapshots(FunctionCallInfo fcinfo, FuseStorageId storage, Snapshot snapshot)
+emit_snapshots(FunctionCallInfo fcinfo, Relation rel, Snapshot snapshot)
 {
+	FuseStorageId storage = fuse_table_storage(rel);
+	FuseManifestShelf *shelf = fuse_shelf_open(rel);
+	int emitted = 0;
 	List *commits = fuse_history_since(storage, snapshot, fuse_history_kept_since(storage) - 1);
 	MemoryContext row_context =
 		AllocSetContextCreate(CurrentMemoryContext, "fuse snapshot row", ALLOCSET_DEFAULT_SIZES);
@@ -215,8 +236,10 @@ emit_snapshots(FunctionCallInfo fcinfo, FuseStorageId storage, Snapshot snapshot
 		int previous = previous_listed(commits, i);
 		MemoryContext outer = MemoryContextSwitchTo(row_context);
 
-		emit_snapshot(fcinfo, list_nth(commits, i),
-					  previous >= 0 ? list_nth(commits, previous) : NULL, &totals);
+		emit_snapshot(
+			fcinfo, list_nth(commits, i), previous >= 0 ? list_nth(commits, previous) : NULL,
+			locate_snapshot(rel, shelf, list_nth(commits, i), emitted++ < SHARED_SNAPSHOTS),
+			&totals);
 		MemoryContextSwitchTo(outer);
 		MemoryContextReset(row_context);
 		for (; end > i; end--)
@@ -233,11 +256,10 @@ Datum
 fuse_inspect_snapshots(PG_FUNCTION_ARGS)
 {
 	Relation rel = fuse_inspect_open(fcinfo, PG_NARGS());
-	FuseStorageId storage = fuse_table_storage(rel);
 
 	InitMaterializedSRF(fcinfo, 0);
-	if (storage != 0)
-		emit_snapshots(fcinfo, storage, GetActiveSnapshot());
+	if (fuse_table_storage(rel) != 0)
+		emit_snapshots(fcinfo, rel, GetActiveSnapshot());
 	relation_close(rel, NoLock);
 	return (Datum) 0;
 }

@@ -122,9 +122,8 @@ fuse_restore_remove(FuseRestore *restore, FusePosition position)
 
 /* Checks the slot against the constraints of today, which it may be older than. */
 static void
-check_row(FuseRestore *restore)
+check_row(FuseRestore *restore, TupleTableSlot *slot)
 {
-	TupleTableSlot *slot = restore->slot;
 	TupleDesc desc = RelationGetDescr(restore->rel);
 
 	for (int i = -1; (i = bms_next_member(restore->domain_columns, i)) >= 0;)
@@ -150,7 +149,7 @@ fuse_restore_insert(FuseRestore *restore, const FuseChange *row)
 	memcpy(slot->tts_isnull, row->isnull, natts * sizeof(bool));
 	ExecStoreVirtualTuple(slot);
 	slot->tts_tableOid = RelationGetRelid(restore->rel);
-	check_row(restore);
+	check_row(restore, slot);
 
 	position = fuse_reinsert(restore->rel, slot, row->row_id, restore->cid);
 	pgstat_count_heap_insert(restore->rel, 1);
@@ -164,6 +163,21 @@ fuse_restore_insert(FuseRestore *restore, const FuseChange *row)
 
 	if (restore->referencing.triggers != NIL)
 		fuse_position_set_add(restore->referencing.rows, position);
+}
+
+/* Checks a row that has all of its columns in the slot. */
+void
+fuse_restore_admit(FuseRestore *restore, TupleTableSlot *slot)
+{
+	MemoryContext caller = MemoryContextSwitchTo(GetPerTupleMemoryContext(restore->estate));
+
+	check_row(restore, slot);
+	ExecARInsertTriggers(restore->estate, restore->target, slot, NIL, NULL);
+	MemoryContextSwitchTo(caller);
+	ResetPerTupleExprContext(restore->estate);
+
+	if (restore->referencing.triggers != NIL)
+		fuse_position_set_add(restore->referencing.rows, fuse_tid_to_position(&slot->tts_tid));
 }
 
 /* Runs the checks on one row, as their triggers would. */

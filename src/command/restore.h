@@ -5,6 +5,7 @@
 #ifndef FUSE_RESTORE_H
 #define FUSE_RESTORE_H
 
+#include "executor/tuptable.h"
 #include "utils/rel.h"
 
 #include "stream/change.h"
@@ -18,6 +19,9 @@ extern void fuse_restore_remove(FuseRestore *restore, FusePosition position);
 
 /* Inserts a row, which has all of its columns, under its own row id. */
 extern void fuse_restore_insert(FuseRestore *restore, const FuseChange *row);
+
+/* Checks a row that is in the table and its indexes already, as if it had been restored. */
+extern void fuse_restore_admit(FuseRestore *restore, TupleTableSlot *slot);
 
 /* Checks the constraints that only the final state has to meet. */
 extern void fuse_restore_end(FuseRestore *restore);

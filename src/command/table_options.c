@@ -25,6 +25,7 @@
 #include "catalog/stream.h"
 #include "command/bloom_option.h"
 #include "command/cluster.h"
+#include "command/snapshot_loc.h"
 #include "command/table_options.h"
 #include "compat.h"
 #include "stream/tracking.h"
@@ -33,7 +34,9 @@
 typedef struct NewTable
 {
 	const char *name;
-	List *options; /* ours, normalized; NIL once they are stored */
+	List *options; /* ours, normalized */
+	const char *snapshot_loc;
+	Oid relid; /* set when the options are stored */
 } NewTable;
 
 static NewTable *new_table = NULL;
@@ -113,9 +116,10 @@ own_options(List *defs)
 								errmsg("option \"%s\" specified more than once", def->defname)));
 			own = lappend(own, fuse_option_normalize(def));
 		}
-		else if (pg_strcasecmp(def->defname, "snapshot_loc") == 0)
+		else if (pg_strcasecmp(def->defname, FUSE_SNAPSHOT_LOC) == 0)
 			ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-							errmsg("option \"%s\" is not supported yet", def->defname)));
+							errmsg("option \"%s\" is only for CREATE TABLE with a list of columns",
+								   FUSE_SNAPSHOT_LOC)));
 		else if (!is_core_option(def))
 			ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 							errmsg("unrecognized option \"%s\" for a fuse table", def->defname),
@@ -133,17 +137,16 @@ store_new_options(ObjectAccessType access, Oid class_id, Oid relid, int sub_id, 
 		next_object_access_hook(access, class_id, relid, sub_id, arg);
 
 	if (access != OAT_POST_CREATE || class_id != RelationRelationId || sub_id != 0 ||
-		new_table == NULL || new_table->options == NIL)
+		new_table == NULL || OidIsValid(new_table->relid) ||
+		(new_table->options == NIL && new_table->snapshot_loc == NULL))
 		return;
 
 	/* Core does the same right after this hook when the table inherits a constraint. */
 	CommandCounterIncrement();
 	if (fuse_is_table_oid(relid) && strcmp(get_rel_name(relid), new_table->name) == 0)
 	{
-		List *options = new_table->options;
-
-		new_table->options = NIL;
-		fuse_options_store(relid, list_concat(fuse_options_load(relid), options));
+		new_table->relid = relid;
+		fuse_options_store(relid, list_concat(fuse_options_load(relid), new_table->options));
 		fuse_bloom_option_check(relid);
 		fuse_cluster_key_settle(relid);
 	}
@@ -194,6 +197,27 @@ find_with_list(Node *stmt, const char **name)
 	return NULL;
 }
 
+/* Takes snapshot_loc, which is never stored, out of a WITH list; NULL if it isn't there. */
+static const char *
+take_snapshot_loc(List **with)
+{
+	DefElem wanted = {.defname = FUSE_SNAPSHOT_LOC};
+	const char *location = NULL;
+	ListCell *cell;
+
+	foreach(cell, *with)
+	{
+		if (!same_option(lfirst(cell), &wanted))
+			continue;
+		if (location != NULL)
+			ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+							errmsg("option \"%s\" specified more than once", FUSE_SNAPSHOT_LOC)));
+		location = defGetString(lfirst(cell));
+	}
+	*with = without_options(*with, list_make1(&wanted));
+	return location;
+}
+
 void
 fuse_utility_create_table(FuseUtility *call)
 {
@@ -206,6 +230,8 @@ fuse_utility_create_table(FuseUtility *call)
 
 		if (with != NULL)
 		{
+			if (IsA(call->pstmt->utilityStmt, CreateStmt))
+				table.snapshot_loc = take_snapshot_loc(with);
 			table.options = own_options(*with);
 			*with = heap_options(*with);
 		}
@@ -222,6 +248,9 @@ fuse_utility_create_table(FuseUtility *call)
 		new_table = outer;
 	}
 	PG_END_TRY();
+
+	if (table.snapshot_loc != NULL && OidIsValid(table.relid))
+		fuse_start_as_snapshot(table.relid, table.snapshot_loc);
 }
 
 /* Whether the subcommand is SET (...) or RESET (...). */

@@ -21,6 +21,7 @@
 #include "catalog/published.h"
 #include "maintenance/expire.h"
 #include "maintenance/progress.h"
+#include "table/borrow.h"
 #include "table/locate.h"
 #include "table/table.h"
 
@@ -289,6 +290,7 @@ fuse_expire(Relation rel, FuseExpiryPlace place, FuseVacuumReport *report)
 	remove_entries(&expiry, FUSE_MANIFEST_DELETIONS);
 	remove_commits(&expiry);
 	remove_publications(&expiry);
+	fuse_borrow_release(rel);
 	if (expiry.start > origin.kept_since || expiry.purged != origin.purged_through)
 		fuse_origin_set_kept(expiry.storage, RelationGetRelid(rel), expiry.start, expiry.purged);
 

@@ -2,7 +2,7 @@
  * space.c
  *		Which blocks of a table are in use, and freeing the others.
  *
- * A block is in use while its writer runs, or a segment names it.  That one rule reclaims expired
+ * A block is in use while its writer runs, or a segment or a loan names it.  That one rule reclaims expired
  * history and aborted or crashed writes alike, and needs no record of what is left to do.
  * The blocks that exist are those in the file's directory, and those that a listing finds in the
  * ledger's directories.
@@ -15,6 +15,7 @@
 #include "utils/snapmgr.h"
 
 #include "catalog/history.h"
+#include "catalog/loan.h"
 #include "catalog/published.h"
 #include "maintenance/space.h"
 #include "store/external.h"
@@ -100,6 +101,20 @@ visit_segment(const FuseEntry *entry, FuseEntryRow *row, void *arg)
 	return true;
 }
 
+/* Loans come after segments: whoever makes one holds back the segment's row until it is there. */
+static void
+visit_loans(Survey *survey, Snapshot snapshot)
+{
+	ListCell *cell;
+
+	foreach(cell, fuse_loans_from(survey->storage, snapshot))
+	{
+		const FuseLoan *loan = lfirst(cell);
+
+		note_use(survey, &loan->held, loan->borrower == survey->storage ? LIVE : HISTORY);
+	}
+}
+
 /*
  * Finds each block's use according to the manifest rows that a snapshot sees (NULL: that any may
  * see).  "ended", which is no newer, sees the writers whose segments are sure to be among those.
@@ -119,6 +134,7 @@ take_survey(Relation rel, Snapshot snapshot, const FusePoint *ended)
 		AllocSetContextCreate(CurrentMemoryContext, "fuse block survey", ALLOCSET_DEFAULT_SIZES);
 	fuse_manifest_all(FUSE_MANIFEST_SEGMENTS, survey.storage, snapshot, visit_segment, &survey);
 	MemoryContextDelete(survey.scratch);
+	visit_loans(&survey, snapshot);
 
 	for (uint32 slot = 0; slot < survey.count; slot++)
 	{

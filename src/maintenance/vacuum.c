@@ -14,8 +14,10 @@
 #include "maintenance/compact.h"
 #include "maintenance/expire.h"
 #include "maintenance/progress.h"
+#include "maintenance/shared_manifest.h"
 #include "maintenance/space.h"
 #include "maintenance/worker.h"
+#include "store/ledger.h"
 #include "table/table.h"
 
 /* Opens a table that we can vacuum and that has a storage; NULL otherwise. */
@@ -81,6 +83,7 @@ fuse_vacuum(Oid relid, int flags, void (*next_transaction)(void))
 {
 	Relation rel = open_table(relid, ShareUpdateExclusiveLock, flags);
 	FuseVacuumReport report = {0};
+	bool has_objects;
 	int freed;
 
 	if (rel == NULL)
@@ -90,15 +93,17 @@ fuse_vacuum(Oid relid, int flags, void (*next_transaction)(void))
 		rehearse(rel, &report);
 	else
 		drop_history(rel, &report);
+	has_objects = fuse_ledger_list(fuse_table_storage(rel)) != NIL;
 	relation_close(rel, NoLock);
-	if ((flags & FUSE_VACUUM_DRY_RUN) != 0 || report.blocks == 0)
+	if ((flags & FUSE_VACUUM_DRY_RUN) != 0 || (report.blocks == 0 && !has_objects))
 		return report;
 
 	next_transaction();
 	if ((rel = open_table(relid, AccessShareLock, flags)) == NULL)
 		return report;
 	PushActiveSnapshot(GetTransactionSnapshot());
-	freed = fuse_free_unused_blocks(rel) + fuse_remove_unused_objects(rel);
+	fuse_remove_expired_manifests(rel);
+	freed = report.blocks > 0 ? fuse_free_unused_blocks(rel) + fuse_remove_unused_objects(rel) : 0;
 	PopActiveSnapshot();
 	relation_close(rel, NoLock);
 

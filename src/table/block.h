@@ -65,7 +65,24 @@ typedef struct FuseBlock
 	 */
 	int32 run_count;
 	const FuseRun *runs;
+
+	/* Another table wrote this Parquet block.  Its bytes are found as borrow.h says. */
+	bool inherited;
+	FuseBytes fields; /* if so, the field id of each attribute, as int16s */
 } FuseBlock;
+
+/* The field id that a Parquet block has for an attribute; 0 if it can have none. */
+static inline int
+fuse_block_field(const FuseBlock *block, AttrNumber attnum)
+{
+	int16 field = 0;
+
+	if (!block->inherited)
+		return attnum;
+	if (attnum * sizeof(int16) <= block->fields.len)
+		memcpy(&field, block->fields.data + (attnum - 1) * sizeof(int16), sizeof(int16));
+	return field;
+}
 
 /*
  * Writes the rows, in the order given, as a Parquet block of the relation, and describes it in

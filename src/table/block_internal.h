@@ -57,6 +57,7 @@ struct FuseBlockReader
 	BlockColumn **columns; /* the attributes, then the hidden ones; made on first use */
 
 	ParquetSource source;
+	struct FuseLoan *loan;		 /* of an inherited block, once it has been read */
 	bool cold;					 /* its last read had to wait for the disk */
 	const ParquetFooter *footer; /* read on first use, and pinned in the cache */
 

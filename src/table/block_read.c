@@ -12,13 +12,18 @@
 #include "compat.h"
 #include "store/external.h"
 #include "table/block_internal.h"
+#include "table/borrow.h"
 
 /* The ParquetSource of a block. */
 static void
 read_stored(void *arg, uint64 offset, size_t len, char *dest)
 {
 	FuseBlockReader *reader = arg;
-	FuseReadHints hints = fuse_store_read(reader->rel, &reader->block->address, offset, len, dest);
+	const FuseAddress *address = &reader->block->address;
+	FuseReadHints hints = reader->block->inherited
+							  ? fuse_borrow_read(reader->rel, address, &reader->loan,
+												 reader->context, offset, len, dest)
+							  : fuse_store_read(reader->rel, address, offset, len, dest);
 
 	reader->cold = hints.cold;
 	reader->source.upcoming = hints.upcoming;
@@ -32,6 +37,8 @@ prefetch_stored(void *arg, uint64 offset, uint64 end, uint64 asked)
 
 	if (!reader->cold)
 		return asked;
+	if (reader->loan != NULL)
+		return fuse_borrow_prefetch(reader->loan, offset, end, asked);
 	return fuse_store_prefetch(reader->rel, &reader->block->address, offset, end, asked);
 }
 
@@ -124,7 +131,8 @@ static void
 find_field(FuseBlockReader *reader, BlockColumn *column, int field_id)
 {
 	const ParquetFooter *footer = fuse_block_footer(reader);
-	int number = parquet_find_column(footer, field_id);
+	int stored_id = column->attr != NULL ? fuse_block_field(reader->block, field_id) : field_id;
+	int number = stored_id != 0 ? parquet_find_column(footer, stored_id) : -1;
 	const ParquetField *field;
 
 	if (number < 0)
@@ -244,7 +252,10 @@ fetch_column(FuseBlockReader *reader, const BlockColumn *column, int group)
 
 		spans[i] = (FuseSpan){pages.offset, pages.len};
 	}
-	fuse_external_fetch(reader->rel, &reader->block->address, spans, count);
+	if (reader->loan != NULL)
+		fuse_borrow_fetch(reader->loan, spans, count);
+	else
+		fuse_external_fetch(reader->rel, &reader->block->address, spans, count);
 	pfree(spans);
 	reader->cold = false;
 }

@@ -75,7 +75,8 @@ typedef struct FusePending
 	dlist_node link;
 	Oid relid;
 	SubTransactionId dropped_by;
-	bool wrote_block; /* a Parquet one */
+	bool holders_locked; /* see fuse_table_lock_holders() */
+	bool wrote_block;	 /* a Parquet one */
 
 	/* Positions that we have taken and not used: [next_position, end_position). */
 	FusePosition next_position;

@@ -16,6 +16,9 @@
 
 #define SEGMENT_VERSION 1
 
+/* Stored in place of FUSE_BLOCK_PARQUET, for a block whose description ends with its fields. */
+#define FORMAT_INHERITED 2
+
 int64
 fuse_block_size(const FuseBlock *block)
 {
@@ -41,6 +44,7 @@ fuse_block_copy(const FuseBlock *block)
 
 	copy->stats.data = copy_of(block->stats.data, block->stats.len);
 	copy->key_range.data = copy_of(block->key_range.data, block->key_range.len);
+	copy->fields.data = copy_of(block->fields.data, block->fields.len);
 	copy->runs = copy_of(block->runs, block->run_count * sizeof(FuseRun));
 	if (block->format == FUSE_BLOCK_INLINE)
 	{
@@ -180,8 +184,8 @@ get_parquet(FuseWire *wire, FuseBlock *block)
 		fuse_wire_damaged(wire);
 }
 
-static bytea *
-encode_segment(const FuseSegment *segment)
+bytea *
+fuse_segment_encode(const FuseSegment *segment)
 {
 	const FuseEntry *entry = &segment->entry;
 	FusePosition next = entry->first_position;
@@ -197,7 +201,7 @@ encode_segment(const FuseSegment *segment)
 		const FuseBlock *block = &segment->blocks[i];
 
 		keyed |= block->key_range.len > 0;
-		fuse_wire_put(&out, block->format);
+		fuse_wire_put(&out, block->inherited ? FORMAT_INHERITED : block->format);
 		fuse_wire_put(&out, block->row_count);
 		fuse_wire_put(&out, block->first_position - entry->first_position);
 		fuse_wire_put(&out, block->last_position - block->first_position);
@@ -206,6 +210,8 @@ encode_segment(const FuseSegment *segment)
 			put_inline(&out, block);
 		else
 			put_parquet(&out, block);
+		if (block->inherited)
+			fuse_wire_put_bytes(&out, block->fields);
 	}
 
 	fuse_wire_put(&out, segment->ncommands);
@@ -243,8 +249,10 @@ fuse_segment_decode(const FuseEntry *entry, const bytea *payload)
 	for (int i = 0; i < entry->block_count; i++)
 	{
 		FuseBlock *block = &segment->blocks[i];
+		int format = fuse_wire_get_up_to(&wire, FORMAT_INHERITED);
 
-		block->format = fuse_wire_get_up_to(&wire, FUSE_BLOCK_INLINE);
+		block->inherited = format == FORMAT_INHERITED;
+		block->format = block->inherited ? FUSE_BLOCK_PARQUET : format;
 		block->row_count = fuse_wire_get_up_to(&wire, PG_INT32_MAX);
 		block->first_position =
 			entry->first_position +
@@ -257,6 +265,8 @@ fuse_segment_decode(const FuseEntry *entry, const bytea *payload)
 			get_inline(&wire, block);
 		else
 			get_parquet(&wire, block);
+		if (block->inherited)
+			block->fields = fuse_wire_get_bytes(&wire);
 	}
 
 	segment->ncommands = fuse_wire_get_count(&wire);
@@ -310,7 +320,7 @@ fuse_segment_add(Relation rel, FuseSegment *segment)
 	segment->stats = segment->entry.block_count > 1
 						 ? fuse_stats_merge(rel, segment->blocks, segment->entry.block_count)
 						 : (FuseBytes){NULL, 0};
-	payload = encode_segment(segment);
+	payload = fuse_segment_encode(segment);
 	fuse_manifest_add(FUSE_MANIFEST_SEGMENTS, &segment->entry, payload);
 	pfree(payload);
 }

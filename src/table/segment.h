@@ -27,6 +27,9 @@ typedef struct FuseSegment
 /* Decodes an entry in CurrentMemoryContext.  The result points into the payload. */
 extern FuseSegment *fuse_segment_decode(const FuseEntry *entry, const bytea *payload);
 
+/* The palloc'd payload of a segment that has been summarized. */
+extern bytea *fuse_segment_encode(const FuseSegment *segment);
+
 /*
  * Adds a segment to the manifest.  The caller sets the blocks, the commands, and in the entry
  * storage, added_cid, added_by, block_count and the retirement if any.

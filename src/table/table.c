@@ -15,6 +15,7 @@
 
 #include "catalog/schema.h"
 #include "store/metapage.h"
+#include "table/borrow.h"
 #include "table/buffer.h"
 #include "table/locate.h"
 #include "table/table.h"
@@ -31,6 +32,7 @@ typedef struct TableCache
 	int index_traits;		   /* likewise -1 */
 	FusePosition estimated_at; /* the next position then, or 0 */
 	FuseTableSize size;
+	bool self_contained; /* no other table holds a block for it */
 	bool has_options;
 	FuseOptions options;
 } TableCache;
@@ -91,6 +93,16 @@ fuse_table_write_options(Relation rel)
 		cache->has_options = true;
 	}
 	return options;
+}
+
+void
+fuse_table_lock_holders(Relation rel)
+{
+	FuseStorageId storage = fuse_table_storage(rel);
+
+	if (storage != 0 && !cache_of(rel)->self_contained && fuse_table_index_traits(rel) != 0 &&
+		!fuse_borrow_lock_holders(storage))
+		cache_of(rel)->self_contained = true;
 }
 
 FusePosition

@@ -49,6 +49,9 @@ extern FuseStorageId fuse_table_ensure_storage(Relation rel);
 /* fuse_table_options(), cached: parsing them would be a twentieth of a one-row commit. */
 extern FuseOptions fuse_table_write_options(Relation rel);
 
+/* Locks the tables that hold its blocks, which an index may read with a page locked. */
+extern void fuse_table_lock_holders(Relation rel);
+
 /* The lowest position that outlives the latest TRUNCATE. */
 extern FusePosition fuse_table_floor(Relation rel);
 

@@ -66,10 +66,16 @@ fuse_pending_get(Relation rel)
 			pending_by_storage = hash_create("fuse pending writes", 8, &control,
 											 HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
 		pending = hash_search(pending_by_storage, &storage, HASH_ENTER, NULL);
-		*pending = (FusePending){.storage = storage};
+		*pending = (FusePending){.storage = storage, .relid = RelationGetRelid(rel)};
 		dlist_init(&pending->sealed);
 		dlist_init(&pending->claim_sets);
 		dlist_push_tail(&fuse_pendings, &pending->link);
+	}
+
+	if (!pending->holders_locked)
+	{
+		fuse_table_lock_holders(rel);
+		pending->holders_locked = true;
 	}
 
 	/* A rewrite fills a storage under one relation, and then gives it to another. */
@@ -399,7 +405,10 @@ hand_up(SubTransactionId child, SubTransactionId parent)
 
 		/* The table may be gone, or its lock; positions taken in advance can't be given back. */
 		if (parent == InvalidSubTransactionId)
+		{
 			pending->next_position = pending->end_position = pending->positions_taken = 0;
+			pending->holders_locked = false;
+		}
 	}
 	if (parent == InvalidSubTransactionId)
 		fuse_locate_forget();

@@ -1,0 +1,46 @@
+/*
+ * loan.h
+ *		The rows of fuse.loan: where the blocks are that tables have inherited by snapshot_loc.
+ *
+ * A segment names an inherited block as its writer did, for ever.  Only the loan says who has the
+ * bytes now, so moving them changes no manifest entry.
+ */
+#ifndef FUSE_LOAN_H
+#define FUSE_LOAN_H
+
+#include "nodes/pg_list.h"
+#include "storage/itemptr.h"
+#include "utils/snapshot.h"
+
+#include "store/store.h"
+
+typedef struct FuseLoan
+{
+	FuseStorageId borrower;
+	FuseStorageId storage; /* with "block", the name in the borrower's segments */
+	uint64 block;
+	FuseAddress held; /* the bytes; its storage is the holder */
+
+	/* Not stored. */
+	bool outside; /* an object of another database, for which there is no row and no holder */
+	ItemPointerData tid;
+	Oid holder_relid; /* the table to read through, which fuse_borrow_find() sets */
+} FuseLoan;
+
+/* The palloc'd stand-in for the loan of an object that nobody here keeps. */
+extern FuseLoan *fuse_loan_outside(const FuseAddress *address);
+
+extern void fuse_loan_add(const FuseLoan *loan);
+extern void fuse_loan_remove(const FuseLoan *loan);
+
+/*
+ * These two read what has committed by now, whatever the statement's snapshot.  Results are
+ * palloc'd, and a list is in the order of (storage, block).
+ */
+extern FuseLoan *fuse_loan_get(FuseStorageId borrower, const FuseAddress *name);
+extern List *fuse_loans_to(FuseStorageId borrower);
+
+/* The FuseLoans whose bytes a storage holds, by borrower.  See FuseCatalogScan for NULL. */
+extern List *fuse_loans_from(FuseStorageId holder, Snapshot snapshot);
+
+#endif /* FUSE_LOAN_H */
