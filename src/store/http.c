@@ -208,12 +208,11 @@ collect_attempts(Run *run)
 
 	while (run->failed == NULL && (message = curl_multi_info_read(multi, &remaining)) != NULL)
 	{
-		FuseTransfer *transfer = run->transfers;
+		FuseTransfer *transfer;
 		FuseRequest *request;
 		bool transient;
 
-		while (transfer->handle != message->easy_handle)
-			transfer++;
+		curl_easy_getinfo(message->easy_handle, CURLINFO_PRIVATE, (char **) &transfer);
 		request = transfer->request;
 		transient = fuse_transfer_conclude(transfer, message->data.result);
 		end_attempt(transfer);

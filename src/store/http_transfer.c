@@ -242,6 +242,7 @@ fuse_transfer_prepare(FuseTransfer *transfer, const FuseEndpoint *endpoint)
 	transfer->handle = curl_easy_init();
 	if (transfer->handle == NULL)
 		check_option(CURLE_OUT_OF_MEMORY, "a new handle");
+	SET(CURLOPT_PRIVATE, transfer);
 	set_connection(transfer, endpoint);
 	set_method(transfer);
 	if (endpoint->access_key)
