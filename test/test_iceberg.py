@@ -335,3 +335,15 @@ def test_refusals(db, read, lake):
     assert db.rows("TABLE fuse.published") == []
     with pytest.raises(errors.InsufficientPrivilege):
         db.execute("SELECT fuse.unpublish('t')")
+
+
+def test_standby_lists_but_does_not_publish(make_cluster, read, lake):
+    primary = make_cluster()
+    db = primary.create_database()
+    create(db, lake, "id int")
+    db.execute("INSERT INTO t SELECT generate_series(1, 200)")
+    found = check(db, read)
+    standby = make_cluster(standby_of=primary).database(db.name)
+    assert standby.value("SELECT location FROM fuse.published") == found.location
+    with pytest.raises(errors.ReadOnlySqlTransaction):
+        publish(standby)
