@@ -164,7 +164,9 @@ def comparable(value):
     return value
 
 
-@pytest.mark.skipif("FUSE_PARQUET_SAMPLES" not in os.environ, reason="FUSE_PARQUET_SAMPLES is unset")
+@pytest.mark.skipif(
+    "FUSE_PARQUET_SAMPLES" not in os.environ, reason="FUSE_PARQUET_SAMPLES is unset"
+)
 def test_public_files(db):
     paths = sorted(Path(os.environ["FUSE_PARQUET_SAMPLES"]).glob("*.parquet"))
     assert paths
