@@ -59,10 +59,10 @@ extern FuseAggregationUsage fuse_aggregation_usage(const FuseAggregation *aggreg
 
 extern Size fuse_aggregation_shared_size(FuseAggregation *aggregation, ParallelContext *pcxt);
 extern void fuse_aggregation_share(FuseAggregation *aggregation, ParallelContext *pcxt,
-								   void *shared);
+								   void *memory);
 extern void fuse_aggregation_reshare(FuseAggregation *aggregation, ParallelContext *pcxt,
-									 void *shared);
-extern void fuse_aggregation_attach(FuseAggregation *aggregation, void *shared);
+									 void *memory);
+extern void fuse_aggregation_attach(FuseAggregation *aggregation, void *memory);
 extern void fuse_aggregation_detach(FuseAggregation *aggregation);
 
 #endif /* FUSE_AGGREGATION_H */

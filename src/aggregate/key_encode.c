@@ -178,7 +178,7 @@ decimal_hash(int128 value, int scale)
 		return mix(mix(scale, (uint64) (value >> 64)), (uint64) value);
 	for (low = (int64) value; scale > 0 && low % 10 == 0; scale--)
 		low /= 10;
-	return (uint64) low + ((uint64) scale << 57);
+	return (uint64) low + (uint64) scale * (UINT64CONST(1) << 57);
 }
 
 /* Encodes a decimal.  "numeric" is its payload, or NULL if that has yet to be made. */

@@ -323,6 +323,7 @@ probe_range_as(const FuseJoinTable *table, FuseVector key, bool all_rows, FuseSe
 	int count = selection->count;
 	int kept = 0;
 
+	Assert(matches != NULL ? direct != NULL : present != NULL);
 	for (int first = 0; first < count; first += 64)
 	{
 		uint64 found = 0;

@@ -13,7 +13,6 @@
 #include "common/string.h"
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
-#include "miscadmin.h"
 #include "utils/memutils.h"
 
 #include "compat.h"
