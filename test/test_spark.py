@@ -41,25 +41,23 @@ def test_spark_reads_exports(db, spark, tmp_path):
 def test_spark_reads_blocks(db, spark, tmp_path):
     columns = ", ".join(f"{value} AS {name}" for name, (value, _) in COLUMNS.items())
     rows = f"SELECT n AS id, {columns} FROM generate_series(1, 2500) n"
-    db.execute(f"CREATE TABLE t USING fuse AS {rows} WITH NO DATA")
+    option = f"storage_uri = 'file://{db.cluster.data}/{db.name}'"
+    db.execute(f"CREATE TABLE t USING fuse WITH ({option}) AS {rows} WITH NO DATA")
     for codec in CODECS:
         db.execute(f"ALTER TABLE t SET (compression = {codec})")
         db.execute(f"INSERT INTO t {rows}")
     paths = save_blocks(db, tmp_path)
     chunks = [c for path in paths for c in pq.read_metadata(path).row_group(0).to_dict()["columns"]]
     assert {encoding for chunk in chunks for encoding in chunk["encodings"]} >= {
-        "BYTE_STREAM_SPLIT",
         "DELTA_BINARY_PACKED",
         "DELTA_LENGTH_BYTE_ARRAY",
     }
 
-    # Spark infers no schema from TIME or UUID, and its vectorized reader lacks byte-stream split.
+    # Spark infers no schema from TIME or UUID.
     schema = """id int, flag boolean, small short, noise long, single float, real double,
                 price decimal(12, 2), wide decimal(38, 3), day date, local timestamp_ntz,
                 moment timestamp, kind string, note string, padded string, raw binary, doc string"""
-    spark.conf.set("spark.sql.parquet.enableVectorizedReader", "false")
     table = spark.read.schema(schema).parquet(str(tmp_path)).toArrow()
-    spark.conf.unset("spark.sql.parquet.enableVectorizedReader")
     selected = ", ".join(table.column_names).replace("doc", "doc::text")
     expected = db.connect().execute(f"SELECT {selected} FROM t ORDER BY id", binary=True)
     assert table_rows(table) == expected.fetchall()

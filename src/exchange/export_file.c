@@ -232,7 +232,7 @@ void
 fuse_export_file_begin(FuseExportFile *file, FuseExportTarget *target, ParquetCodec codec)
 {
 	file->writer = parquet_writer_create(file->fields, file->column_count, codec);
-	parquet_writer_set_portable(file->writer);
+	parquet_writer_set_audience(file->writer, PARQUET_FOR_ALL);
 	parquet_writer_stream(file->writer, fuse_export_target_put, target);
 }
 

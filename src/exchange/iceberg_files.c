@@ -202,6 +202,7 @@ close_group(IcebergCopier *copier)
 	if (copier->writer == NULL)
 	{
 		copier->writer = parquet_writer_create(copier->fields, table->ncolumns, CODEC);
+		parquet_writer_set_audience(copier->writer, PARQUET_FOR_LAKES);
 		copier->stats = palloc0(RelationGetDescr(table->rel)->natts * sizeof(FuseColumnStats));
 	}
 	copier->file_rows += copier->builders[0].vector.count;

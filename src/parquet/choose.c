@@ -324,8 +324,8 @@ plain_size(const ParquetField *field, const void *values, int count)
 
 /* The best encoding that needs no dictionary, and its size before compression. */
 static ParquetEncoding
-choose_direct(const ParquetField *field, ParquetCodec codec, const void *values, int count,
-			  double *size)
+choose_direct(const ParquetField *field, ParquetCodec codec, ParquetAudience audience,
+			  const void *values, int count, double *size)
 {
 	double trial;
 
@@ -342,7 +342,7 @@ choose_direct(const ParquetField *field, ParquetCodec codec, const void *values,
 			return PARQUET_DELTA_BINARY_PACKED;
 		case PARQUET_FLOAT:
 		case PARQUET_DOUBLE:
-			if (codec != PARQUET_CODEC_NONE &&
+			if (audience == PARQUET_FOR_US && codec != PARQUET_CODEC_NONE &&
 				trial_size(PARQUET_BYTE_STREAM_SPLIT, codec, field, values, count) <=
 					trial_size(PARQUET_PLAIN, codec, field, values, count) * SPLIT_SHARE)
 				return PARQUET_BYTE_STREAM_SPLIT;
@@ -360,7 +360,7 @@ choose_direct(const ParquetField *field, ParquetCodec codec, const void *values,
 
 /* Chooses a chunk's encoding. */
 ParquetEncoding
-parquet_choose_encoding(const ParquetField *field, ParquetCodec codec, bool portable,
+parquet_choose_encoding(const ParquetField *field, ParquetCodec codec, ParquetAudience audience,
 						const void *values, int count, ParquetDictionary *dictionary)
 {
 	ParquetEncoding direct = PARQUET_PLAIN;
@@ -369,10 +369,10 @@ parquet_choose_encoding(const ParquetField *field, ParquetCodec codec, bool port
 	if (count == 0 || field->type == PARQUET_BOOLEAN)
 		return PARQUET_PLAIN;
 
-	if (portable)
+	if (audience == PARQUET_FOR_ALL)
 		size = plain_size(field, values, count);
 	else
-		direct = choose_direct(field, codec, values, count, &size);
+		direct = choose_direct(field, codec, audience, values, count, &size);
 	return dictionary_wins(dictionary, field, values, count, size) ? PARQUET_RLE_DICTIONARY
 																   : direct;
 }

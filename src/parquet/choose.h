@@ -19,12 +19,11 @@ typedef struct ParquetDictionary
 
 /*
  * Chooses the encoding of a chunk's values, none of them NULL.  If that is PARQUET_RLE_DICTIONARY
- * it has filled the dictionary, whose buffers the caller initializes and can reuse.  The only
- * other "portable" one is PARQUET_PLAIN.
+ * it has filled the dictionary, whose buffers the caller initializes and can reuse.
  */
 extern ParquetEncoding parquet_choose_encoding(const ParquetField *field, ParquetCodec codec,
-											   bool portable, const void *values, int count,
-											   ParquetDictionary *dictionary);
+											   ParquetAudience audience, const void *values,
+											   int count, ParquetDictionary *dictionary);
 
 /*
  * Does compression save enough of a page to repay every reader's time?  Whoever chooses zstd has

@@ -37,7 +37,7 @@
 struct ParquetChunkWriter
 {
 	ParquetCodec codec;
-	bool portable;
+	ParquetAudience audience;
 	ParquetSink *sink;
 	ParquetAppendix *appendix;
 	MemoryContext chunk_context; /* reset after each chunk */
@@ -142,11 +142,11 @@ parquet_chunk_writer_create(ParquetCodec codec, ParquetSink *sink, ParquetAppend
 	return writer;
 }
 
-/* Writes for other engines. */
+/* Says who will read the chunks. */
 void
-parquet_chunk_writer_set_portable(ParquetChunkWriter *writer)
+parquet_chunk_writer_set_audience(ParquetChunkWriter *writer, ParquetAudience audience)
 {
-	writer->portable = true;
+	writer->audience = audience;
 }
 
 /* Copies the entries, of a constant size, of the rows that are not NULL.  Returns how many. */
@@ -482,7 +482,7 @@ parquet_write_chunk(ParquetChunkWriter *writer, const ParquetField *field, const
 
 	drop_nulls(writer, vector);
 	writer->encoding =
-		parquet_choose_encoding(field, writer->codec, writer->portable, writer->values,
+		parquet_choose_encoding(field, writer->codec, writer->audience, writer->values,
 								writer->value_count, &writer->dictionary);
 	chunk->has_dictionary = writer->encoding == PARQUET_RLE_DICTIONARY;
 	if (chunk->has_dictionary)
@@ -497,7 +497,7 @@ parquet_write_chunk(ParquetChunkWriter *writer, const ParquetField *field, const
 	}
 	chunk->pages.len = writer->sink->size - chunk->pages.offset;
 
-	if (!writer->portable)
+	if (writer->audience != PARQUET_FOR_ALL)
 		write_page_index(writer);
 	if (bloom_fpp > 0)
 		write_bloom(writer, stats, bloom_fpp);

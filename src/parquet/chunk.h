@@ -36,8 +36,8 @@ typedef struct ParquetChunkWriter ParquetChunkWriter;
 extern ParquetChunkWriter *parquet_chunk_writer_create(ParquetCodec codec, ParquetSink *sink,
 													   ParquetAppendix *appendix);
 
-/* See parquet_writer_set_portable(). */
-extern void parquet_chunk_writer_set_portable(ParquetChunkWriter *writer);
+/* See parquet_writer_set_audience(). */
+extern void parquet_chunk_writer_set_audience(ParquetChunkWriter *writer, ParquetAudience audience);
 
 /*
  * Writes a chunk, as parquet_writer_add_chunk() describes, and fills in "chunk" and "stats", whose

@@ -25,6 +25,14 @@ typedef enum ParquetEncoding
 	PARQUET_BYTE_STREAM_SPLIT = 9
 } ParquetEncoding;
 
+/* Who will read a file, which limits its encodings. */
+typedef enum ParquetAudience
+{
+	PARQUET_FOR_US,
+	PARQUET_FOR_LAKES, /* no byte-stream split, which Spark's default reader lacks */
+	PARQUET_FOR_ALL	   /* only plain and dictionary */
+} ParquetAudience;
+
 /* The most bytes in a foreign page: as stored, decompressed, or with its prefixes restored. */
 #define PARQUET_MAX_PAGE_BYTES (1000 * 1024 * 1024) /* so that any value fits a varlena */
 

@@ -68,11 +68,11 @@ parquet_writer_stream(ParquetWriter *writer, void (*put)(void *arg, const char *
 	put(arg, PARQUET_MAGIC, PARQUET_MAGIC_LEN);
 }
 
-/* Writes for other engines. */
+/* Says who will read the file. */
 void
-parquet_writer_set_portable(ParquetWriter *writer)
+parquet_writer_set_audience(ParquetWriter *writer, ParquetAudience audience)
 {
-	parquet_chunk_writer_set_portable(writer->chunk_writer);
+	parquet_chunk_writer_set_audience(writer->chunk_writer, audience);
 }
 
 /* Adds to the key-value metadata. */

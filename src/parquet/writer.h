@@ -5,6 +5,7 @@
 #ifndef FUSE_PARQUET_WRITER_H
 #define FUSE_PARQUET_WRITER_H
 
+#include "parquet/encoding.h"
 #include "parquet/codec.h"
 #include "parquet/schema.h"
 
@@ -50,10 +51,10 @@ extern void parquet_writer_stream(ParquetWriter *writer,
 								  void (*put)(void *arg, const char *data, Size len), void *arg);
 
 /*
- * Keeps to the encodings that every engine reads, plain and dictionary.  It also leaves out the
+ * Keeps to the encodings that an audience reads.  PARQUET_FOR_ALL also leaves out the
  * page index, which would grow in memory with the file.  Call it before any chunk.
  */
-extern void parquet_writer_set_portable(ParquetWriter *writer);
+extern void parquet_writer_set_audience(ParquetWriter *writer, ParquetAudience audience);
 
 /* Adds a pair of UTF-8 strings, which it copies, to the key-value metadata. */
 extern void parquet_writer_add_key_value(ParquetWriter *writer, const char *key, const char *value);

@@ -384,13 +384,15 @@ drop_spill(BlockWriter *writer)
 
 /* Builds the file in CurrentMemoryContext; false if a field had to be widened. */
 static bool
-write_file(BlockWriter *writer, ParquetCodec codec, ParquetOutput *output)
+write_file(BlockWriter *writer, const FuseOptions *options, ParquetOutput *output)
 {
 	writer->stats = palloc0(writer->desc->natts * sizeof(FuseColumnStats));
 	writer->offsets = palloc(Min(writer->nrows, GROUP_ROWS) * sizeof(uint32));
 	writer->scratch =
 		AllocSetContextCreate(CurrentMemoryContext, "fuse block vectors", ALLOCSET_DEFAULT_SIZES);
-	writer->parquet = parquet_writer_create(writer->fields, writer->nfields, codec);
+	writer->parquet = parquet_writer_create(writer->fields, writer->nfields, options->compression);
+	if (options->storage_uri != NULL)
+		parquet_writer_set_audience(writer->parquet, PARQUET_FOR_LAKES);
 	parquet_writer_set_overflow(writer->parquet,
 								(ParquetOverflow){writer->memory, spill_bytes, writer});
 	parquet_writer_add_key_value(writer->parquet, FUSE_BLOCK_VERSION_KEY, FUSE_BLOCK_VERSION);
@@ -445,7 +447,7 @@ fuse_block_write(Relation rel, const FuseOptions *options, const FuseRow *rows, 
 	writer.memory -= Min(memory, MemoryContextMemAllocated(work, false));
 
 	MemoryContextSwitchTo(pass);
-	while (!write_file(&writer, block->codec, &output))
+	while (!write_file(&writer, options, &output))
 	{
 		drop_spill(&writer);
 		MemoryContextReset(pass);
