@@ -328,6 +328,12 @@ def test_s3_needs_usage_and_a_mapping(db, bucket):
     db.execute("RESET ROLE; GRANT USAGE ON FOREIGN SERVER s3 TO object_user; SET ROLE object_user")
     with pytest.raises(errors.UndefinedObject, match="user mapping not found"):
         place.size("x")
+    for keys in ["", "OPTIONS (access_key_id 'a', secret_access_key 'hunter3')"]:
+        with pytest.raises(errors.InsufficientPrivilege, match="must be superuser"):
+            db.execute(f"CREATE USER MAPPING FOR USER SERVER s3 {keys}")
+    with pytest.raises(errors.InvalidParameterValue):
+        db.execute("CREATE TABLE t (n int) storage_uri = 'S3://a:hunter3@bucket/'")
+    assert "hunter3" not in db.cluster.log.read_text(errors="replace")
     db.execute("RESET ROLE; ALTER SERVER s3 OWNER TO object_user; SET ROLE object_user")
     with pytest.raises(errors.InsufficientPrivilege, match="must be superuser"):
         db.execute("ALTER SERVER s3 OPTIONS (SET region 'other')")

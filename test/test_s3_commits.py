@@ -119,6 +119,24 @@ def test_statements_are_cancelled_in_the_middle_of_a_request(db, bucket, proxy):
     assert read(db) == whole([2])
 
 
+def test_a_unique_check_is_cancelled_with_its_index_page_locked(db, bucket, proxy):
+    bucket.attach(db, endpoint=proxy.endpoint, timeout=20, retries=0)
+    create(db, bucket, ", autovacuum_enabled = false")
+    # Only the block itself says which rows a sorted block has.
+    db.execute("ALTER TABLE t CLUSTER BY (note); CREATE UNIQUE INDEX ON t (n)")
+    insert(db, 1)
+    proxy.inject("hang")
+    connection = db.connect()
+    with ThreadPoolExecutor() as pool:
+        checking = pool.submit(connection.execute, "INSERT INTO t VALUES (2, 7, '')")
+        wait_until(lambda: proxy.requests[-1].fault == "hang", "the block is asked for", 20)
+        connection.cancel()
+        with pytest.raises(errors.QueryCanceled, match="waits for object storage"):
+            checking.result()
+    with pytest.raises(errors.UniqueViolation):
+        connection.execute("INSERT INTO t VALUES (2, 7, '')")
+
+
 def test_workers_and_standbys_use_the_owners_keys(make_cluster, bucket, proxy):
     cluster = make_cluster({**UNCACHED, "fuse.worker_naptime": "20ms"})
     db = cluster.create_database()

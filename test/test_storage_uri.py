@@ -19,8 +19,8 @@ QUIET = "autovacuum_enabled = false, data_retention_num_snapshots_to_keep = 1"
 class Directory:
     """A missing directory that the server can create, with the methods of s3.Bucket."""
 
-    def __init__(self):
-        self.path = Path(os.environ["SANDBOX"], f"store-{uuid.uuid4().hex}")
+    def __init__(self, parent=None):
+        self.path = Path(parent or os.environ["SANDBOX"], f"store-{uuid.uuid4().hex}")
         self.uri = f"file://{self.path}/"
 
     def attach(self, db):
@@ -183,6 +183,26 @@ def test_vacuum_removes_only_its_own_orphans(db, store):
     settle(db, store, lambda: blocks(db, "other"))
 
 
+def test_no_table_lives_in_anothers_directory(db, store):
+    create(db, store)
+    inside = min(blocks(db)).partition("_b/")[0]
+    for uri in [inside, inside[:-1], f"{inside}_ss/deeper"]:
+        with pytest.raises(psycopg.errors.InvalidParameterValue, match="within a table's dir"):
+            db.execute(f"CREATE TABLE n (id int) storage_uri = '{uri}'")
+    db.execute(f"CREATE TABLE n (id int) storage_uri = '{inside[:-1]}0'")
+
+
+def test_floats_are_split_only_in_pages(db, directory):
+    found = []
+    for name, option in [("pages", ""), ("objects", f", storage_uri = '{directory.uri}'")]:
+        db.execute(f"""CREATE TABLE {name} USING fuse WITH (compression = zstd {option})
+                       AS SELECT sqrt(g)::real FROM generate_series(1, 5000) g""")
+        content = db.value("SELECT fuse.block_bytes(%s::regclass, %s)", [name, *blocks(db, name)])
+        chunk = pq.read_metadata(io.BytesIO(content)).row_group(0).column(0)
+        found.append("BYTE_STREAM_SPLIT" in chunk.encodings)
+    assert found == [True, False]
+
+
 def test_missing_block(db, store):
     create(db, store)
     location = min(blocks(db))
@@ -215,6 +235,23 @@ def test_a_store_that_was_left_is_not_needed(db, bucket):
     fill(db)
     db.execute("VACUUM t")
     assert digest(db)[0] == 2000
+
+
+def test_a_directory_is_not_forgotten_under_a_writer(db, directory):
+    create(db, directory)
+    db.execute("TRUNCATE t")
+    writer = db.connect(autocommit=False)
+    writer.execute("LOCK t IN ROW EXCLUSIVE MODE")
+    db.execute("ALTER TABLE t RESET (storage_uri)")
+    settle(db, directory, set)
+
+    def is_in_ledger():
+        entries = (db.cluster.data / "fuse_objects").glob("*-*")
+        return any(directory.uri.encode() in entry.read_bytes() for entry in entries)
+
+    assert is_in_ledger()
+    writer.rollback()
+    wait_until(lambda: db.execute("VACUUM t") and not is_in_ledger(), "it is forgotten", 20)
 
 
 def test_privileges(db, directory, role):
@@ -252,6 +289,24 @@ def test_new_owner_needs_a_user_mapping(db, bucket, role):
 
     db.execute(f"GRANT SELECT ON t TO {role}; SET ROLE {role}")
     assert db.value("SELECT count(note) FROM t") == 2000
+
+
+def test_reassign_owned(db, bucket, role):
+    bucket.attach(db, role=role)
+    db.execute(f"GRANT USAGE ON FOREIGN SERVER s3 TO {role}; SET ROLE {role}")
+    create(db, bucket)
+    db.execute("RESET ROLE")
+    with pytest.raises(psycopg.errors.UndefinedObject, match="user mapping"):
+        db.execute(f"REASSIGN OWNED BY {role} TO postgres")
+
+    keys = (
+        f"access_key_id '{bucket.minio.access_key}', secret_access_key '{bucket.minio.secret_key}'"
+    )
+    db.execute(f"CREATE USER MAPPING FOR postgres SERVER s3 OPTIONS ({keys})")
+    db.execute(f"REASSIGN OWNED BY {role} TO postgres; DROP OWNED BY {role}")
+    assert digest(db)[0] == 2000
+    db.execute("DROP TABLE t")
+    settle(db, bucket, set)
 
 
 def test_restore_into_the_same_uri(make_db, directory):
@@ -360,6 +415,13 @@ def test_cache(make_cluster, bucket, proxy, cache_mb):
         assert len(proxy.requests) == cold < 20
     else:
         assert len(proxy.requests) > cold
+
+    # Someone clears out the temporary files.  A new file would have holes where t's chunks were.
+    cache.unlink(missing_ok=True)
+    create(db, bucket, "u")
+    assert digest(db, "u")[0] == 2000
+    assert digest(db) == expected
+    assert not cache.exists()
 
 
 def test_faults_lose_no_commit(db, bucket, proxy):

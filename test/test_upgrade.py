@@ -12,6 +12,7 @@ import pytest
 
 from test_dump import SCHEMA, STREAMS, TABLE
 from test_sharing import fill, share
+from test_storage_uri import Directory, blocks, create, objects, settle
 
 
 def bin_directory(sandbox):
@@ -36,8 +37,12 @@ def test_upgrade(make_cluster, monkeypatch, variable):
         before.execute("UPDATE t SET name = 'changed' WHERE id = 2")
         fill(before)
         share(before, "shared")
+        store = Directory(old.directory)
+        create(before, store, "outside")
+        create(before, store, "unadopted")
         queries = [
             "SELECT * FROM shared ORDER BY 1",
+            "SELECT * FROM outside ORDER BY 1",
             TABLE,
             STREAMS,
             "SELECT * FROM m ORDER BY 1",
@@ -66,6 +71,14 @@ def test_upgrade(make_cluster, monkeypatch, variable):
     after.execute("VACUUM")
     after.execute("ALTER TABLE t DROP extra")
     assert [row[:2] for row in after.rows("TABLE drained")] == [(200, "new")]
+
+    # The old cluster's objects stay until they are adopted.
+    kept = blocks(after, "unadopted")
+    assert objects(store) == kept | blocks(after, "outside")
+    assert after.value("SELECT fuse.adopt_objects('outside')") == 1
+    after.execute("DROP TABLE outside, unadopted")
+    settle(after, store, lambda: kept)
+
     with pytest.raises(psycopg.errors.UniqueViolation):
         after.execute("INSERT INTO t VALUES (2)")
     with pytest.raises(psycopg.errors.DependentObjectsStillExist):

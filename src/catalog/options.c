@@ -185,6 +185,7 @@ check_uri(DefElem *def)
 {
 	char *uri = fuse_place_normalize(defGetString(def));
 
+	fuse_uri_check_outside_tables(uri);
 	if (!IsBinaryUpgrade)
 		fuse_place_check(uri, GetUserId(), true);
 	return makeDefElem(def->defname, (Node *) makeString(uri), def->location);

@@ -11,6 +11,7 @@
 
 #include "nodes/value.h"
 #include "storage/bufmgr.h"
+#include "storage/lmgr.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
@@ -241,17 +242,32 @@ open_directory(Relation rel, const FuseLedgerEntry *entry)
 	return fuse_place_open(entry->directory, rel->rd_rel->relowner);
 }
 
-/* Forgets a directory that the table has left and emptied, so that vacuum needs its store no more. */
-static void
-forget_if_left(Relation rel, const FuseLedgerEntry *entry)
+/* Whether the table writes elsewhere now, and has nothing left in a directory. */
+static bool
+is_left(Relation rel, const FuseLedgerEntry *entry)
 {
 	FuseAddress next = {.storage = entry->storage,
 						.uri = fuse_table_options(rel).storage_uri,
 						.writer = fuse_writer_id()};
 
-	if ((next.uri == NULL || strcmp(entry->directory, fuse_external_directory(&next)) != 0) &&
-		fuse_object_list(open_directory(rel, entry), "") == NIL)
-		fuse_ledger_remove(entry);
+	return (next.uri == NULL || strcmp(entry->directory, fuse_external_directory(&next)) != 0) &&
+		   fuse_object_list(open_directory(rel, entry), "") == NIL;
+}
+
+void
+fuse_forget_left_directories(Relation rel)
+{
+	ListCell *cell;
+
+	foreach(cell, own_directories(rel))
+	{
+		/* A writer that began under another storage_uri may have an object on its way there. */
+		if (!is_left(rel, lfirst(cell)) || !ConditionalLockRelation(rel, ShareLock))
+			continue;
+		if (is_left(rel, lfirst(cell)))
+			fuse_ledger_remove(lfirst(cell));
+		UnlockRelation(rel, ShareLock);
+	}
 }
 
 void
@@ -332,7 +348,6 @@ fuse_remove_unused_objects(Relation rel)
 			fuse_object_remove(place, ((FuseObjectInfo *) lfirst(cell))->name);
 			count++;
 		}
-		forget_if_left(rel, lfirst(directory));
 	}
 	return count;
 }

@@ -19,6 +19,9 @@ extern int fuse_free_unused_blocks(Relation rel);
 /* The same for objects that this database wrote or adopted.  It may wait for the network, or fail. */
 extern int fuse_remove_unused_objects(Relation rel);
 
+/* Forgets the directories that the table has left and emptied, so that vacuum needs them no more. */
+extern void fuse_forget_left_directories(Relation rel);
+
 /* The URIs of the directories that have the objects of the table's own storage, whoever wrote them. */
 extern List *fuse_object_directories(Relation rel);
 

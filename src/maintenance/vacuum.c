@@ -104,6 +104,7 @@ fuse_vacuum(Oid relid, int flags, void (*next_transaction)(void))
 	PushActiveSnapshot(GetTransactionSnapshot());
 	fuse_remove_expired_manifests(rel);
 	freed = report.blocks > 0 ? fuse_free_unused_blocks(rel) + fuse_remove_unused_objects(rel) : 0;
+	fuse_forget_left_directories(rel);
 	PopActiveSnapshot();
 	relation_close(rel, NoLock);
 

@@ -44,8 +44,14 @@ typedef struct Set
 	Slot slots[SLOTS_PER_SET];
 } Set;
 
+typedef struct Cache
+{
+	bool has_file; /* set once, before any slot is used */
+	Set sets[FLEXIBLE_ARRAY_MEMBER];
+} Cache;
+
 static int size_mb = 1024;
-static Set *sets;
+static Cache *cache;
 
 int
 fuse_chunk_cache_capacity(void)
@@ -64,16 +70,16 @@ set_count(void)
 static Size
 shared_size(void)
 {
-	return Max(set_count(), 1) * sizeof(Set);
+	return offsetof(Cache, sets) + set_count() * sizeof(Set);
 }
 
 /* Receives the shared memory. */
 static void
 attach_sets(void *memory, bool fresh)
 {
-	sets = memory;
+	cache = memory;
 	for (int i = 0; fresh && i < set_count(); i++)
-		SpinLockInit(&sets[i].mutex);
+		SpinLockInit(&cache->sets[i].mutex);
 }
 
 void
@@ -97,7 +103,10 @@ fuse_chunk_cache_key(const char *location, uint64 size)
 	return (FuseObjectKey){hash.high64, hash.low64};
 }
 
-/* The file, opened on first use; -1 if that fails. */
+/*
+ * The file, opened on first use; -1 if that fails.  If someone deletes it, it is not made again: the
+ * slots would describe bytes that the new one doesn't have.
+ */
 static int
 cache_file(void)
 {
@@ -105,9 +114,14 @@ cache_file(void)
 
 	if (fd < 0 && AcquireExternalFD())
 	{
-		(void) MakePGDirectory(CACHE_DIRECTORY);
-		if ((fd = BasicOpenFile(CACHE_PATH, O_RDWR | O_CREAT | O_CLOEXEC | PG_BINARY)) < 0)
+		int create = cache->has_file ? 0 : O_CREAT;
+
+		if (create)
+			(void) MakePGDirectory(CACHE_DIRECTORY);
+		if ((fd = BasicOpenFile(CACHE_PATH, O_RDWR | create | O_CLOEXEC | PG_BINARY)) < 0)
 			ReleaseExternalFD();
+		else
+			cache->has_file = true;
 	}
 	return fd;
 }
@@ -120,7 +134,7 @@ lock_set(FuseObjectKey key, uint64 chunk)
 
 	if (set_count() == 0)
 		return NULL;
-	set = &sets[(key.low + chunk) % set_count()];
+	set = &cache->sets[(key.low + chunk) % set_count()];
 	SpinLockAcquire(&set->mutex);
 	return set;
 }
@@ -156,7 +170,8 @@ find_victim(Set *set)
 static off_t
 slot_offset(const Set *set, const Slot *slot)
 {
-	return ((off_t) (set - sets) * SLOTS_PER_SET + (slot - set->slots)) * (off_t) FUSE_CHUNK_BYTES;
+	return ((off_t) (set - cache->sets) * SLOTS_PER_SET + (slot - set->slots)) *
+		   (off_t) FUSE_CHUNK_BYTES;
 }
 
 bool

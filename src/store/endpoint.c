@@ -214,6 +214,12 @@ fuse_s3_validator(PG_FUNCTION_ARGS)
 						errmsg("must be superuser to set the options of a %s server", WRAPPER),
 						errhidestmt(true)));
 
+	/* A mapping is part of the right to use a server, and a role's own would override PUBLIC's. */
+	if (catalog == UserMappingRelationId && !superuser())
+		ereport(ERROR, (errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+						errmsg("must be superuser to set a user mapping of a %s server", WRAPPER),
+						errhidestmt(true)));
+
 	foreach(cell, options)
 		validate_option(lfirst(cell), catalog);
 	if (catalog == ForeignServerRelationId)

@@ -26,6 +26,7 @@
 #include "store/object.h"
 
 #define FILE_SCHEME "file://"
+#define ID_DIGITS 16 /* of each number in a name */
 
 /* The most chunks in one request, and in all those that are made at once. */
 #define CHUNKS_PER_REQUEST 16
@@ -68,6 +69,23 @@ bool
 fuse_uri_is_remote(const char *uri)
 {
 	return strncmp(uri, FILE_SCHEME, strlen(FILE_SCHEME)) != 0;
+}
+
+void
+fuse_uri_check_outside_tables(const char *uri)
+{
+	const char *digits = "0123456789abcdef";
+
+	for (const char *slash = strchr(uri, '/'); slash != NULL; slash = strchr(slash + 1, '/'))
+	{
+		const char *dash = slash + 1 + strspn(slash + 1, digits);
+
+		if (dash == slash + 1 + ID_DIGITS && *dash == '-' &&
+			strspn(dash + 1, digits) == ID_DIGITS && dash[1 + ID_DIGITS] == '/')
+			ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+							errmsg("storage URI \"%s\" is within a table's directory", uri),
+							errdetail("All that is there is removed with that table.")));
+	}
 }
 
 char *

@@ -19,6 +19,9 @@ extern const char *fuse_uri_intern(const char *uri, size_t len);
 /* Whether a normalized URI is in object storage, rather than in the file system. */
 extern bool fuse_uri_is_remote(const char *uri);
 
+/* Raises an error if a normalized URI lies in a table's directory, which goes with that table. */
+extern void fuse_uri_check_outside_tables(const char *uri);
+
 /* The table that will have a relation's storage: a rewrite fills a transient one. */
 static inline Oid
 fuse_lasting_relid(Relation rel)

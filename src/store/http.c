@@ -230,6 +230,22 @@ collect_attempts(Run *run)
 	}
 }
 
+/*
+ * Serves interrupts.  A unique check reads with an index page locked, which holds them off; but
+ * any request may fail, so there too it is safe to give up.
+ */
+static void
+check_for_cancel(void)
+{
+	CHECK_FOR_INTERRUPTS();
+	if (InterruptHoldoffCount > 0 && (QueryCancelPending || ProcDiePending))
+	{
+		QueryCancelPending = false;
+		ereport(ERROR, (errcode(ERRCODE_QUERY_CANCELED),
+						errmsg("canceling statement while it waits for object storage")));
+	}
+}
+
 /* Carries out requests, and leaves nothing of them in libcurl. */
 FuseRequest *
 fuse_http_run(const FuseEndpoint *endpoint, FuseRequest *requests, int nrequests)
@@ -243,7 +259,7 @@ fuse_http_run(const FuseEndpoint *endpoint, FuseRequest *requests, int nrequests
 	{
 		while (run->unfinished > 0 && run->failed == NULL)
 		{
-			CHECK_FOR_INTERRUPTS();
+			check_for_cancel();
 			wait_and_advance(run, start_attempts(run));
 			collect_attempts(run);
 		}

@@ -21,6 +21,7 @@
 
 #define LEDGER_DIRECTORY "fuse_objects"
 #define TOKEN_PATH LEDGER_DIRECTORY "/token"
+#define MACHINE_ID_PATH "/etc/machine-id"
 #define LEDGER_VERSION 1
 
 /* An entry's file has this, and then the directory's URI. */
@@ -123,7 +124,20 @@ append_token_inode(StringInfo facts)
 					 (long long) status.st_ctime);
 }
 
-/* The path and the timeline tell apart some copies that keep inodes: links and snapshots. */
+/* Appends the host's name and, where it has one that we may read, its machine id. */
+static void
+append_machine(StringInfo facts)
+{
+	char host[256] = {0};
+	StringInfoData machine;
+
+	if (gethostname(host, sizeof(host) - 1) == 0)
+		appendStringInfo(facts, " %s", host);
+	if (access(MACHINE_ID_PATH, R_OK) == 0 && read_file(MACHINE_ID_PATH, &machine))
+		appendStringInfo(facts, " %s", machine.data);
+}
+
+/* The machine, path and timeline tell apart most copies that keep inodes: links and snapshots. */
 uint64
 fuse_writer_id(void)
 {
@@ -139,6 +153,7 @@ fuse_writer_id(void)
 	while (!read_file(TOKEN_PATH, &facts))
 		create_token();
 	append_token_inode(&facts);
+	append_machine(&facts);
 	if (getcwd(path, sizeof(path)) == NULL)
 		report_failure("resolve directory", DataDir);
 	appendStringInfo(&facts, " " UINT64_FORMAT " %u %u %s", GetSystemIdentifier(), timeline,

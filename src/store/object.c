@@ -8,7 +8,7 @@
 
 static const FuseScheme *const schemes[] = {&fuse_file_scheme, &fuse_s3_scheme};
 
-/* The scheme of a URI.  The error doesn't quote the text, which might hold a password. */
+/* The scheme of a URI.  The text might hold a password, so neither error nor log quotes it. */
 static const FuseScheme *
 find_scheme(const char *uri)
 {
@@ -17,7 +17,7 @@ find_scheme(const char *uri)
 			return schemes[i];
 	ereport(ERROR,
 			(errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("storage URI has no known scheme"),
-			 errhint("Write file:///directory/ or s3://bucket/prefix/.")));
+			 errhint("Write file:///directory/ or s3://bucket/prefix/."), errhidestmt(true)));
 }
 
 /* Does the path mean the same to every file system and server? */
