@@ -35,19 +35,19 @@ struct AvroFile
 };
 
 /* Raises the library's error, if a call failed. */
-static void
-check(int failed)
-{
-	if (failed)
-		elog(ERROR, "could not encode an Avro value: %s", avro_strerror());
-}
+#define CHECK(failed)                                                                              \
+	do                                                                                             \
+	{                                                                                              \
+		if (failed)                                                                                \
+			elog(ERROR, "could not encode an Avro value: %s", avro_strerror());                    \
+	} while (0)
 
 /* Gives up our reference to a schema that another has taken one to. */
 static avro_schema_t
 adopted(avro_schema_t parent, avro_schema_t child)
 {
 	avro_schema_decref(child);
-	check(parent == NULL);
+	CHECK(parent == NULL);
 	return parent;
 }
 
@@ -86,7 +86,7 @@ build_type(const AvroField *field, StringInfo json)
 	appendStringInfoString(json, "}],\"default\":null");
 	array = adopted(avro_schema_array(entry), entry);
 	optional = avro_schema_union();
-	check(optional == NULL || avro_schema_union_append(optional, avro_schema_null()) ||
+	CHECK(optional == NULL || avro_schema_union_append(optional, avro_schema_null()) ||
 		  avro_schema_union_append(optional, array));
 	return adopted(optional, array);
 }
@@ -97,7 +97,7 @@ build_record(const char *name, const AvroField *fields, StringInfo json)
 {
 	avro_schema_t record = avro_schema_record(name, NULL);
 
-	check(record == NULL);
+	CHECK(record == NULL);
 	appendStringInfo(json, "{\"type\":\"record\",\"name\":\"%s\",\"fields\":[", name);
 	for (const AvroField *field = fields; field->name != NULL; field++)
 	{
@@ -108,7 +108,7 @@ build_record(const char *name, const AvroField *fields, StringInfo json)
 						 field->name, field->id);
 		type = build_type(field, json);
 		appendStringInfoChar(json, '}');
-		check(avro_schema_record_field_append(record, field->name, type));
+		CHECK(avro_schema_record_field_append(record, field->name, type));
 		avro_schema_decref(type);
 	}
 	appendStringInfoString(json, "]}");
@@ -122,7 +122,7 @@ create_value(avro_schema_t schema, avro_value_t *value)
 	avro_value_iface_t *class = schema != NULL ? avro_generic_class_from_schema(schema) : NULL;
 
 	avro_schema_decref(schema);
-	check(class == NULL || avro_generic_value_new(class, value));
+	CHECK(class == NULL || avro_generic_value_new(class, value));
 	avro_value_iface_decref(class);
 }
 
@@ -148,13 +148,13 @@ encode(StringInfo out, avro_value_t *value)
 	size_t size;
 	int failed;
 
-	check(avro_value_sizeof(value, &size));
+	CHECK(avro_value_sizeof(value, &size));
 	enlargeStringInfo(out, (int) size);
 	writer = avro_writer_memory(out->data + out->len, (int64) size);
-	check(writer == NULL);
+	CHECK(writer == NULL);
 	failed = avro_value_write(writer, value);
 	avro_writer_free(writer);
-	check(failed);
+	CHECK(failed);
 	out->len += (int) size;
 }
 
@@ -164,8 +164,8 @@ add_metadata(AvroFile *file, const char *key, const char *text)
 {
 	avro_value_t value;
 
-	check(avro_value_add(&file->metadata, key, &value, NULL, NULL));
-	check(avro_value_set_bytes(&value, unconstify(char *, text), strlen(text)));
+	CHECK(avro_value_add(&file->metadata, key, &value, NULL, NULL));
+	CHECK(avro_value_set_bytes(&value, unconstify(char *, text), strlen(text)));
 }
 
 /* Begins a file with its header. */
@@ -206,7 +206,7 @@ search_record(const AvroField *fields, avro_value_t *record, int id, avro_value_
 	{
 		avro_value_t value;
 
-		check(avro_value_get_by_index(record, i, &value, NULL));
+		CHECK(avro_value_get_by_index(record, i, &value, NULL));
 		if (fields[i].id == id)
 		{
 			*found = value;
@@ -236,7 +236,7 @@ iceberg_avro_set_long(AvroFile *file, int id, int64 value)
 {
 	avro_value_t field = find_value(file, id);
 
-	check(avro_value_get_type(&field) == AVRO_INT32 ? avro_value_set_int(&field, (int32) value)
+	CHECK(avro_value_get_type(&field) == AVRO_INT32 ? avro_value_set_int(&field, (int32) value)
 													: avro_value_set_long(&field, value));
 }
 
@@ -246,7 +246,7 @@ iceberg_avro_set_string(AvroFile *file, int id, const char *value)
 {
 	avro_value_t field = find_value(file, id);
 
-	check(avro_value_set_string(&field, value));
+	CHECK(avro_value_set_string(&field, value));
 }
 
 /* Adds an entry to a map, and returns its value. */
@@ -258,11 +258,11 @@ add_entry(AvroFile *file, int id, int key)
 	avro_value_t entry;
 	avro_value_t part;
 
-	check(avro_value_set_branch(&optional, 1, &array));
-	check(avro_value_append(&array, &entry, NULL));
-	check(avro_value_get_by_index(&entry, 0, &part, NULL));
-	check(avro_value_set_int(&part, key));
-	check(avro_value_get_by_index(&entry, 1, &part, NULL));
+	CHECK(avro_value_set_branch(&optional, 1, &array));
+	CHECK(avro_value_append(&array, &entry, NULL));
+	CHECK(avro_value_get_by_index(&entry, 0, &part, NULL));
+	CHECK(avro_value_set_int(&part, key));
+	CHECK(avro_value_get_by_index(&entry, 1, &part, NULL));
 	return part;
 }
 
@@ -272,7 +272,7 @@ iceberg_avro_map_long(AvroFile *file, int id, int key, int64 value)
 {
 	avro_value_t part = add_entry(file, id, key);
 
-	check(avro_value_set_long(&part, value));
+	CHECK(avro_value_set_long(&part, value));
 }
 
 /* Adds bytes to a map. */
@@ -281,7 +281,7 @@ iceberg_avro_map_bytes(AvroFile *file, int id, int key, FuseBytes value)
 {
 	avro_value_t part = add_entry(file, id, key);
 
-	check(avro_value_set_bytes(&part, unconstify(char *, value.data), value.len));
+	CHECK(avro_value_set_bytes(&part, unconstify(char *, value.data), value.len));
 }
 
 /* Makes NULL each map of a record that has no entry. */
@@ -294,15 +294,15 @@ close_maps(const AvroField *fields, avro_value_t *record)
 		avro_value_t branch;
 		size_t size;
 
-		check(avro_value_get_by_index(record, i, &value, NULL));
+		CHECK(avro_value_get_by_index(record, i, &value, NULL));
 		if (fields[i].kind == AVRO_KIND_RECORD)
 			close_maps(fields[i].fields, &value);
 		if (fields[i].kind != AVRO_KIND_MAP)
 			continue;
-		check(avro_value_set_branch(&value, 1, &branch));
-		check(avro_value_get_size(&branch, &size));
+		CHECK(avro_value_set_branch(&value, 1, &branch));
+		CHECK(avro_value_get_size(&branch, &size));
 		if (size == 0)
-			check(avro_value_set_branch(&value, 0, &branch));
+			CHECK(avro_value_set_branch(&value, 0, &branch));
 	}
 }
 
@@ -312,7 +312,7 @@ iceberg_avro_append(AvroFile *file)
 {
 	close_maps(file->fields, &file->record);
 	encode(&file->records, &file->record);
-	check(avro_value_reset(&file->record));
+	CHECK(avro_value_reset(&file->record));
 	file->count++;
 	return file->records.len;
 }
@@ -323,9 +323,9 @@ iceberg_avro_finish(AvroFile *file)
 {
 	if (file->count > 0)
 	{
-		check(avro_value_set_long(&file->number, file->count));
+		CHECK(avro_value_set_long(&file->number, file->count));
 		encode(&file->out, &file->number);
-		check(avro_value_set_long(&file->number, file->records.len));
+		CHECK(avro_value_set_long(&file->number, file->records.len));
 		encode(&file->out, &file->number);
 		appendBinaryStringInfo(&file->out, file->records.data, file->records.len);
 		appendBinaryStringInfo(&file->out, (const char *) file->sync, sizeof(file->sync));

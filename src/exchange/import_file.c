@@ -313,6 +313,7 @@ open_local(ImportFile *file)
 {
 	struct stat st;
 
+	/* NOLINTNEXTLINE(misc-redundant-expression): two of the flags are 0 on Unix */
 	file->fd = OpenTransientFile(file->name, O_RDONLY | O_NONBLOCK | PG_BINARY);
 	if (file->fd < 0 || fstat(file->fd, &st) != 0)
 		ereport(ERROR, (errcode_for_file_access(),

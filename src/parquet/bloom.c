@@ -12,7 +12,9 @@
 #include <math.h>
 
 /* Inlined, the hash of a number is a few instructions. */
+#ifndef __clang_analyzer__ /* which takes xxHash's test for a NULL input to mean that ours are */
 #define XXH_INLINE_ALL
+#endif
 #include <xxhash.h>
 
 #include "port/pg_bitutils.h"
