@@ -276,7 +276,8 @@ REFUSED = [
         m.file(1, m.data_page(1, b"\1" * 9), m.FIXED, element={2: 9, 6: 5, 8: 18}),
     ),
     ("54000", "rows in a page", m.file(2**30, m.data_page(2**30, THREE))),
-    ("54000", "bytes in a page", m.file(20_000, repeats(20_000, 60_000), m.BYTE_ARRAY)),
+    ("54000", "bytes in a page", compressed(m.ZSTD, lambda b: bytes(40_000), header={2: 2**30})),
+    ("54000", "columns", m.file(3, PLAIN, footer={2: [{4: b"", 5: 100_001}, *[{}] * 100_001]})),
     ("54000", "digits", m.file(3, PLAIN, element={6: 5, 8: 1001})),
 ]
 
@@ -286,6 +287,61 @@ def test_refused(load, state, cause, data):
     with pytest.raises(psycopg.Error, match=cause) as error:
         load(data, v="text")
     assert error.value.sqlstate == state
+
+
+def nulls(count):
+    page = m.data_page(count, m.sized(m.run(count, 0)))
+    return m.file(count, page, m.BYTE_ARRAY, element=m.OPTIONAL)
+
+
+def zeros(blocks):
+    """A page of Zstandard blocks, each of which repeats a byte 131,072 times."""
+    frame = b"\x28\xb5\x2f\xfd\x00\x38" + b"\x02\x00\x10\x00" * blocks + b"\x01\x00\x00"
+    return compressed(m.ZSTD, lambda b: frame, header={2: blocks << 17})
+
+
+SWELLING = {
+    "nulls": nulls(2**26),
+    "prefixes": m.file(15_000, repeats(15_000, 60_000), m.BYTE_ARRAY),
+    "compression": zeros(7000),
+}
+
+
+@pytest.mark.parametrize("name", SWELLING)
+def test_a_small_file_gets_little_memory(load, database, name):
+    peak = "SELECT substring(pg_read_file('/proc/self/status') FROM 'VmPeak:\\s*(\\d+)')::int"
+    before = database.value(peak)
+    with pytest.raises(psycopg.errors.ProgramLimitExceeded, match="too much memory"):
+        load(SWELLING[name], v="text")
+    assert database.value(peak) - before < 50_000
+
+
+def test_columns_share_the_memory(load, database):
+    """Either column's page fits alone."""
+    value = pa.array([bytes(100_000_000)])
+    options = {"use_dictionary": False, "write_statistics": False, "compression": "zstd"}
+    with pytest.raises(psycopg.errors.ProgramLimitExceeded, match=r'(?s)much memory.*column "b"'):
+        load(written(pa.table({"a": value, "b": value}), **options), a="bytea", b="bytea")
+
+
+def test_a_million_nulls_in_a_page(database):
+    database.execute("DROP TABLE IF EXISTS t; CREATE TEMP TABLE t (v text) USING fuse")
+    copy_in(database, nulls(2**20), ["v"])
+    assert database.rows("SELECT count(*), count(v) FROM t") == [(2**20, 0)]
+
+
+def test_footer_past_its_limit(database):
+    length = (256 << 20) + 1
+    path = database.cluster.directory / "sparse.parquet"
+    with path.open("wb") as out:
+        out.write(b"PAR1")
+        out.seek(length, os.SEEK_CUR)
+        out.write(m.ints(length) + b"PAR1")
+    path.chmod(0o644)
+    database.execute("DROP TABLE IF EXISTS t; CREATE TEMP TABLE t (v int)")
+    with pytest.raises(psycopg.errors.ProgramLimitExceeded, match="bytes in its footer"):
+        database.execute(f"COPY t FROM '{path}' (FORMAT parquet)")
+    path.unlink()
 
 
 def mutated(data, r):

@@ -99,7 +99,7 @@ def test_sources(db, folder):
 
 
 def test_matching_columns(db):
-    long = "n" * 70
+    long = "n" * 700
     db.execute(f'CREATE TABLE t (ab int, gone int, "AB" int, {long} int DEFAULT 9)')
     db.execute("ALTER TABLE t DROP gone")
     send(db, "t", {long.upper(): [3], "AB": [2], "Ab": [1]})
@@ -170,6 +170,10 @@ def test_privileges_and_options(db, make_db, folder):
         assert send(db, "t (a)", {"a": [1]}) == "COPY 1"
         with pytest.raises(errors.InsufficientPrivilege, match="table t"):
             send(db, "t", {"a": [1], "b": [1]})
+        with pytest.raises(errors.InsufficientPrivilege, match="table t"):
+            send(db, "t (a)", {"a": [1]}, "WHERE b > 0")
+        db.execute(f"RESET ROLE; GRANT SELECT (b) ON t TO {role}; SET ROLE {role}")
+        assert send(db, "t (a)", {"a": [1]}, "WHERE b > 0") == "COPY 0"
         for name in (path, folder / "none*", f"file://{path}"):
             with pytest.raises(errors.InsufficientPrivilege, match="pg_read_server_files"):
                 load(db, "t (a)", name)
@@ -200,6 +204,19 @@ def test_privileges_and_options(db, make_db, folder):
     plain.execute("CREATE TABLE t (a int)")
     with pytest.raises(psycopg.Error, match='format "parquet" not recognized'):
         load(plain, "t", path)
+
+
+def test_not_within_a_parallel_query(db, folder):
+    (folder / "a").write_bytes(parquet({"a": [1]}))
+    force = "debug_parallel_query"
+    if db.value("SHOW server_version_num") < "16":
+        force = "force_parallel_mode"
+    db.execute(f"""CREATE TABLE t (a int) USING fuse;
+        CREATE FUNCTION f() RETURNS int PARALLEL SAFE LANGUAGE plpgsql
+        AS $$ BEGIN COPY t FROM '{folder}/a' (FORMAT parquet); RETURN 1; END $$;
+        SET {force} = on""")
+    with pytest.raises(errors.InvalidTransactionState, match="cannot execute COPY"):
+        db.execute("SELECT f()")
 
 
 def test_wide_rows_are_not_held_by_the_thousand(db):

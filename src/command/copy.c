@@ -113,7 +113,10 @@ copy_parquet(FuseUtility *call)
 	pstate->p_sourcetext = call->query_string;
 	pstate->p_queryEnv = call->query_env;
 	if (stmt->is_from)
+	{
+		PreventCommandIfParallelMode("COPY");
 		PreventCommandDuringRecovery("COPY");
+	}
 	check_options(pstate, stmt);
 
 	if (stmt->is_from)

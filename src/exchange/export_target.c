@@ -48,6 +48,7 @@ struct FuseExportTarget
 
 	FILE *stream;	 /* of a file or a program */
 	char *path;		 /* of a file, with links resolved */
+	char *parent;	 /* its directory */
 	char *temporary; /* the file's path until it is complete; NULL if there is none to remove */
 	MemoryContextCallback cleanup;
 
@@ -151,15 +152,14 @@ static void
 open_temporary(FuseExportTarget *target, mode_t mode)
 {
 	char resolved[PATH_MAX];
-	char *directory;
 	char *temporary;
 
 	target->path = pstrdup(realpath(target->name, resolved) != NULL ? resolved : target->name);
-	directory = pstrdup(target->path);
-	get_parent_directory(directory);
+	target->parent = pstrdup(target->path);
+	get_parent_directory(target->parent);
 
 	/* Engines that read a whole directory skip names that start with a dot. */
-	temporary = psprintf("%s/.export-%d-%08x.tmp", directory, MyProcPid,
+	temporary = psprintf("%s/.export-%d-%08x.tmp", target->parent, MyProcPid,
 						 pg_prng_uint32(&pg_global_prng_state));
 	target->stream = AllocateFile(temporary, PG_BINARY_W "x");
 	if (target->stream == NULL)
@@ -203,6 +203,10 @@ file_finish(FuseExportTarget *target)
 		FreeFile(target->stream) != 0 || (replaces && rename(target->temporary, target->path) != 0))
 		write_failed(target);
 	target->temporary = NULL;
+
+	/* The statement may have deleted the rows, so the name must be as durable as its commit. */
+	if (replaces)
+		(void) fsync_fname_ext(target->parent, true, true, ERROR);
 }
 
 /* Starts the temporary file in which an object waits. */

@@ -271,7 +271,6 @@ check_target(ParseState *pstate, ParseNamespaceItem *item, Relation rel, const L
 
 	foreach(cell, attnums)
 		columns = bms_add_member(columns, lfirst_int(cell) - FirstLowInvalidHeapAttributeNumber);
-	fuse_item_permissions(item)->requiredPerms = ACL_INSERT;
 	fuse_item_permissions(item)->insertedCols = columns;
 	fuse_check_permissions(pstate);
 
@@ -329,11 +328,14 @@ fuse_import(ParseState *pstate, const CopyStmt *stmt)
 	Relation rel = table_openrv(stmt->relation, RowExclusiveLock);
 	ParseNamespaceItem *item =
 		addRangeTableEntryForRelation(pstate, rel, RowExclusiveLock, NULL, false, false);
-	Node *filter = transform_filter(pstate, item, rel, stmt->whereClause);
 	Import import = {.listed = stmt->attlist != NIL, .next_line = 1};
 	MemoryContext caller;
+	Node *filter;
 	uint64 rows;
 
+	/* Before the filter, which adds SELECT on the columns that it reads. */
+	fuse_item_permissions(item)->requiredPerms = ACL_INSERT;
+	filter = transform_filter(pstate, item, rel, stmt->whereClause);
 	import.attnums = CopyGetAttnums(RelationGetDescr(rel), rel, stmt->attlist);
 	check_target(pstate, item, rel, import.attnums);
 	import.copy = BeginCopyFrom(pstate, rel, filter, NULL, false, supply_lines, stmt->attlist,

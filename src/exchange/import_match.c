@@ -15,6 +15,9 @@
 
 #include "exchange/import_match.h"
 
+/* A file's name for a column is cut to this, which is more than a table's takes in UTF-8. */
+#define MAX_NAME_BYTES (NAMEDATALEN * MAX_CONVERSION_GROWTH)
+
 /* A column of either side. */
 typedef struct Column
 {
@@ -37,13 +40,13 @@ static char *
 name_in_server_encoding(const char *name)
 {
 	int encoding = GetDatabaseEncoding();
-	int len = (int) strlen(name);
+	int len = pg_encoding_mbcliplen(PG_UTF8, name, (int) strlen(name), MAX_NAME_BYTES);
 	Oid conversion = FindDefaultConversionProc(PG_UTF8, encoding);
 	int room = len * MAX_CONVERSION_GROWTH + 1;
 	char *result;
 
 	if (!OidIsValid(conversion))
-		return pstrdup(name);
+		return pnstrdup(name, len);
 	result = palloc0(room);
 	for (int at = 0; at < len;)
 	{

@@ -7,6 +7,7 @@
 #include "parquet/bitpack.h"
 #include "parquet/crc.h"
 #include "parquet/decode.h"
+#include "parquet/delta.h"
 #include "parquet/format.h"
 #include "parquet/rle.h"
 
@@ -314,12 +315,50 @@ parquet_decode_page(ParquetDecoder *decoder, const ParquetColumn *column, int gr
 	decode_entries(decoder, field, column->convert, &header, &in, dictionary_size);
 }
 
+/* The bytes that a foreign page takes once decoded, as far as its header tells. */
+static int64
+decoded_size(const ParquetField *field, const ParquetPageHeader *header, int dictionary_size)
+{
+	bool coded = header->encoding == PARQUET_RLE_DICTIONARY && dictionary_size > 0;
+	int64 row_size = (int64) (coded ? sizeof(uint32) : parquet_value_size(field));
+
+	/* Each row has a NULL flag too. */
+	return header->uncompressed_len + header->count * (row_size + 1);
+}
+
+/* What restoring the prefixes of DELTA_BYTE_ARRAY values adds to their size. */
+static int64
+shared_size(ParquetDecoder *decoder, ParquetInput in, int count)
+{
+	uint32 *prefixes = allocate_entries(decoder, count * sizeof(uint32));
+	int64 total = 0;
+
+	delta_decode(&in, prefixes, count, sizeof(uint32));
+	for (int i = 0; i < count; i++)
+		total += prefixes[i];
+	return total;
+}
+
+/* Refuses a page that needs more memory than there is for it. */
+static void
+check_room(int64 size, int64 room)
+{
+	if (size > room)
+		ereport(ERROR, (errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+						errmsg("Parquet page needs too much memory"),
+						errdetail("It takes %lld bytes once decoded, and this file has %lld left.",
+								  (long long) size, (long long) room),
+						errhint("Write the file with smaller pages or row groups, or without "
+								"compression.")));
+}
+
 /* Decodes a foreign page, whose header it brings to the form of ours. */
 void
 parquet_decode_foreign(ParquetDecoder *decoder, const ParquetField *field, ParquetCodec codec,
-					   ParquetPageHeader *header, const char *body, int dictionary_size)
+					   ParquetPageHeader *header, const char *body, int dictionary_size, int64 room)
 {
 	bool is_dictionary = header->type == PARQUET_DICTIONARY_PAGE;
+	int64 size;
 	ParquetInput levels;
 	ParquetInput in;
 
@@ -328,6 +367,8 @@ parquet_decode_foreign(ParquetDecoder *decoder, const ParquetField *field, Parqu
 	if (header->encoding == PARQUET_PLAIN_DICTIONARY)
 		header->encoding = is_dictionary ? PARQUET_PLAIN : PARQUET_RLE_DICTIONARY;
 
+	size = decoded_size(field, header, dictionary_size);
+	check_room(size, room);
 	open_body(decoder, codec, header, body, (uintptr_t) body, &levels, &in);
 	begin_vector(decoder, field, header->count);
 	parquet_take(&levels, header->repetitions_len);
@@ -347,6 +388,8 @@ parquet_decode_foreign(ParquetDecoder *decoder, const ParquetField *field, Parqu
 	if (is_dictionary && (header->encoding != PARQUET_PLAIN ||
 						  bitpack_groups(header->count) > parquet_remaining(&in)))
 		parquet_corrupt("A dictionary does not match its header.");
+	if (header->encoding == PARQUET_DELTA_BYTE_ARRAY && header->null_count < header->count)
+		check_room(size + shared_size(decoder, in, header->count - header->null_count), room);
 	decode_entries(decoder, field, NULL, header, &in, dictionary_size);
 }
 

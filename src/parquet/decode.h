@@ -37,11 +37,12 @@ extern void parquet_decode_page(ParquetDecoder *decoder, const ParquetColumn *co
 
 /*
  * Decodes a foreign dictionary or data page, from a padded body that must outlast the vector.  The
- * caller has bounded the header's sizes.  It may allocate in CurrentMemoryContext.
+ * caller has bounded the header's sizes.  It may allocate in CurrentMemoryContext.  A page that
+ * would take more than "room" bytes is refused before they are allocated.
  */
 extern void parquet_decode_foreign(ParquetDecoder *decoder, const ParquetField *field,
 								   ParquetCodec codec, ParquetPageHeader *header, const char *body,
-								   int dictionary_size);
+								   int dictionary_size, int64 room);
 
 /* Points a vector at rows of the decoder's page.  If it has codes, its dictionary is left unset. */
 static inline void

@@ -24,8 +24,15 @@
 /* Room for the header of a dictionary page that its chunk's stated length leaves out. */
 #define CHUNK_SLACK_BYTES 64
 
-/* Runs let a few bytes stand for any number of rows, so these two are what bounds memory. */
 #define MAX_PAGE_ROWS (1 << 26)
+
+/*
+ * Runs let a few bytes stand for any number of rows, so a scan's memory is tied to the file's size.
+ * A column's share holds a million NULLs, which common writers put in one page.
+ */
+#define BASE_SCAN_BYTES (INT64CONST(128) << 20)
+#define COLUMN_SCAN_BYTES (INT64CONST(20) << 20)
+#define MAX_EXPANSION 64
 #define MAX_SCAN_BYTES (INT64CONST(2) << 30)
 
 typedef struct ColumnReader
@@ -60,6 +67,7 @@ struct ParquetForeignScan
 	int groups_begun;
 	int64 rows_left; /* in this group */
 	int64 allocated; /* by all readers */
+	int64 allowed;	 /* likewise */
 	int current;	 /* the reader at work */
 	int reader_count;
 	ColumnReader readers[FLEXIBLE_ARRAY_MEMBER];
@@ -99,6 +107,9 @@ parquet_foreign_begin(const ParquetForeignFile *file, const int *columns, int co
 	scan->file = file;
 	scan->groups = file->groups;
 	scan->reader_count = count;
+	scan->allowed = Min(BASE_SCAN_BYTES + count * COLUMN_SCAN_BYTES +
+							MAX_EXPANSION * Min(file->pages_end, MAX_SCAN_BYTES),
+						MAX_SCAN_BYTES);
 	scan->wanted = palloc0(file->leaf_count * sizeof(ParquetField *));
 	for (int i = 0; i < count; i++)
 	{
@@ -203,9 +214,16 @@ take_page(const ParquetForeignScan *scan, ColumnReader *reader, ParquetPageHeade
 	return parquet_take(&reader->unread, header->stored_len);
 }
 
+/* The memory that the other readers leave for a reader's next page, which replaces its last. */
+static int64
+room_for(const ParquetForeignScan *scan, const ColumnReader *reader)
+{
+	return Max(scan->allowed - (scan->allocated - reader->allocated), 0);
+}
+
 /* Decodes the chunk's dictionary, from a copy of its body since the window will move on. */
 static void
-load_dictionary(ColumnReader *reader, ParquetPageHeader *header, const char *body)
+load_dictionary(ColumnReader *reader, ParquetPageHeader *header, const char *body, int64 room)
 {
 	ParquetDecoder *decoder = &reader->dictionary;
 
@@ -213,12 +231,12 @@ load_dictionary(ColumnReader *reader, ParquetPageHeader *header, const char *bod
 		parquet_corrupt("A chunk has two dictionaries.");
 	body = memcpy(parquet_buffer_array(&decoder->stored, header->stored_len), body,
 				  header->stored_len);
-	parquet_decode_foreign(decoder, &reader->stored, reader->codec, header, body, 0);
+	parquet_decode_foreign(decoder, &reader->stored, reader->codec, header, body, 0, room);
 	parquet_convert_foreign(reader->column, &decoder->vector, &reader->dictionary_values);
 	reader->dictionary_id = fuse_dictionary_new_id();
 }
 
-/* Counts a reader's memory against the scan's limit. */
+/* Counts what a reader really holds, with its dictionary and what earlier pages left. */
 static void
 count_memory(ParquetForeignScan *scan, ColumnReader *reader)
 {
@@ -244,13 +262,13 @@ load_page(ParquetForeignScan *scan, ColumnReader *reader)
 		body = take_page(scan, reader, &header);
 		if (header.type == PARQUET_DICTIONARY_PAGE)
 		{
-			load_dictionary(reader, &header, body);
+			load_dictionary(reader, &header, body, room_for(scan, reader));
 			count_memory(scan, reader);
 		}
 	} while (header.type == PARQUET_DICTIONARY_PAGE || header.count == 0);
 
 	parquet_decode_foreign(&reader->page, &reader->stored, reader->codec, &header, body,
-						   reader->dictionary.vector.count);
+						   reader->dictionary.vector.count, room_for(scan, reader));
 	if (reader->column->field.logical == PARQUET_LOGICAL_NULL && header.null_count < header.count)
 		parquet_corrupt("A column of the null type has a value.");
 	reader->page_row = 0;
