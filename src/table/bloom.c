@@ -210,11 +210,11 @@ looks_sorted(const FuseVector *vector)
 	return samples >= MIN_SAMPLES;
 }
 
-/* Spells the name of a filter. */
+/* Spells the name of a filter.  In an inherited block a field id is no attribute number. */
 static void
-filter_name(char *name, FuseBloomKind kind, AttrNumber attnum, int group)
+filter_name(char *name, FuseBloomKind kind, int field_id, int group)
 {
-	snprintf(name, NAME_SIZE, "fuse.bloom.%s.%d.%d", kind_names[kind], attnum, group);
+	snprintf(name, NAME_SIZE, "fuse.bloom.%s.%d.%d", kind_names[kind], field_id, group);
 }
 
 /* Writes a chunk with its filter. */
@@ -293,7 +293,7 @@ fuse_bloom_probe(FuseBlockReader *reader, AttrNumber attnum, int group, FuseBloo
 
 	if (kind != FUSE_BLOOM_STORED)
 	{
-		filter_name(name, kind, attnum, group);
+		filter_name(name, kind, column->footer->fields[column->column].field_id, group);
 		filter = parquet_find_bloom(column->source, column->footer, name);
 	}
 	if (!parquet_bloom_probe(column->source, filter, hashes, count))
