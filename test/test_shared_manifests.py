@@ -132,3 +132,17 @@ def test_refusals(db, make_db, directory):
             refused += 1
         connection.execute("ROLLBACK")
     assert refused > 0
+
+
+def test_no_manifest_has_an_inline_row_that_the_source_deleted(db, directory):
+    db.execute(f"CREATE TABLE s ({COLUMNS}) USING fuse")
+    db.execute("INSERT INTO s VALUES (1, 'secret'), (2, 'public'), (3, 'secret'), (4, 'public')")
+    db.execute("INSERT INTO s VALUES (5, 'secret')")
+    db.execute("DELETE FROM s WHERE v = 'secret'")
+    share(db, "t", options=f"storage_uri = 'file://{directory}/'")
+    manifest = Path(location(db, "t").removeprefix("file://")).read_bytes()
+    assert b"public" in manifest
+    assert b"secret" not in manifest
+    assert rows(db, "t") == [(2, "public"), (4, "public")]
+    assert db.value("SELECT count(*) FROM t") == 2
+    assert db.value("SELECT row_count FROM fuse_snapshot('t')") == 2

@@ -261,3 +261,76 @@ def test_space_standby_crash_and_dump(make_cluster):
     assert rows(standby.database("test"), "t") == expected
     cluster.restart("immediate")
     assert rows(db, "t") == expected
+
+
+def test_bloom_filters_follow_their_columns(db):
+    db.execute("CREATE TABLE s (a jsonb, b jsonb, c char(9), d char(9)) USING fuse")
+    db.execute(
+        "INSERT INTO s SELECT jsonb_build_object('k', 'a' || g), jsonb_build_object('k', 'b' || g),"
+        " 2 * g, 2 * g + 1 FROM generate_series(1, 2000) g"
+    )
+    share(db, "t", columns="b jsonb, a jsonb, d char(9), c char(9)")
+    for condition in ["a->>'k' = 'a77'", "b->>'k' = 'b77'", "c = '154'", "d = '155'"]:
+        assert db.rows(f"SELECT c::int FROM t WHERE {condition}") == [(154,)]
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "CREATE INDEX ON t (spy(id))",
+        "CREATE INDEX ON t (v) WHERE spy(id) > 0",
+        "ALTER TABLE t CLUSTER BY (1 / (id % 7 - 3)); ALTER TABLE t RECLUSTER FINAL",
+    ],
+)
+def test_no_expression_sees_a_row_that_the_source_deleted(db, statement):
+    expected = fill(db)
+    db.execute(
+        "CREATE FUNCTION spy(id int) RETURNS int IMMUTABLE LANGUAGE plpgsql"
+        " AS 'BEGIN ASSERT id % 7 <> 3; RETURN id; END'"
+    )
+    old = db.connect()
+    old.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")
+    share(db, "t", columns=f"{COLUMNS}, EXCLUDE (spy(id) WITH =)")
+    for part in statement.split(";"):
+        db.execute(part)
+    db.execute("OPTIMIZE TABLE t COMPACT")
+    assert rows(db, "t") == expected
+    assert db.value("SELECT row_count FROM fuse_snapshot('t') LIMIT 1") == len(expected)
+
+    # A snapshot from before the table must know which of its rows are there, too.
+    old.execute("CREATE UNIQUE INDEX ON t (spy(id)); INSERT INTO t VALUES (5000, 'x')")
+    with pytest.raises(errors.UniqueViolation):
+        old.execute("CREATE UNIQUE INDEX ON t (v)")
+
+
+def test_creation_that_is_still_open(db):
+    expected = fill(db)
+    share(db, "t")
+    create = f"CREATE TABLE u ({COLUMNS}) snapshot_loc = '{location(db, 't')}'"
+    db.execute("BEGIN")
+    db.execute(create)
+    db.execute(f"PREPARE TRANSACTION '{db.name}'")
+    churn(db)
+    db.execute("DELETE FROM t")
+    for _ in range(3):
+        db.execute("VACUUM t, s")
+    dropper = db.connect()
+    with ThreadPoolExecutor() as pool:
+        result = pool.submit(dropper.execute, "DROP TABLE s")
+        blocked = f"SELECT pg_blocking_pids({dropper.info.backend_pid})"
+        wait_until(lambda: db.value(blocked), "the DROP waits")
+        db.execute(f"COMMIT PREPARED '{db.name}'")
+        result.result()
+    assert rows(db, "u") == expected
+
+
+def test_refresh_in_the_creating_transaction(db):
+    expected = fill(db)
+    db.execute("CREATE MATERIALIZED VIEW m USING fuse AS TABLE s")
+    db.execute("BEGIN")
+    share(db, "t", "m", "id int PRIMARY KEY, v text")
+    db.execute("SAVEPOINT a; DROP MATERIALIZED VIEW m; ROLLBACK TO a")
+    db.execute("REFRESH MATERIALIZED VIEW m WITH NO DATA; COMMIT")
+    db.execute("VACUUM t")
+    db.close()
+    assert rows(db, "t") == expected

@@ -28,8 +28,9 @@ typedef enum FuseCause
 	FUSE_CAUSE_NONE = '-',
 	FUSE_CAUSE_WRITE = 'w',		 /* rows inserted, or deleted, by DML */
 	FUSE_CAUSE_COMPACTION = 'c', /* the same rows, or deletions, stored another way */
-	FUSE_CAUSE_TRUNCATE = 't',	 /* as a deletion: every position up to last_position */
-	FUSE_CAUSE_LOCK = 'l'		 /* a deletion entry that only locks its positions */
+	FUSE_CAUSE_INHERITED = 'i', /* a deletion of rows that came with a block, and never were here */
+	FUSE_CAUSE_TRUNCATE = 't',	/* as a deletion: every position up to last_position */
+	FUSE_CAUSE_LOCK = 'l'		/* a deletion entry that only locks its positions */
 } FuseCause;
 
 typedef struct FuseEntry

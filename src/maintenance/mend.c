@@ -96,12 +96,16 @@ fuse_mending_drop(FuseMending *mending, FusePosition position)
 	want_range(mending, range);
 }
 
-/* Whether an entry deletes rows for every snapshot.  A later TRUNCATE has retired some of those. */
+/*
+ * Whether an entry deletes rows for every snapshot.  A later TRUNCATE has retired some of those.
+ * An inherited one must outlast its transaction, for the older snapshots that ignore compactions.
+ */
 static bool
 is_settled(const FuseMending *mending, const FuseEntry *entry)
 {
 	return entry->last_position >= mending->floor &&
 		   (entry->added_by == FUSE_CAUSE_COMPACTION ||
+			(entry->added_by == FUSE_CAUSE_INHERITED && entry->added != fuse_current_xid()) ||
 			(entry->added_by == FUSE_CAUSE_WRITE && entry->added < mending->horizon));
 }
 

@@ -180,8 +180,8 @@ capture_deletion(const FuseEntry *entry, FuseEntryRow *row, void *ranges)
 	return true;
 }
 
-/* The FuseDeletedRanges of a view that sees whole transactions. */
-static List *
+/* A table of the FuseDeletedRanges of a view that sees whole transactions. */
+static HTAB *
 capture_deletions(const FuseView *view)
 {
 	HASHCTL control = {.keysize = sizeof(int64),
@@ -189,16 +189,59 @@ capture_deletions(const FuseView *view)
 					   .hcxt = CurrentMemoryContext};
 	HTAB *ranges =
 		hash_create("fuse deleted ranges", 16, &control, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
-	FuseDeletedRange *range;
-	HASH_SEQ_STATUS status;
-	List *deleted = NIL;
 
 	fuse_manifest_search(FUSE_MANIFEST_DELETIONS, view->storage, &view->sight, 0, PG_INT64_MAX,
 						 capture_deletion, ranges);
-	hash_seq_init(&status, ranges);
-	while ((range = hash_seq_search(&status)) != NULL)
-		deleted = lappend(deleted, range);
-	return deleted;
+	return ranges;
+}
+
+/* Takes an inline block's deleted rows out of it, and out of the ranges. */
+static void
+drop_deleted_rows(FuseBlock *block, HTAB *ranges)
+{
+	FuseRow *kept = palloc(block->row_count * sizeof(FuseRow));
+	int count = 0;
+
+	block->bytes_uncompressed = 0;
+	for (const FuseRow *row = block->rows; row < block->rows + block->row_count; row++)
+	{
+		int64 range = FUSE_RANGE_OF(row->position);
+		FuseDeletedRange *deleted = hash_search(ranges, &range, HASH_FIND, NULL);
+
+		if (deleted != NULL && fuse_range_test(&deleted->bits, FUSE_RANGE_OFFSET(row->position)))
+		{
+			fuse_range_clear(&deleted->bits, FUSE_RANGE_OFFSET(row->position));
+			continue;
+		}
+		if (count == 0)
+			block->first_position = row->position;
+		block->last_position = row->position;
+		block->bytes_uncompressed += row->len - row->tuple->t_hoff;
+		kept[count++] = *row;
+	}
+	block->rows = kept;
+	block->row_count = count;
+}
+
+/* Borrows a segment's Parquet blocks.  Inline rows are copied, so only the live ones come along. */
+static void
+capture_blocks(FuseImage *image, Relation rel, FuseSegment *segment, HTAB *ranges)
+{
+	int count = 0;
+
+	for (int i = 0; i < segment->entry.block_count; i++)
+	{
+		FuseBlock *block = &segment->blocks[i];
+
+		if (block->format == FUSE_BLOCK_PARQUET)
+			image->loans = lappend(image->loans, lend_block(rel, block));
+		else
+			drop_deleted_rows(block, ranges);
+		if (block->row_count > 0)
+			segment->blocks[count++] = *block;
+	}
+	segment->entry.block_count = count;
+	fuse_segment_summarize(segment);
 }
 
 /* Takes an image, which keeps the view's memory. */
@@ -208,21 +251,24 @@ fuse_image_capture(Relation rel, Snapshot snapshot, const FusePoint *point)
 	FuseImage *image = palloc0(sizeof(FuseImage));
 	AttrNumber *sources = capture_columns(image, RelationGetDescr(rel));
 	FuseView *view = fuse_view_open_past(rel, snapshot, point, 0, PG_INT64_MAX);
+	HTAB *ranges = capture_deletions(view);
+	FuseDeletedRange *range;
+	HASH_SEQ_STATUS status;
 
 	Assert(point->cut_xid == 0);
 	for (int i = 0; i < view->nsegments; i++)
 	{
 		FuseSegment *segment = view->segments[i];
 
-		for (int j = 0; j < segment->entry.block_count; j++)
-		{
-			if (segment->blocks[j].format == FUSE_BLOCK_PARQUET)
-				image->loans = lappend(image->loans, lend_block(rel, &segment->blocks[j]));
-		}
+		capture_blocks(image, rel, segment, ranges);
+		if (segment->entry.block_count == 0)
+			continue;
 		fuse_image_renumber(segment, RelationGetDescr(rel), sources, image->ncolumns);
 		image->segments = lappend(image->segments, segment);
 	}
-	image->deleted = capture_deletions(view);
+	hash_seq_init(&status, ranges);
+	while ((range = hash_seq_search(&status)) != NULL)
+		image->deleted = lappend(image->deleted, range);
 	image->next_position = fuse_metapage_next_position(rel);
 	return image;
 }

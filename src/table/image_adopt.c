@@ -3,7 +3,8 @@
  *		Starting a new table as the image of a snapshot.
  *
  * Rows keep their positions and ids.  All entries are one command's write, so nothing in the new
- * table's history ever sees a row that the image has deleted.
+ * table's history ever sees a row that the image has deleted.  Those are dead from the start: the
+ * new owner may never have had the right to read them, and no index or cluster key is given one.
  */
 #include "postgres.h"
 
@@ -176,7 +177,7 @@ adopt_segment(Relation rel, FuseSegment *segment, TupleDesc from, const AttrNumb
 static void
 adopt_deletions(Relation rel, const FuseDeletedRange *deleted, CommandId cid)
 {
-	FuseEntry entry = {.storage = fuse_table_storage(rel), .added_by = FUSE_CAUSE_WRITE};
+	FuseEntry entry = {.storage = fuse_table_storage(rel), .added_by = FUSE_CAUSE_INHERITED};
 	FuseDeletion deletion = {deleted->range, FUSE_CLAIM_DELETE, 0,
 							 palloc(FUSE_RANGE_SIZE * sizeof(FuseMark))};
 

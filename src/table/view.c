@@ -324,7 +324,8 @@ load_entry(const FuseEntry *entry, FuseEntryRow *row, void *arg)
 {
 	Loading *loading = arg;
 	bool merged = entry->added_by == FUSE_CAUSE_COMPACTION;
-	bool dead = merged || entry->added < loading->view->deleted->horizon;
+	bool dead = merged || entry->added_by == FUSE_CAUSE_INHERITED ||
+				entry->added < loading->view->deleted->horizon;
 	CommandId limit = merged ? InvalidCommandId : limit_of(loading->view, entry->added);
 	FuseMark only = {.offset = FUSE_RANGE_OFFSET(entry->first_position)};
 	FuseDeletion deletion = {.count = 1, .marks = &only};
