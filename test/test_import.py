@@ -63,6 +63,13 @@ def test_a_glob_of_differing_files(db, folder, method):
     assert db.value("SELECT count(*) FROM t") == 9000
 
 
+def test_a_bad_value_in_a_later_batch_is_placed(db):
+    db.execute("CREATE TABLE t (a text, b date) USING fuse")
+    days = pa.array([None, 1] * 1500 + [2**31 - 2], "int32").cast("date32")
+    with pytest.raises(errors.DatetimeFieldOverflow, match='row 3001, column "b"'):
+        send(db, "t", {"a": ["x"] * 3001, "b": days})
+
+
 def test_sources(db, folder):
     db.execute("CREATE TABLE t (a int) USING fuse")
     content = parquet({"a": [1, 2], "b": ["\n\\.\n", "\r\n"]}, compression="none")

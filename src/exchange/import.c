@@ -46,6 +46,8 @@ typedef struct ImportColumn
 	Form_pg_attribute attr;
 	const FuseVector *vector;
 	ImportConverter *converter; /* for the open file */
+	bool converted;				/* the whole batch is in "values" */
+	Datum *values;
 } ImportColumn;
 
 struct Import
@@ -62,8 +64,9 @@ struct Import
 	ParquetForeignScan *scan; /* NULL between files */
 
 	FuseVector *vectors; /* the batch */
-	uint64 batch_line;	 /* its first */
-	uint64 next_line;	 /* after its last */
+	MemoryContext values_context;
+	uint64 batch_line; /* its first */
+	uint64 next_line;  /* after its last */
 
 	/* For messages. */
 	bool reading;				/* at work on the latest file, and on no row of it */
@@ -153,6 +156,27 @@ read_batch(Import *import)
 	}
 }
 
+/* Converts the columns of a new batch that allow it. */
+static void
+convert_ahead(Import *import)
+{
+	MemoryContext caller = MemoryContextSwitchTo(import->values_context);
+
+	/* CopyFrom() has made its own copy of each earlier row that it still holds. */
+	MemoryContextReset(import->values_context);
+	for (int i = 0; i < list_length(import->attnums); i++)
+	{
+		ImportColumn *column = &import->columns[i];
+
+		import->column = column;
+		column->converted = import_convert_all(column->converter, column->vector,
+											   &import->copy->cur_lineno, column->values);
+		import->copy->cur_lineno = import->batch_line;
+	}
+	import->column = NULL;
+	MemoryContextSwitchTo(caller);
+}
+
 /* CopyFrom()'s input: an empty line for each row of a batch.  It asks when it has used them all. */
 static int
 supply_lines(void *buffer, int least, int most)
@@ -171,6 +195,8 @@ supply_lines(void *buffer, int least, int most)
 	import->batch_line = import->next_line;
 	import->next_line += rows;
 	memset(buffer, '\n', rows);
+	if (rows > 0)
+		convert_ahead(import);
 
 	/* Core is about to count these as progress, which is in bytes of the files. */
 	import->copy->bytes_processed -= rows;
@@ -184,15 +210,23 @@ column_value(ExprState *expression, ExprContext *econtext, bool *isnull)
 	ImportColumn *column = (ImportColumn *) expression;
 	Import *import = column->import;
 	CopyFromState copy = import->copy;
+	int row = (int) (copy->cur_lineno - import->batch_line);
 	Datum value;
 
 	/* Keeps the empty line out of messages. */
 	copy->line_buf_valid = false;
 
-	import->column = column;
-	value = import_convert(column->converter, column->vector,
-						   (int) (copy->cur_lineno - import->batch_line), econtext, isnull);
-	import->column = NULL;
+	if (column->converted)
+	{
+		value = column->values[row];
+		*isnull = column->vector->nulls != NULL && column->vector->nulls[row];
+	}
+	else
+	{
+		import->column = column;
+		value = import_convert(column->converter, column->vector, row, econtext, isnull);
+		import->column = NULL;
+	}
 
 	/* The line's length is all that stops CopyFrom() from holding a thousand huge rows. */
 	if (column->attr->attlen == -1 && !*isnull)
@@ -223,6 +257,7 @@ attach_columns(Import *import)
 		column->import = import;
 		column->attr = TupleDescAttr(RelationGetDescr(copy->rel), index);
 		column->vector = &import->vectors[i];
+		column->values = palloc(FUSE_BATCH_ROWS * sizeof(Datum));
 		copy->defmap[i] = index;
 		copy->defexprs[FUSE_COPY_DEFAULTS_BY_COLUMN ? index : i] = &column->expression;
 	}
@@ -348,6 +383,8 @@ fuse_import(ParseState *pstate, const CopyStmt *stmt)
 	import.vectors = palloc0(list_length(import.attnums) * sizeof(FuseVector));
 	import.file_context =
 		AllocSetContextCreate(CurrentMemoryContext, "Parquet import", ALLOCSET_DEFAULT_SIZES);
+	import.values_context =
+		AllocSetContextCreate(CurrentMemoryContext, "imported values", ALLOCSET_DEFAULT_SIZES);
 	attach_columns(&import);
 	MemoryContextSwitchTo(caller);
 

@@ -477,3 +477,37 @@ import_convert(ImportConverter *converter, const FuseVector *vector, int row, Ex
 								 converter->typmod);
 	return value;
 }
+
+/* Converts a batch's values, each entry of a small dictionary once. */
+bool
+import_convert_all(ImportConverter *converter, const FuseVector *vector, uint64 *line,
+				   Datum *values)
+{
+	bool shared = vector->codes != NULL && vector->dictionary_size <= vector->count;
+	uint64 first_line = *line;
+	int16 first_rows[FUSE_BATCH_ROWS];
+
+	if (converter->read == NULL || converter->cast != NULL || converter->input != NULL ||
+		(vector->rep == FUSE_REP_BYTES && !shared))
+		return false;
+
+	if (shared)
+		memset(first_rows, -1, vector->dictionary_size * sizeof(int16));
+	for (int i = 0; i < vector->count; i++)
+	{
+		uint32 entry = vector->codes != NULL ? vector->codes[i] : i;
+
+		if (vector->nulls != NULL && vector->nulls[i])
+			values[i] = (Datum) 0;
+		else if (shared && first_rows[entry] >= 0)
+			values[i] = values[first_rows[entry]];
+		else
+		{
+			*line = first_line + i;
+			values[i] = converter->read(converter->column, vector->values, entry);
+			if (shared)
+				first_rows[entry] = (int16) i;
+		}
+	}
+	return true;
+}

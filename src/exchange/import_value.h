@@ -22,4 +22,12 @@ extern ImportConverter *import_converter_make(const ParquetForeignColumn *from,
 extern Datum import_convert(ImportConverter *converter, const FuseVector *vector, int row,
 							ExprContext *econtext, bool *isnull);
 
+/*
+ * Converts a whole batch ahead, which is faster, and counts *line up from its first row, for
+ * messages.  Rows may share a Datum.  Declines, returning false, if that would call a user's
+ * function or copy every row's string.
+ */
+extern bool import_convert_all(ImportConverter *converter, const FuseVector *vector, uint64 *line,
+							   Datum *values);
+
 #endif /* FUSE_IMPORT_VALUE_H */
