@@ -16,6 +16,8 @@
 
 #include "catalog/options.h"
 #include "compat.h"
+#include "store/external.h"
+#include "table/activity.h"
 #include "table/borrow.h"
 #include "table/block_cache.h"
 #include "table/column.h"
@@ -98,6 +100,28 @@ void
 fuse_borrow_fetch(const FuseLoan *loan, const FuseSpan *spans, int nspans)
 {
 	elog(ERROR, "the probe has no loans");
+}
+
+/* Objects: the probe writes none. */
+FuseAddress
+fuse_external_write(Relation rel, const char *uri, uint64 size, const FuseBytes *pieces,
+					int npieces, BufFile *rest)
+{
+	elog(ERROR, "the probe has no objects");
+}
+
+/* Objects: nor does it fetch one. */
+void
+fuse_external_fetch(Relation rel, const FuseAddress *address, const FuseSpan *spans, int nspans)
+{
+	elog(ERROR, "the probe has no objects");
+}
+
+/* Objects: nor ask the worker to remove one. */
+void
+fuse_activity_note(Oid database, Oid relid, bool vacuum)
+{
+	elog(ERROR, "the probe has no objects");
 }
 
 /* The store: names its block. */
