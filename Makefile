@@ -7,7 +7,7 @@ sources := $(sort $(patsubst $(here)/%,%,$(wildcard $(here)/src/*.c $(here)/src/
 MODULE_big = fuse_stream
 OBJS = $(sources:.c=.o)
 EXTENSION = fuse_stream
-DATA = fuse_stream--1.0.sql
+DATA = $(notdir $(wildcard $(here)/fuse_stream--*.sql))
 PGFILEDESC = "fuse_stream - Parquet tables and streams of their changes"
 
 # Every test stands alone: it makes what it needs and drops it.
@@ -70,3 +70,12 @@ $(addprefix $(CURDIR)/,$(sort $(dir $(OBJS)))):
 .PHONY: bench
 bench:
 	PG_CONFIG='$(PG_CONFIG)' $(here)/scripts/bench workload $(if $(ROWS),--rows $(ROWS)) $(BENCH)
+
+# The archive for PGXN, from the last commit: what it takes to build, install, check and try it.
+dist_name = fuse_stream-$(shell sed -n 's/^  "version": "\(.*\)",$$/\1/p' $(here)/META.json)
+dist_files = META.json LICENSE README.md Makefile fuse_stream.control $(DATA) src docs sql specs expected \
+	$(addprefix scripts/,demo demo.sql prerequisites.sh sandbox)
+.PHONY: dist
+dist:
+	git -C $(here) archive --format=zip --prefix=$(dist_name)/ -o '$(CURDIR)/$(dist_name).zip' HEAD \
+		$(dist_files)

@@ -156,6 +156,8 @@ need_postgres() {
   export PG_CONFIG
 }
 
+postgres_major() { "$PG_CONFIG" --version | grep -oE '[0-9]+' | sed -n 1p; }
+
 # Debian's pg_cron fits only Debian's PostgreSQL. It depends on that package, so it is only unpacked,
 # and FUSE_EXTRAS tells scripts/sandbox where its files are.
 want_pg_cron() {
@@ -224,11 +226,22 @@ find_pyiceberg() {
   export FUSE_ICEBERG_PYTHON
 }
 
+# Lets ccache, if it is in use, share objects between this source tree and others.
+share_ccache() { export CCACHE_BASEDIR=$1 CCACHE_NOHASHDIR=1; }
+
+# Writes out a commit's files, to be built next.
+export_commit() { # COMMIT DIRECTORY
+  mkdir -p "$2"
+  git -C "$root" archive "$1" | tar -x -C "$2"
+  share_ccache "$2"
+}
+
 # Builds the extension and starts a cluster, with any SETTING=VALUE, that lasts as long as the script.
 start_throwaway_cluster() {
   SANDBOX=$(mktemp -d -t fuse-XXXXXX)
   export SANDBOX
   trap '"$root/scripts/sandbox" remove' EXIT
-  say "Building for $("$PG_CONFIG" --version), and starting a throwaway cluster"
+  [[ -n ${SANDBOX_PREBUILT:-}${SANDBOX_SERVER:-} ]] || say "Building for $("$PG_CONFIG" --version)"
+  say "Starting a throwaway cluster"
   "$root/scripts/sandbox" start "$@" || { tail -n 20 "$SANDBOX/server.log" 2>/dev/null; exit 1; }
 }
