@@ -508,19 +508,34 @@ CREATE FUNCTION fuse.show_create_table(relation regclass, OUT name text, OUT sta
 DECLARE
     c pg_class;
     method text;
+    space text;
     elements text;
     parents text;
     key text;
     options text[];
 BEGIN
-    SELECT * INTO c FROM pg_class WHERE oid = relation AND relkind IN ('r', 'p');
+    SELECT * INTO c FROM pg_class WHERE oid = relation AND relkind IN ('r', 'p', 'm');
     IF NOT FOUND THEN
         RAISE wrong_object_type USING MESSAGE = format('"%s" is not a table', relation);
     ELSIF NOT has_table_privilege(relation, 'SELECT') THEN
         RAISE insufficient_privilege USING MESSAGE = 'permission denied for table ' || c.relname;
     END IF;
 
+    name := c.relname;
     method := (SELECT amname FROM pg_am WHERE oid = c.relam);
+    space := (SELECT 'TABLESPACE ' || quote_ident(spcname) FROM pg_tablespace
+              WHERE oid = c.reltablespace);
+    IF c.relkind = 'm' THEN
+        statement := concat_ws(' ',
+            format('CREATE MATERIALIZED VIEW %s USING %I', relation, method),
+            (SELECT 'WITH (' || string_agg(format('%I = %L', option_name, option_value), ', '
+                                           ORDER BY option_name COLLATE "C") || ')'
+             FROM pg_options_to_table(c.reloptions)),
+            space, E'AS\n' || rtrim(pg_get_viewdef(relation), ';'),
+            CASE WHEN NOT c.relispopulated THEN 'WITH NO DATA' END);
+        RETURN;
+    END IF;
+
     elements := array_to_string(
         ARRAY(SELECT fuse.column_definition(relation, attnum) FROM pg_attribute
               WHERE attrelid = relation AND attnum > 0 AND NOT attisdropped ORDER BY attnum) ||
@@ -536,7 +551,6 @@ BEGIN
                FILTER (WHERE option_name <> 'cluster_by')
     INTO key, options FROM pg_options_to_table(c.reloptions);
 
-    name := c.relname;
     statement := concat_ws(' ', 'CREATE',
         CASE c.relpersistence WHEN 'u' THEN 'UNLOGGED' WHEN 't' THEN 'TEMPORARY' END, 'TABLE',
         CASE c.relpersistence WHEN 't' THEN quote_ident(c.relname)
@@ -551,7 +565,7 @@ BEGIN
                             array_to_string(options, ' '))
              ELSE nullif(concat_ws(' ', 'USING ' || quote_ident(method),
                                    'WITH (' || array_to_string(options, ', ') || ')'), '') END,
-        (SELECT 'TABLESPACE ' || quote_ident(spcname) FROM pg_tablespace WHERE oid = c.reltablespace));
+        space);
 END
 $$;
 

@@ -76,5 +76,20 @@ SET parallel_tuple_cost = 0;
 SET min_parallel_table_scan_size = 0;
 SELECT (SELECT count(*) FROM sink), (SELECT count(*) FROM b);
 
+-- Every spelling of a boolean
+DO $$
+DECLARE
+    word text;
+BEGIN
+    FOREACH word IN ARRAY ARRAY['ON', 'off', '1', '0', '"True"', '"0"', $q$'OFF'$q$, '1 = 1'] LOOP
+        CREATE OR REPLACE STREAM spelled ON TABLE t;
+        INSERT INTO t VALUES (0);
+        COMMIT;
+        EXECUTE format('SELECT FROM spelled WITH (consume = %s)', word);
+        COMMIT;
+        RAISE NOTICE '% consumes: %', word, NOT public.system$stream_has_data('spelled');
+    END LOOP;
+END $$;
+
 SET client_min_messages = warning;
 DROP SCHEMA stream_batches CASCADE;

@@ -82,6 +82,52 @@ DROP TABLE "Odd one";
 :statement;
 SELECT statement = :'statement' FROM fuse.show_create_table('"Odd one"');
 
+CREATE MATERIALIZED VIEW "Odd view" ("a b") USING fuse WITH (compression = zstd, cluster_by = '"a b"')
+    AS SELECT a FROM p;
+SHOW CREATE TABLE "Odd view" \gset
+DROP MATERIALIZED VIEW "Odd view";
+:statement;
+SELECT statement = :'statement', split_part(statement, E'\n', 1) FROM fuse.show_create_table('"Odd view"');
+SELECT "a b" FROM "Odd view";
+REFRESH MATERIALIZED VIEW "Odd view" WITH NO DATA;
+SELECT statement = :'statement' || ' WITH NO DATA' FROM fuse.show_create_table('"Odd view"');
+
+-- Options on tables that can't have them
+\set VERBOSITY default
+CREATE TABLE parts (a int) PARTITION BY LIST (a) WITH (compression = zstd);
+CREATE TABLE parts (a int) PARTITION BY LIST (a);
+ALTER TABLE parts SET OPTIONS (compression = zstd);
+ALTER TABLE parts CLUSTER BY (a);
+ALTER TABLE parts DROP CLUSTER KEY;
+CREATE TABLE plain WITH (row_per_block = 5) AS SELECT 1 AS a;
+CREATE TABLE plain (a int);
+ALTER TABLE plain CLUSTER BY (a);
+\set VERBOSITY terse
+
+-- The condition of RECLUSTER can use variables and parameters.
+CREATE TABLE mixed (k int, half text) CLUSTER BY (k) row_per_block = 200;
+INSERT INTO mixed SELECT n * 37 % 400, 'low' FROM generate_series(1, 400) n;
+INSERT INTO mixed SELECT n * 37 % 400 + 400, 'high' FROM generate_series(1, 400) n;
+CREATE FUNCTION sort_half(wanted text) RETURNS jsonb LANGUAGE plpgsql AS $$
+BEGIN
+    ALTER TABLE mixed RECLUSTER FINAL WHERE half = wanted;
+    RETURN (clustering_information('mixed')).block_depth_histogram;
+END $$;
+SELECT sort_half('neither');
+SELECT sort_half('low');
+DO $$ BEGIN EXECUTE 'ALTER TABLE mixed RECLUSTER WHERE k >= $1 -- the rest' USING 400; END $$;
+SELECT sort_half(NULL);
+ALTER TABLE mixed RECLUSTER WHERE k = $1;
+ALTER TABLE mixed RECLUSTER WHERE k = 1, 2;
+ALTER TABLE mixed RECLUSTER WHERE k IN (SELECT 1);
+ALTER TABLE mixed RECLUSTER LIMIT many;
+
+-- Slips in a point
+\set VERBOSITY default
+SELECT * FROM mixed m AT (OFFSET => -1);
+SELECT * FROM mixed AT (OFFSET = -1);
+\set VERBOSITY terse
+
 -- Privileges
 CREATE ROLE regress_table_statements;
 GRANT ALL ON SCHEMA table_statements TO regress_table_statements;

@@ -6,6 +6,7 @@
 #define FUSE_CLUSTER_H
 
 #include "command/option_columns.h"
+#include "command/utility.h"
 
 /* Sets the key to a list of expressions, or drops it for NULL.  Locks, and checks ownership. */
 extern void fuse_cluster_by(Oid relid, const char *key);
@@ -15,5 +16,12 @@ extern void fuse_cluster_key_settle(Oid relid);
 
 /* The stored key for after a change to a column; NULL if it goes with the column. */
 extern const char *fuse_cluster_key_follow(const FuseColumnChange *change, const char *value);
+
+/* RECLUSTER.  The condition comes as text and as a raw expression; it and the limit can be NULL. */
+extern Node *fuse_carry_recluster(RangeVar *table, bool final, const char *condition, Node *parsed,
+								  const char *limit);
+extern bool fuse_carries_recluster(const Node *stmt);
+extern Node *fuse_recluster_parameters(Node *stmt);
+extern void fuse_run_recluster(Node *stmt, FuseUtility *call);
 
 #endif /* FUSE_CLUSTER_H */

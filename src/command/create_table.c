@@ -45,15 +45,8 @@ fuse_create_table_parameters(Node *stmt)
 	List *parts = castNode(CreateStmt, stmt)->options;
 	Node *create = linitial(parts);
 	Node *query = IsA(create, CreateStmt) ? lsecond(parts) : ((CreateTableAsStmt *) create)->query;
-	SubLink *exists;
 
-	if (query == NULL || !IsA(query, SelectStmt))
-		return NULL;
-	exists = makeNode(SubLink);
-	exists->subLinkType = EXISTS_SUBLINK;
-	exists->subselect = query;
-	exists->location = -1;
-	return (Node *) exists;
+	return query != NULL && IsA(query, SelectStmt) ? fuse_raw_exists(query) : NULL;
 }
 
 /* DROP TABLE name */

@@ -71,6 +71,17 @@ fuse_raw_select_from(FuncCall *call)
 	return (Node *) select;
 }
 
+Node *
+fuse_raw_exists(Node *query)
+{
+	SubLink *exists = makeNode(SubLink);
+
+	exists->subLinkType = EXISTS_SUBLINK;
+	exists->subselect = query;
+	exists->location = -1;
+	return (Node *) exists;
+}
+
 Query *
 fuse_raw_analyze(Node *stmt, const FuseUtility *call)
 {

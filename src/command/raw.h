@@ -22,6 +22,9 @@ extern ResTarget *fuse_raw_column(const char *name);
 /* SELECT * FROM call.  As a query, it can be described and fetched from. */
 extern Node *fuse_raw_select_from(FuncCall *call);
 
+/* EXISTS (query) */
+extern Node *fuse_raw_exists(Node *query);
+
 /* Analyzes a statement, which can use the call's parameters. */
 extern Query *fuse_raw_analyze(Node *stmt, const FuseUtility *call);
 

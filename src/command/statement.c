@@ -13,6 +13,7 @@
 #include "utils/snapmgr.h"
 
 #include "catalog/schema.h"
+#include "command/cluster.h"
 #include "command/command_tag.h"
 #include "command/create_table.h"
 #include "command/point.h"
@@ -225,37 +226,30 @@ run_privileges(Node *stmt, FuseUtility *call)
 	fuse_utility_continue(call);
 }
 
-/* OPTIMIZE TABLE and RECLUSTER travel as CLUSTER on the index with the empty name. */
+/* OPTIMIZE TABLE travels as CLUSTER of no table on the index with the empty name. */
 Node *
-fuse_carry_maintenance(FuncCall *function)
+fuse_carry_optimize(FuncCall *function)
 {
 	ClusterStmt *carrier = makeNode(ClusterStmt);
 
 	carrier->indexname = pstrdup("");
-	carrier->params = list_make1(argument(strVal(llast(function->funcname)), function));
+	carrier->params = list_make1(argument("optimize", function));
 	return (Node *) carrier;
 }
 
 /* Whether the node is such a carrier. */
 static bool
-carries_maintenance(const Node *stmt)
+carries_optimize(const Node *stmt)
 {
 	const ClusterStmt *cluster = (const ClusterStmt *) stmt;
 
-	return IsA(stmt, ClusterStmt) && cluster->indexname != NULL && cluster->indexname[0] == '\0';
-}
-
-/* Whether the node is such a carrier, of OPTIMIZE TABLE. */
-static bool
-carries_optimize(const Node *stmt)
-{
-	return carries_maintenance(stmt) &&
-		   find_argument(((const ClusterStmt *) stmt)->params, "optimize") != NULL;
+	return IsA(stmt, ClusterStmt) && cluster->relation == NULL && cluster->indexname != NULL &&
+		   cluster->indexname[0] == '\0';
 }
 
 /* Calls the plain form. */
 static void
-run_maintenance(Node *stmt, FuseUtility *call)
+run_optimize(Node *stmt, FuseUtility *call)
 {
 	DefElem *function = linitial(castNode(ClusterStmt, stmt)->params);
 
@@ -265,8 +259,8 @@ run_maintenance(Node *stmt, FuseUtility *call)
 static const Statement statements[] = {
 	{"CREATE TABLE", fuse_carries_create_table, fuse_run_create_table,
 	 fuse_create_table_parameters},
-	{"OPTIMIZE TABLE", carries_optimize, run_maintenance},
-	{"ALTER TABLE", carries_maintenance, run_maintenance},
+	{"OPTIMIZE TABLE", carries_optimize, run_optimize},
+	{"ALTER TABLE", fuse_carries_recluster, fuse_run_recluster, fuse_recluster_parameters},
 	{"SET", fuse_carries_set_global, fuse_run_set_global},
 	{"ALTER STREAM", carries_alter_stream, run_alter_stream},
 	{"GRANT", carries_grant, run_privileges},

@@ -22,8 +22,8 @@ extern Node *fuse_carry_create_stream(const FuseStreamDefinition *definition, No
 extern Node *fuse_carry_alter_stream(RangeVar *name, bool if_exists, Node *alteration);
 extern Node *fuse_carry_drop_stream(const RangeVar *name, bool if_exists, DropBehavior behavior);
 
-/* OPTIMIZE TABLE or RECLUSTER, given the call of its plain form. */
-extern Node *fuse_carry_maintenance(FuncCall *function);
+/* OPTIMIZE TABLE, given the call of its plain form. */
+extern Node *fuse_carry_optimize(FuncCall *function);
 
 /* The name of the statement that a node carries, or NULL for a stock statement. */
 extern const char *fuse_statement_name(const Node *stmt);

@@ -14,6 +14,7 @@
 #include "access/xact.h"
 #include "catalog/namespace.h"
 #include "catalog/objectaccess.h"
+#include "catalog/pg_am.h"
 #include "commands/defrem.h"
 #include "commands/tablecmds.h"
 #include "nodes/makefuncs.h"
@@ -129,6 +130,24 @@ own_options(List *defs)
 	return own;
 }
 
+/* Reports an option of ours on another kind of table, where core would call it unrecognized. */
+static void
+report_misplaced_options(int level, List *defs, bool partitioned, const char *way_out)
+{
+	ListCell *cell;
+
+	foreach(cell, defs)
+		if (fuse_option_is_known(lfirst(cell)))
+			ereport(
+				level,
+				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				 errmsg("option \"%s\" is only for fuse tables",
+						lfirst_node(DefElem, cell)->defname),
+				 partitioned ? errdetail("A partitioned table stores no rows.") : 0,
+				 errhint("%s", partitioned ? "Give each partition its own options and cluster key."
+										   : way_out)));
+}
+
 /* Stores the options of the table being created, before anything is written to it. */
 static void
 store_new_options(ObjectAccessType access, Oid class_id, Oid relid, int sub_id, void *arg)
@@ -171,6 +190,14 @@ creates_fuse_table(const CreateStmt *stmt)
 	return names_fuse(stmt->accessMethod);
 }
 
+/* Refuses our options for a new heap or partitioned table.  Other methods may use the same names. */
+static void
+check_other_table(List *with, const char *method, bool partitioned)
+{
+	if (partitioned || strcmp(method ? method : default_table_access_method, "heap") == 0)
+		report_misplaced_options(ERROR, with, partitioned, "Create the table with USING fuse.");
+}
+
 /* The WITH list of a statement that creates a fuse table, and the table's name; else NULL. */
 static List **
 find_with_list(Node *stmt, const char **name)
@@ -185,6 +212,7 @@ find_with_list(Node *stmt, const char **name)
 		*name = create->relation->relname;
 		if (create->options != NIL && creates_fuse_table(create))
 			return &create->options;
+		check_other_table(create->options, create->accessMethod, create->partspec != NULL);
 	}
 	else if (stmt != NULL && IsA(stmt, CreateTableAsStmt))
 	{
@@ -193,6 +221,7 @@ find_with_list(Node *stmt, const char **name)
 		*name = into->rel->relname;
 		if (into->options != NIL && names_fuse(into->accessMethod))
 			return &into->options;
+		check_other_table(into->options, into->accessMethod, false);
 	}
 	return NULL;
 }
@@ -349,6 +378,26 @@ apply_option_commands(Oid relid, List *cmds)
 }
 
 /*
+ * Refuses to set our options on a heap or partitioned table.  To reset them is valid stock SQL, but
+ * on a partitioned table it leaves the partitions' as they are, which deserves a warning.
+ */
+static void
+check_other_commands(List *cmds, bool partitioned)
+{
+	ListCell *cell;
+
+	foreach(cell, cmds)
+	{
+		AlterTableCmd *cmd = lfirst(cell);
+
+		if (cmd->subtype == AT_SetRelOptions || (partitioned && changes_options(cmd)))
+			report_misplaced_options(
+				cmd->subtype == AT_SetRelOptions ? ERROR : WARNING, castNode(List, cmd->def),
+				partitioned, "Convert the table with ALTER TABLE ... SET ACCESS METHOD fuse.");
+	}
+}
+
+/*
  * Does our part of an ALTER TABLE.  It comes before core's, so that a rewrite in the same statement
  * writes its blocks under the new options.
  */
@@ -360,6 +409,8 @@ alter_options(FuseUtility *call, AlterTableStmt *stmt, const AlterTableCmd *set_
 	char relkind = get_rel_relkind(relid);
 	bool was_fuse;
 
+	if (relkind == RELKIND_PARTITIONED_TABLE)
+		check_other_commands(stmt->cmds, true);
 	if (relkind != RELKIND_RELATION && relkind != RELKIND_MATVIEW)
 		return;
 	was_fuse = fuse_is_table_oid(relid);
@@ -371,6 +422,8 @@ alter_options(FuseUtility *call, AlterTableStmt *stmt, const AlterTableCmd *set_
 	}
 	else if (was_fuse)
 		store_changed_options(relid, heap_options(fuse_options_load(relid)));
+	else if (get_rel_relam(relid) == HEAP_TABLE_AM_OID)
+		check_other_commands(stmt->cmds, false);
 }
 
 void

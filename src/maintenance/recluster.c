@@ -80,14 +80,14 @@ has_match(Recluster *work, const FuseSegment *segment, const FuseBlock *block, E
 }
 
 static ExprState *
-prepare_condition(Relation rel, const char *text)
+prepare_condition(Relation rel, const char *text, ParamListInfo params)
 {
 	if (check_enable_rls(RelationGetRelid(rel), InvalidOid, false) == RLS_ENABLED)
 		ereport(ERROR, (errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 						errmsg("cannot recluster \"%s\" by a condition under row-level security",
 							   RelationGetRelationName(rel))));
-	return ExecInitQual(list_make1(expression_planner(fuse_cluster_condition_parse(rel, text))),
-						NULL);
+	return ExecInitQual(
+		list_make1(expression_planner(fuse_cluster_condition_parse(rel, text, params))), NULL);
 }
 
 /* Lists the blocks that may take part.  The transaction's own writes must stay as they are. */
@@ -230,7 +230,7 @@ sort_pile(Relation rel, Pile *pile)
 
 /* Reclusters a table. */
 void
-fuse_recluster(Relation rel, bool final, const char *condition, int limit)
+fuse_recluster(Relation rel, bool final, const char *condition, ParamListInfo params, int limit)
 {
 	Snapshot snapshot = RegisterSnapshot(GetTransactionSnapshot());
 	Recluster work = {.rel = rel};
@@ -243,9 +243,10 @@ fuse_recluster(Relation rel, bool final, const char *condition, int limit)
 	work.slot = MakeSingleTupleTableSlot(RelationGetDescr(rel), &TTSOpsVirtual);
 	work.econtext = CreateStandaloneExprContext();
 	work.econtext->ecxt_scantuple = work.slot;
+	work.econtext->ecxt_param_list_info = params;
 
 	/* The condition is the caller's, and runs as the caller. */
-	list_candidates(&work, condition != NULL ? prepare_condition(rel, condition) : NULL);
+	list_candidates(&work, condition != NULL ? prepare_condition(rel, condition, params) : NULL);
 
 	guard = fuse_cluster_enter(rel);
 	work.key = fuse_cluster_key_require(rel);

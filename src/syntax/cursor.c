@@ -295,7 +295,6 @@ fuse_cursor_last_argument(FuseCursor *cursor)
 {
 	int start = fuse_cursor_location(cursor);
 	int depth = 0;
-	RawStmt *raw;
 
 	if (peek(cursor)->type == ')')
 		fuse_cursor_fail(cursor, "an expression");
@@ -308,11 +307,19 @@ fuse_cursor_last_argument(FuseCursor *cursor)
 		depth += (type == '(' || type == '[') - (type == ')' || type == ']');
 		fuse_cursor_skip(cursor);
 	}
+	return fuse_cursor_expression_since(cursor, start);
+}
+
+Node *
+fuse_cursor_expression_since(const FuseCursor *cursor, int start)
+{
+	int length = fuse_cursor_location(cursor) - start;
+	const char *end = fuse_cursor_at_end(cursor) ? "\n)" : ")"; /* the text may end in a comment */
+	RawStmt *raw;
 
 	/* The indent keeps locations true, and the parentheses allow nothing but an expression. */
 	check_stack_depth();
-	raw = linitial(raw_parser(psprintf("%*s%.*s)", start, "(", fuse_cursor_location(cursor) - start,
-									   cursor->text + start),
+	raw = linitial(raw_parser(psprintf("%*s%.*s%s", start, "(", length, cursor->text + start, end),
 							  RAW_PARSE_PLPGSQL_EXPR));
 	return linitial_node(ResTarget, castNode(SelectStmt, raw->stmt)->targetList)->val;
 }

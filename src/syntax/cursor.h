@@ -51,6 +51,9 @@ extern char *fuse_cursor_text_since(const FuseCursor *cursor, int start);
 /* Passes the tokens up to a closing parenthesis, and returns them as a raw expression. */
 extern Node *fuse_cursor_last_argument(FuseCursor *cursor);
 
+/* The tokens from a byte offset up to the cursor, as a raw expression. */
+extern Node *fuse_cursor_expression_since(const FuseCursor *cursor, int start);
+
 /* Whether a relation's name comes next, rather than a function's or anything else. */
 extern bool fuse_cursor_sees_name(const FuseCursor *cursor);
 

@@ -32,6 +32,7 @@ typedef struct Placement
 
 	/* Returns false if the statement turns out to have no place for the node. */
 	bool (*attach)(RawStmt *raw, Node *node);
+	const char *hint; /* for that case; may be NULL */
 } Placement;
 
 /* A statement or a clause. */
@@ -67,11 +68,13 @@ static bool in_statement(const FuseCursor *cursor, RawParseMode mode);
 static bool within_query(const FuseCursor *cursor, RawParseMode mode);
 static bool replace_statement(RawStmt *raw, Node *node);
 
+#define AFTER_TABLE_HINT "Write it right after the name of a table that is read, before any alias."
+
 static const Placement whole_statement = {starts_statement, "SELECT", replace_statement};
 static const Placement in_grant = {in_statement, "ON TABLE", fuse_attach_on_stream};
 static const Placement stream_options = {within_query, "", fuse_attach_read_options};
-static const Placement past_clause = {within_query, "", fuse_attach_past};
-static const Placement changes_clause = {within_query, "", fuse_attach_changes};
+static const Placement past_clause = {within_query, "", fuse_attach_past, AFTER_TABLE_HINT};
+static const Placement changes_clause = {within_query, "", fuse_attach_changes, AFTER_TABLE_HINT};
 
 static const Form forms[] = {
 	{"AT", &past_clause, fuse_parse_past},
@@ -240,6 +243,7 @@ attach_forms(const FuseCursor *cursor, List *statements, List *occurrences)
 	foreach(cell, occurrences)
 	{
 		Occurrence *found = lfirst(cell);
+		const char *hint = found->form->placement->hint;
 
 		while (index + 1 < list_length(statements) &&
 			   list_nth_node(RawStmt, statements, index + 1)->stmt_location <= found->start)
@@ -247,6 +251,7 @@ attach_forms(const FuseCursor *cursor, List *statements, List *occurrences)
 		if (!found->form->placement->attach(list_nth(statements, index), found->node))
 			ereport(ERROR, (errcode(ERRCODE_SYNTAX_ERROR),
 							errmsg("%s is not allowed inside this statement", found->form->words),
+							hint != NULL ? errhint("%s", hint) : 0,
 							fuse_cursor_errposition(cursor, found->start)));
 	}
 }

@@ -121,7 +121,7 @@ fuse_parse_past(FuseCursor *cursor)
 
 	/* In stock SQL these words begin an alias, or a call of a function. */
 	fuse_cursor_skip(&ahead);
-	if (table < 0 || !fuse_sees_point(&ahead))
+	if (table < 0 || !(fuse_sees_point(&ahead) || fuse_cursor_sees(&ahead, "( OFFSET")))
 		return NULL;
 
 	sample = makeNode(RangeTableSample);

@@ -51,8 +51,6 @@ parse_value(FuseCursor *cursor)
 {
 	int start = fuse_cursor_location(cursor);
 	int depth = 0;
-	SelectStmt *select;
-	char *text;
 
 	while (depth > 0 || !(fuse_cursor_sees(cursor, ",") || fuse_cursor_sees(cursor, ")")))
 	{
@@ -63,13 +61,7 @@ parse_value(FuseCursor *cursor)
 	}
 	if (fuse_cursor_location(cursor) == start)
 		fuse_cursor_fail(cursor, "a value");
-
-	/* In parentheses, nothing but an expression parses.  They replace text that came before. */
-	text = psprintf("%*s%.*s)", start, "(", fuse_cursor_location(cursor) - start,
-					cursor->text + start);
-	select = castNode(SelectStmt,
-					  linitial_node(RawStmt, raw_parser(text, RAW_PARSE_PLPGSQL_EXPR))->stmt);
-	return linitial_node(ResTarget, select->targetList)->val;
+	return fuse_cursor_expression_since(cursor, start);
 }
 
 /* A raw named argument. */
@@ -96,6 +88,29 @@ string_constant(char *string, int location)
 	return (Node *) constant;
 }
 
+/* Passes the value of "consume".  As expressions, 1 would be an integer and "off" a column. */
+static Node *
+parse_boolean(FuseCursor *cursor)
+{
+	static const char *const words[] = {"true", "false", "on", "off", "1", "0"};
+	int start = fuse_cursor_location(cursor);
+	FuseCursor ahead = *cursor;
+	char *token;
+
+	if (fuse_cursor_at_statement_end(cursor))
+		fuse_cursor_fail(cursor, "a value");
+	fuse_cursor_skip(&ahead);
+	if (!fuse_cursor_sees(&ahead, ",") && !fuse_cursor_sees(&ahead, ")"))
+		return parse_value(cursor);
+
+	token = fuse_cursor_text_since(&ahead, start);
+	for (int i = 0; i < lengthof(words); i++)
+		if (pg_strcasecmp(token, words[i]) == 0 ||
+			pg_strcasecmp(token, psprintf("\"%s\"", words[i])) == 0)
+			return string_constant(fuse_cursor_value(cursor), start);
+	return parse_value(cursor);
+}
+
 /* Passes "option = value, ...)", and returns them as named arguments. */
 static List *
 parse_options(FuseCursor *cursor)
@@ -111,7 +126,8 @@ parse_options(FuseCursor *cursor)
 			fuse_cursor_fail(cursor, "CONSUME or MAX_BATCH_SIZE");
 		fuse_cursor_expect(cursor, "=");
 		args = lappend(args, named_argument(consume ? "consume" : "max_batch_size",
-											parse_value(cursor), location));
+											consume ? parse_boolean(cursor) : parse_value(cursor),
+											location));
 	} while (fuse_cursor_accept(cursor, ","));
 	fuse_cursor_expect(cursor, ")");
 	return args;

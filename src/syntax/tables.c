@@ -13,6 +13,7 @@
 #include "parser/parser.h"
 
 #include "catalog/options.h"
+#include "command/cluster.h"
 #include "command/create_table.h"
 #include "command/raw.h"
 #include "command/set.h"
@@ -260,23 +261,23 @@ table_argument(const RangeVar *name)
 	return fuse_raw_cast(fuse_raw_cast(quoted, "text"), "regclass");
 }
 
-/* The [LIMIT n] that ends a statement, as an argument. */
-static Node *
+/* The [LIMIT n] that ends a statement; NULL if there is none. */
+static char *
 parse_limit(FuseCursor *cursor)
 {
 	char *limit = fuse_cursor_accept(cursor, "LIMIT") ? fuse_cursor_value(cursor) : NULL;
 
 	fuse_cursor_expect_end(cursor);
-	return fuse_raw_string(limit);
+	return limit;
 }
 
 /* What follows RECLUSTER: [FINAL] [WHERE condition] [LIMIT n] */
 static Node *
-parse_recluster(FuseCursor *cursor, const RangeVar *name)
+parse_recluster(FuseCursor *cursor, RangeVar *name)
 {
 	bool final = fuse_cursor_accept(cursor, "FINAL");
 	char *condition = NULL;
-	List *arguments;
+	Node *parsed = NULL;
 
 	if (fuse_cursor_accept(cursor, "WHERE"))
 	{
@@ -286,10 +287,9 @@ parse_recluster(FuseCursor *cursor, const RangeVar *name)
 			skip_group(cursor);
 		while (!fuse_cursor_at_statement_end(cursor) && !fuse_cursor_sees(cursor, "LIMIT"));
 		condition = fuse_cursor_text_since(cursor, start);
+		parsed = fuse_cursor_expression_since(cursor, start);
 	}
-	arguments = list_make4(table_argument(name), fuse_raw_string(final ? "true" : "false"),
-						   fuse_raw_string(condition), parse_limit(cursor));
-	return fuse_carry_maintenance(fuse_raw_call("recluster", arguments));
+	return fuse_carry_recluster(name, final, condition, parsed, parse_limit(cursor));
 }
 
 /* An option's name in UNSET OPTIONS.  Unlike RESET, that doesn't let a misspelt one pass. */
@@ -363,8 +363,9 @@ fuse_parse_optimize(FuseCursor *cursor)
 	table = table_argument(fuse_cursor_relation(cursor, "a table name"));
 	for (int i = 0; i < lengthof(actions); i++)
 		if (fuse_cursor_accept(cursor, actions[i]))
-			return fuse_carry_maintenance(fuse_raw_call(
-				"optimize", list_make3(table, fuse_raw_string(actions[i]), parse_limit(cursor))));
+			return fuse_carry_optimize(
+				fuse_raw_call("optimize", list_make3(table, fuse_raw_string(actions[i]),
+													 fuse_raw_string(parse_limit(cursor)))));
 	fuse_cursor_fail(cursor, "COMPACT, PURGE or ALL");
 	return NULL;
 }

@@ -130,6 +130,16 @@ parse_list(const char *text)
 	return equal(select, bare) ? bare->targetList : NIL;
 }
 
+/* Refuses a subquery in a raw expression, where core would speak of an index. */
+static bool
+refuse_subquery(Node *node, void *what)
+{
+	if (node != NULL && IsA(node, SubLink))
+		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+						errmsg("%s cannot have a subquery", (const char *) what)));
+	return raw_expression_tree_walker(node, refuse_subquery, what);
+}
+
 /* The "<" of an expression's type; an error if it has none. */
 static Oid
 ordering_operator(Node *expression)
@@ -153,7 +163,7 @@ begin_parse(Relation rel)
 }
 
 Expr *
-fuse_cluster_condition_parse(Relation rel, const char *text)
+fuse_cluster_condition_parse(Relation rel, const char *text, ParamListInfo params)
 {
 	ParseState *pstate = begin_parse(rel);
 	List *targets = parse_list(text);
@@ -164,6 +174,9 @@ fuse_cluster_condition_parse(Relation rel, const char *text)
 	if (list_length(targets) != 1 || linitial_node(ResTarget, targets)->name != NULL)
 		ereport(ERROR, (errcode(ERRCODE_SYNTAX_ERROR),
 						errmsg("the condition of RECLUSTER must be one expression")));
+	(void) refuse_subquery((Node *) targets, "the condition of RECLUSTER");
+	if (params != NULL && params->parserSetup != NULL)
+		params->parserSetup(pstate, params->parserSetupArg);
 	condition = transformWhereClause(pstate, linitial_node(ResTarget, targets)->val,
 									 EXPR_KIND_INDEX_PREDICATE, "WHERE");
 	assign_expr_collations(pstate, condition);
@@ -189,6 +202,7 @@ fuse_cluster_key_parse(Relation rel, const char *text)
 		refuse_key("must be a list of expressions");
 	if (list_length(targets) > INDEX_MAX_KEYS)
 		refuse_key(psprintf("cannot have more than %d expressions", INDEX_MAX_KEYS));
+	(void) refuse_subquery((Node *) targets, "a cluster key");
 	foreach(cell, targets)
 	{
 		ResTarget *target = lfirst(cell);
@@ -297,7 +311,8 @@ fuse_cluster_key_require(Relation rel)
 
 	if (key == NULL)
 		ereport(ERROR, (errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-						errmsg("table \"%s\" has no cluster key", RelationGetRelationName(rel))));
+						errmsg("table \"%s\" has no cluster key", RelationGetRelationName(rel)),
+						errhint("Give it one with ALTER TABLE ... CLUSTER BY (...).")));
 	return key;
 }
 

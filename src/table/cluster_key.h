@@ -51,8 +51,8 @@ extern char *fuse_cluster_key_text(Oid relid);
 /* Analyzes a list of expressions over the table's columns, refusing what a key can't have. */
 extern List *fuse_cluster_key_parse(Relation rel, const char *text);
 
-/* Analyzes a condition on the table's rows, such as a partial index could have. */
-extern Expr *fuse_cluster_condition_parse(Relation rel, const char *text);
+/* Analyzes a condition on the table's rows, such as a partial index could have, with any params. */
+extern Expr *fuse_cluster_condition_parse(Relation rel, const char *text, ParamListInfo params);
 
 /* The stored key's expressions, or NIL. */
 extern List *fuse_cluster_key_expressions(Relation rel);
