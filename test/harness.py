@@ -130,8 +130,9 @@ class PrivateCluster(Cluster):
         if os.geteuid() == 0:
             shutil.chown(self.directory, "nobody")
 
-    def initialize(self) -> None:
-        self.run("initdb", "-N", "-Upostgres", "-Atrust", "-EUTF8", "--locale=C.UTF-8", self.data)
+    def initialize(self, *options: str) -> None:
+        defaults = ["-N", "-Upostgres", "-Atrust", "-EUTF8", "--locale=C.UTF-8"]
+        self.run("initdb", *defaults, *options, self.data)
         # The crashes here are the server's, not the kernel's, so they need no fsync.
         self.configure({"include": Path(os.environ["SANDBOX"], "sandbox.conf"), "fsync": "off"})
 
