@@ -180,3 +180,10 @@ DELETE FROM t WHERE id % 50000 = 0;
 UPDATE t SET id = -id WHERE id % 50000 = 1;
 SELECT metadata$action, metadata$isupdate, count(*), sum(id) FROM s GROUP BY 1, 2 ORDER BY 1, 2;
 DROP TABLE t CASCADE;
+
+-- A condition whose value is computed late prunes by that value, and not by its neighbor's
+CREATE TABLE t (id int, day date) USING fuse WITH (row_per_block = 1000);
+CREATE STREAM s ON TABLE t;
+INSERT INTO t SELECT n, '2000-01-01' FROM generate_series(1, 4000) n;
+SELECT id FROM s WHERE day <= current_date AND id IN (1, 2, 1500, 2500, 3500, 3501) ORDER BY 1;
+DROP TABLE t CASCADE;

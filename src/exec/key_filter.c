@@ -457,7 +457,7 @@ fuse_key_filter_pruner(FuseKeyFilter *filter)
 	if (filter->pruner == NULL && set->keys != NULL && set->keys->nconditions > 0)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(set->context);
-		FusePruneKey *conditions = palloc(sizeof(set->keys->conditions));
+		FusePruneKey conditions[lengthof(set->keys->conditions)];
 
 		for (int i = 0; i < set->keys->nconditions; i++)
 		{

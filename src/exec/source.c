@@ -368,8 +368,6 @@ fuse_source_next(FuseSource *source, ScanDirection direction, int64 *removed)
 	FuseBatch *batch = source->batch;
 
 	Assert(!ScanDirectionIsNoMovement(direction));
-	if (source->keys_version != source->filter->keys_version)
-		fuse_source_renew_pruner(source);
 
 	for (;;)
 	{
@@ -378,6 +376,8 @@ fuse_source_next(FuseSource *source, ScanDirection direction, int64 *removed)
 		int count;
 
 		CHECK_FOR_INTERRUPTS();
+		if (source->keys_version != source->filter->keys_version)
+			fuse_source_renew_pruner(source);
 		if (source->stand_in >= 0)
 		{
 			FuseBatch *stand_ins = fuse_summary_batch(source->scan->summary, source->stand_in);

@@ -241,17 +241,16 @@ static void
 add_refuter(FuseSummary *summary, const FusePruneKey *key, FusePruneTest test,
 			StrategyNumber strategy)
 {
-	FusePruneKey *opposite = palloc(sizeof(FusePruneKey));
+	FusePruneKey opposite = *key;
 
-	*opposite = *key;
-	opposite->test = test;
-	opposite->strategy = strategy;
+	opposite.test = test;
+	opposite.strategy = strategy;
 
 	/* Strings that are neither below nor above in byte order are equal in these collations. */
 	if (key->strategy == BTEqualStrategyNumber && OidIsValid(key->collation) &&
 		get_collation_isdeterministic(key->collation))
-		opposite->collation = C_COLLATION_OID;
-	summary->refuters = lappend(summary->refuters, fuse_pruner_create(summary->rel, opposite, 1));
+		opposite.collation = C_COLLATION_OID;
+	summary->refuters = lappend(summary->refuters, fuse_pruner_create(summary->rel, &opposite, 1));
 }
 
 /* Adds refuters for all the rows that fail a key.  False if there can be none. */

@@ -278,10 +278,9 @@ fuse_top_pruner(FuseTop *top, Relation rel)
 	if (threshold->known && threshold->pruner == NULL && top->column.attnum != 0)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(threshold->context);
-		FusePruneKey *key = palloc(sizeof(FusePruneKey));
+		FusePruneKey key = threshold_key(top);
 
-		*key = threshold_key(top);
-		threshold->pruner = fuse_pruner_create(rel, key, 1);
+		threshold->pruner = fuse_pruner_create(rel, &key, 1);
 		MemoryContextSwitchTo(caller);
 	}
 	return threshold->pruner;

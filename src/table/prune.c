@@ -258,7 +258,7 @@ fuse_pruner_create(Relation rel, const FusePruneKey *keys, int nkeys)
 			(key->strategy < BTLessStrategyNumber || key->strategy > BTGreaterStrategyNumber))
 			continue;
 
-		condition->key = key;
+		condition->key = memcpy(palloc(sizeof(FusePruneKey)), key, sizeof(FusePruneKey));
 		condition->type = fuse_column_type(attr->atttypid);
 		condition->missing = missing_stats(desc, key->attnum, condition->type);
 		condition->scale = -1;

@@ -43,7 +43,10 @@ typedef enum FuseVerdict
 	FUSE_PRUNED_BY_BLOOM
 } FuseVerdict;
 
-/* Lives in CurrentMemoryContext, as the keys must.  Keys that it can't use are ignored. */
+/*
+ * Lives in CurrentMemoryContext.  It copies the keys, but not their values, which must last as long.
+ * Keys that it can't use are ignored.
+ */
 typedef struct FusePruner FusePruner;
 
 extern FusePruner *fuse_pruner_create(Relation rel, const FusePruneKey *keys, int nkeys);
