@@ -90,7 +90,7 @@ SELECT * FROM compare(VARIADIC ARRAY(
          unnest('{int2,int8,float4,float8,numeric,"numeric(5,1)"}'::text[]) b));
 SELECT * FROM compare('round(d64, 1)', 'round(d128, 7)', 'round(d64, -1)', 'd64::numeric(9,-2)',
     'flag::int', 'i4::oid', 'vc::int', 'day::timestamp', 'day::timestamptz', 'ts::date', 'tz::date',
-    'tz::timestamp');
+    'tz::timestamp', 'round(d64, -2147483647)');
 
 -- Logic, and arms that only their own rows reach.
 SELECT * FROM compare('flag AND i4 > 0', 'flag OR i4 > 0 OR txt = ''a''', 'NOT flag', 'flag IS NOT TRUE',

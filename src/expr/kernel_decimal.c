@@ -221,13 +221,14 @@ compare_decimals(FuseKernelRun *run)
 static bool
 round_to_scale(FuseKernelRun *run, int scale, int digits)
 {
-	int dropped = Max(run->inputs[0]->scale - scale, 0);
-	const int128 *in = scale >= 0 ? fuse_operand_decimals128(run, 0, scale + dropped) : NULL;
-	int128 unit = fuse_powers_of_ten[dropped];
+	int exact_scale = Max(run->inputs[0]->scale, scale);
+	const int128 *in = scale >= 0 ? fuse_operand_decimals128(run, 0, exact_scale) : NULL;
 	int128 *out = run->out;
+	int128 unit;
 
 	if (in == NULL)
 		return false;
+	unit = fuse_powers_of_ten[exact_scale - scale];
 	for (int i = 0; i < run->count; i++)
 	{
 		if (!has_digits(in[i], FUSE_DECIMAL128_DIGITS))
