@@ -55,6 +55,9 @@ INSERT INTO queries VALUES
     ('row filter', 'SELECT small, count(*) FROM %s WHERE id + random() * 0 > 7 GROUP BY 1'),
     ('having', 'SELECT tag FROM %s GROUP BY 1 HAVING sum(id) > 1440000'),
     ('having, plain', 'SELECT 1 FROM %s HAVING count(*) < 0'),
+    ('having, NULL guard', 'SELECT tag FROM %s GROUP BY 1
+                            HAVING max(length(tag)) > 5 AND sum(id) / count(tag) > 6000'),
+    ('late prune key', 'SELECT sum(small) FROM %s WHERE small >= 0 AND id > (SELECT 7000) AND small < 20000'),
     ('having by rows', 'SELECT small FROM %s a GROUP BY 1
                         HAVING EXISTS (SELECT FROM names WHERE small = min(a.id) OFFSET 0)'),
     ('distinct', 'SELECT DISTINCT tag, small > 2 FROM %s'),

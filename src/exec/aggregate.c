@@ -40,8 +40,8 @@ typedef struct AggregateState
 	FuseProducer producer;
 	FuseFeed *feed;
 	FuseAggregation *aggregation;
-	FuseExpression *having; /* NULL if there is none, or the node's qual has it */
-	FuseTop *top;			/* NULL unless a LIMIT bounds the Sort above */
+	List *having; /* FuseExpressions; NIL if the node's qual has it */
+	FuseTop *top; /* NULL unless a LIMIT bounds the Sort above */
 	Phase phase;
 	bool shared; /* the aggregation is attached to shared memory */
 
@@ -108,10 +108,11 @@ filter_groups(AggregateState *state)
 	FuseSelection *selection = &state->batch->selection;
 	int count = selection->count;
 
-	if (state->having != NULL)
+	if (state->having != NIL)
 	{
-		fuse_expression_select(state->having, state->batch, selection);
-		InstrCountFiltered1(state, count - selection->count);
+		int removed = fuse_expressions_select(state->having, state->batch, selection);
+
+		InstrCountFiltered1(state, removed);
 	}
 	else if (qual != NULL && !qualifies_late(state))
 	{
@@ -199,11 +200,10 @@ static void
 vectorize_having(AggregateState *state)
 {
 	PlanState *ps = &state->producer.css.ss.ps;
-	Expr *having = make_ands_explicit(ps->plan->qual);
 
-	if (ps->plan->qual == NIL || !fuse_expression_is_supported(having))
+	if (!fuse_expression_is_supported(make_ands_explicit(ps->plan->qual)))
 		return;
-	state->having = fuse_expression_compile(having, ps);
+	state->having = fuse_expressions_compile(ps->plan->qual, ps);
 	ps->qual = NULL;
 }
 
@@ -268,8 +268,7 @@ rescan(CustomScanState *node)
 
 	forget_groups(state);
 	fuse_feed_reset(state->feed);
-	if (state->having != NULL)
-		fuse_expression_reset(state->having);
+	fuse_expressions_reset(state->having);
 
 	/* A child with changed parameters rescans itself when it is next run. */
 	if (node->ss.ps.chgParam != NULL)

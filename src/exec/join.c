@@ -56,18 +56,6 @@ add_columns(Bitmapset *columns, void *expr)
 	return columns;
 }
 
-/* Compiles a list of expressions. */
-static List *
-compile_all(List *exprs, PlanState *parent)
-{
-	List *compiled = NIL;
-	ListCell *cell;
-
-	foreach(cell, exprs)
-		compiled = lappend(compiled, fuse_expression_compile(lfirst(cell), parent));
-	return compiled;
-}
-
 /* Starts the probe side (0) or the build side (1), whose columns follow "offset" others. */
 static void
 begin_side(CustomScanState *node, JoinSide *side, int index, int offset, int eflags)
@@ -84,7 +72,7 @@ begin_side(CustomScanState *node, JoinSide *side, int index, int offset, int efl
 		keys = lappend(keys, copyObjectImpl(fuse_join_key(lfirst(cell), index)));
 	foreach(cell, pull_var_clause((Node *) keys, 0))
 		lfirst_node(Var, cell)->varattno -= offset;
-	side->keys = compile_all(keys, &node->ss.ps);
+	side->keys = fuse_expressions_compile(keys, &node->ss.ps);
 	side->vectors = palloc(list_length(keys) * sizeof(FuseVector *));
 }
 
@@ -121,8 +109,9 @@ begin_join(CustomScanState *node, EState *estate, int eflags)
 	state->probe_width = list_length(((Plan *) linitial(plan->custom_plans))->targetlist);
 	begin_side(node, &state->probe, 0, 0, eflags);
 	begin_side(node, &state->build, 1, state->probe_width, eflags);
-	state->join_quals = compile_all(list_nth(plan->custom_exprs, FUSE_JOIN_QUALS), &node->ss.ps);
-	state->quals = compile_all(plan->scan.plan.qual, &node->ss.ps);
+	state->join_quals =
+		fuse_expressions_compile(list_nth(plan->custom_exprs, FUSE_JOIN_QUALS), &node->ss.ps);
+	state->quals = fuse_expressions_compile(plan->scan.plan.qual, &node->ss.ps);
 	arrange_columns(state, plan);
 
 	state->key_reps = palloc(list_length(equalities) * sizeof(FuseRep));
@@ -142,16 +131,6 @@ begin_join(CustomScanState *node, EState *estate, int eflags)
 	}
 }
 
-/* Has some expressions look at their parameters again. */
-static void
-reset_all(List *expressions)
-{
-	ListCell *cell;
-
-	foreach(cell, expressions)
-		fuse_expression_reset(lfirst(cell));
-}
-
 /* Starts a side again.  A node whose parameters have changed rescans when it is next executed. */
 static void
 rescan_side(JoinSide *side)
@@ -159,7 +138,7 @@ rescan_side(JoinSide *side)
 	if (side->node->chgParam == NULL)
 		ExecReScan(side->node);
 	fuse_feed_reset(side->feed);
-	reset_all(side->keys);
+	fuse_expressions_reset(side->keys);
 	side->batch = NULL;
 }
 
@@ -194,8 +173,8 @@ rescan_join(CustomScanState *node)
 		rescan_side(&state->build);
 	}
 	rescan_side(&state->probe);
-	reset_all(state->join_quals);
-	reset_all(state->quals);
+	fuse_expressions_reset(state->join_quals);
+	fuse_expressions_reset(state->quals);
 	state->in_pass = false;
 	state->pairs.active = false;
 	state->unreturned = 0;

@@ -173,16 +173,7 @@ fuse_join_load_column(FuseBatch *output, AttrNumber attnum, FuseVector *vector)
 static int
 apply_quals(FuseJoinState *state, List *quals)
 {
-	FuseSelection *selection = &state->output->selection;
-	int count = selection->count;
-	ListCell *cell;
-
-	foreach(cell, quals)
-	{
-		if (selection->count > 0)
-			fuse_expression_select(lfirst(cell), state->output, selection);
-	}
-	return count - selection->count;
+	return fuse_expressions_select(quals, state->output, &state->output->selection);
 }
 
 /*

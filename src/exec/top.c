@@ -125,7 +125,6 @@ prepare(FuseTop *top)
 	MemoryContext caller = MemoryContextSwitchTo(query);
 	Sort *sort = (Sort *) top->sort->ss.ps.plan;
 	TupleDesc desc = ExecTypeFromExprList(top->key_exprs);
-	ListCell *cell;
 
 	top->nkeys = sort->numCols;
 	top->keys = palloc0(top->nkeys * sizeof(TopKey));
@@ -140,8 +139,7 @@ prepare(FuseTop *top)
 		key->order.ssup_nulls_first = sort->nullsFirst[i];
 		PrepareSortSupportFromOrderingOp(sort->sortOperators[i], &key->order);
 	}
-	foreach(cell, top->fallible)
-		top->checks = lappend(top->checks, fuse_expression_compile(lfirst(cell), parent));
+	top->checks = fuse_expressions_compile(top->fallible, parent);
 
 	top->context = AllocSetContextCreate(query, "fuse top-N", ALLOCSET_SMALL_SIZES);
 	top->temporary = AllocSetContextCreate(query, "fuse top-N values", ALLOCSET_DEFAULT_SIZES);
@@ -162,7 +160,6 @@ FuseTop *
 fuse_top_begin(FuseProducer *producer)
 {
 	FuseTop *top = producer->top;
-	ListCell *cell;
 
 	if (top == NULL)
 		return NULL;
@@ -175,8 +172,7 @@ fuse_top_begin(FuseProducer *producer)
 		prepare(top);
 	for (int i = 0; i < top->nkeys; i++)
 		fuse_expression_reset(top->keys[i].expression);
-	foreach(cell, top->checks)
-		fuse_expression_reset(lfirst(cell));
+	fuse_expressions_reset(top->checks);
 	top->bound = top->sort->bound;
 	top->shared = NULL;
 	clear_heap(top);

@@ -291,3 +291,37 @@ fuse_expression_reset(FuseExpression *expression)
 {
 	expression->pass += expression->varies;
 }
+
+/* Compiles a list of expressions. */
+List *
+fuse_expressions_compile(List *exprs, PlanState *parent)
+{
+	List *compiled = NIL;
+	ListCell *cell;
+
+	foreach(cell, exprs)
+		compiled = lappend(compiled, fuse_expression_compile(lfirst(cell), parent));
+	return compiled;
+}
+
+/* Keeps the rows that pass each qual in turn. */
+int
+fuse_expressions_select(List *quals, FuseBatch *batch, FuseSelection *selection)
+{
+	int count = selection->count;
+	ListCell *cell;
+
+	foreach(cell, quals)
+		fuse_expression_select(lfirst(cell), batch, selection);
+	return count - selection->count;
+}
+
+/* Resets a list of expressions. */
+void
+fuse_expressions_reset(List *expressions)
+{
+	ListCell *cell;
+
+	foreach(cell, expressions)
+		fuse_expression_reset(lfirst(cell));
+}

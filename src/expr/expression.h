@@ -52,4 +52,16 @@ extern void fuse_expression_select(FuseExpression *expression, FuseBatch *batch,
 /* Forgets whatever depends on parameters.  Call it at a rescan. */
 extern void fuse_expression_reset(FuseExpression *expression);
 
+/* ---- The same for each member of a list ---- */
+
+extern List *fuse_expressions_compile(List *exprs, PlanState *parent);
+
+/*
+ * Applies quals as ExecQual does: unlike under AND, a row for which one is NULL doesn't reach the
+ * next.  Returns how many rows they removed.
+ */
+extern int fuse_expressions_select(List *quals, FuseBatch *batch, FuseSelection *selection);
+
+extern void fuse_expressions_reset(List *expressions);
+
 #endif /* FUSE_EXPRESSION_H */
