@@ -10,7 +10,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "catalog/pg_authid.h"
 #include "commands/progress.h"
 #include "common/pg_prng.h"
 #include "libpq/pqformat.h"
@@ -18,10 +17,10 @@
 #include "pgstat.h"
 #include "storage/fd.h"
 #include "tcop/tcopprot.h"
-#include "utils/acl.h"
 #include "utils/memutils.h"
 
 #include "client.h"
+#include "exchange/channel.h"
 #include "exchange/export_target.h"
 #include "store/object.h"
 
@@ -59,18 +58,11 @@ struct FuseExportTarget
 	char buffer[BUFFER_BYTES];
 };
 
-/* Sends CopyOutResponse, which declares the data and every column binary. */
+/* Sends CopyOutResponse. */
 static void
 client_open(FuseExportTarget *target)
 {
-	StringInfoData message;
-
-	pq_beginmessage(&message, 'H');
-	pq_sendbyte(&message, 1);
-	pq_sendint16(&message, target->column_count);
-	for (int i = 0; i < target->column_count; i++)
-		pq_sendint16(&message, 1);
-	pq_endmessage(&message);
+	fuse_channel_announce(false, target->column_count);
 }
 
 /* Sends CopyData.  A lost connection ends the backend at its next check for interrupts. */
@@ -243,18 +235,6 @@ static const TargetMethods file_methods = {PROGRESS_COPY_TYPE_FILE, file_open, s
 static const TargetMethods object_methods = {PROGRESS_COPY_TYPE_FILE, object_open, object_flush,
 											 object_finish};
 
-/* Raises an error unless the user has a predefined role's privileges. */
-static void
-require_role(Oid role, const char *what)
-{
-	if (!has_privs_of_role(GetUserId(), role))
-		ereport(ERROR, (errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-						errmsg("permission denied to COPY to %s", what),
-						errdetail("This needs the privileges of the \"%s\" role.",
-								  GetUserNameFromId(role, false)),
-						errhint("COPY TO STDOUT and psql's \\copy need no such role.")));
-}
-
 /* Checks an object's URI and the right to write there, and returns the URI of its directory. */
 static char *
 check_object(const char *uri)
@@ -289,17 +269,17 @@ fuse_export_target_create(const char *name, bool is_program)
 	}
 	else if (is_program)
 	{
-		require_role(ROLE_PG_EXECUTE_SERVER_PROGRAM, "a program");
+		fuse_channel_check(false, true);
 		target->methods = &program_methods;
 	}
-	else if (!is_absolute_path(name) && strstr(name, "://") != NULL)
+	else if (fuse_channel_is_uri(name))
 	{
 		target->directory = check_object(name);
 		target->methods = &object_methods;
 	}
 	else
 	{
-		require_role(ROLE_PG_WRITE_SERVER_FILES, "a file");
+		fuse_channel_check(false, false);
 		if (!is_absolute_path(name))
 			ereport(ERROR, (errcode(ERRCODE_INVALID_NAME),
 							errmsg("relative path not allowed for COPY to file")));

@@ -13,16 +13,15 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "catalog/pg_authid.h"
 #include "libpq/pqformat.h"
 #include "miscadmin.h"
 #include "pgstat.h"
 #include "storage/fd.h"
 #include "tcop/tcopprot.h"
-#include "utils/acl.h"
 #include "utils/memutils.h"
 
 #include "client.h"
+#include "exchange/channel.h"
 #include "exchange/import_file.h"
 
 #define WILDCARDS "*?["
@@ -129,7 +128,7 @@ receive_message(StringInfo body)
 	return type;
 }
 
-/* Asks the client for binary data, which psql then sends untouched, and copies it. */
+/* Copies what the client sends. */
 static ImportFile *
 spool_client(int ncolumns)
 {
@@ -137,12 +136,7 @@ spool_client(int ncolumns)
 	StringInfoData message;
 	int type;
 
-	pq_beginmessage(&message, 'G'); /* CopyInResponse */
-	pq_sendbyte(&message, 1);
-	pq_sendint16(&message, ncolumns);
-	for (int i = 0; i < ncolumns; i++)
-		pq_sendint16(&message, 1);
-	pq_endmessage(&message);
+	fuse_channel_announce(true, ncolumns);
 	pq_flush();
 
 	/* Until CopyDone.  The protocol says to ignore Flush and Sync. */
@@ -250,27 +244,6 @@ find_objects(const char *uri)
 	return files;
 }
 
-/* Whether a name starts with a URI's scheme. */
-static bool
-is_uri(const char *name)
-{
-	size_t scheme = strspn(name, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789");
-
-	return scheme > 0 && strncmp(name + scheme, "://", 3) == 0;
-}
-
-/* Raises an error unless the user has the privileges of a predefined role. */
-static void
-require_role(Oid role, const char *source)
-{
-	if (!has_privs_of_role(GetUserId(), role))
-		ereport(ERROR, (errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-						errmsg("permission denied to COPY from %s", source),
-						errdetail("Only roles with privileges of the \"%s\" role may do so.",
-								  GetUserNameFromId(role, false)),
-						errhint("Anyone can COPY from STDIN, and use psql's \\copy.")));
-}
-
 /* Finds the statement's files. */
 List *
 import_files_find(const CopyStmt *stmt, int ncolumns)
@@ -282,15 +255,15 @@ import_files_find(const CopyStmt *stmt, int ncolumns)
 														  : spool_stream("STDIN", stdin));
 	if (stmt->is_program)
 	{
-		require_role(ROLE_PG_EXECUTE_SERVER_PROGRAM, "an external program");
+		fuse_channel_check(true, true);
 		return list_make1(spool_program(stmt->filename));
 	}
 
-	if (is_uri(stmt->filename))
+	if (fuse_channel_is_uri(stmt->filename))
 		files = find_objects(stmt->filename);
 	else
 	{
-		require_role(ROLE_PG_READ_SERVER_FILES, "a file");
+		fuse_channel_check(true, false);
 		files = find_local(stmt->filename);
 	}
 	if (files == NIL)
