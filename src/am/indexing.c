@@ -222,6 +222,7 @@ read_indexed(Tuplesortstate *sorted, Size *count)
 		FusePosition position;
 		ItemPointerData tid;
 
+		CHECK_FOR_INTERRUPTS();
 		itemptr_decode(&tid, DatumGetInt64(encoded));
 		position = fuse_tid_to_position(&tid);
 		if (last != NULL && position <= last->first + last->count)

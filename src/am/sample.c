@@ -50,6 +50,8 @@ analyze_next_row(TableScanDesc base, TransactionId oldest_xmin, double *live, do
 		int block = Max(scan->block, 0);
 		int32 row;
 
+		/* Core checks only between pages, and a table whose blocks are objects has just one. */
+		CHECK_FOR_INTERRUPTS();
 		while (block + 1 < scan->nblocks && scan->blocks[block + 1].first_row <= ordinal)
 			block++;
 		if (block != scan->block)
