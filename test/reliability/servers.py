@@ -1,0 +1,131 @@
+"""A primary with the workload's schema, and the synchronous standby that can replace it."""
+
+import os
+import shutil
+import signal
+import tempfile
+from pathlib import Path
+
+from harness import Database, PrivateCluster, wait_until
+from reliability import schema
+from reliability.quota import Quota, build_library
+from reliability.server_log import PREFIX, ServerLog
+
+SETTINGS: dict[str, object] = {
+    "log_line_prefix": PREFIX,
+    "log_checkpoints": "off",
+    "deadlock_timeout": "100ms",
+    "jit": "off",
+    "max_connections": 30,
+    "max_wal_size": "256MB",
+    "wal_init_zero": "off",
+    "autovacuum_naptime": "3s",
+    "fuse.worker_naptime": "500ms",
+    "fuse.data_retention_num_snapshots_to_keep": 3,
+}
+REPLICATED: dict[str, object] = {
+    "synchronous_standby_names": "*",
+    "wal_keep_size": "256MB",
+    "wal_retrieve_retry_interval": "50ms",
+}
+MINIMAL: dict[str, object] = {"wal_level": "minimal", "max_wal_senders": 0}
+
+
+class Server(PrivateCluster):
+    def __init__(self, quota_library: Path) -> None:
+        super().__init__()
+        self.quota = Quota(quota_library, self.directory)
+        self.messages = ServerLog(self.log)
+
+    def run(self, *command: str | Path) -> None:
+        quietly = ["sh", "-c", '"$@" >/dev/null', "sh"]
+        super().run(*quietly, "env", "PGCTLTIMEOUT=300", *self.quota.environment, *command)
+
+    def postmaster(self) -> int | None:
+        try:
+            return int((self.data / "postmaster.pid").read_text().split()[0])
+        except FileNotFoundError:
+            return None
+
+    def kill(self, pid: int) -> bool:
+        """Send SIGKILL, but only to a process of this server."""
+        try:
+            parent = int(Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[1])
+            if parent == self.postmaster():
+                os.kill(pid, signal.SIGKILL)
+                return True
+        except (FileNotFoundError, ProcessLookupError):
+            pass
+        return False
+
+    def crash(self) -> None:
+        """An immediate stop, without the delay of starting pg_ctl."""
+        if pid := self.postmaster():
+            os.kill(pid, signal.SIGQUIT)
+        wait_until(lambda: self.postmaster() is None, "the server has stopped")
+
+
+class Servers:
+    """Use it in a with statement. After a failure, "evidence" gets the logs and all the files."""
+
+    def __init__(self, evidence: Path | None = None) -> None:
+        self._evidence = evidence
+        self._directory = Path(tempfile.mkdtemp(prefix="shared-", dir=os.environ["SANDBOX"]))
+        if os.geteuid() == 0:
+            shutil.chown(self._directory, "nobody")
+        self._library = build_library(self._directory)
+        self.objects = self._directory / "objects"
+        self.primary = Server(self._library)
+        self.standby: Server | None = None
+        self.tablespaces = ["pg_default"]
+
+    def __enter__(self) -> "Servers":
+        return self
+
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        places = {"objects": self.objects}
+        for name, server in (("primary", self.primary), ("standby", self.standby)):
+            if server:
+                server.disconnect()
+                if server.postmaster():
+                    server.crash()
+                places[name] = server.directory
+        for name, place in places.items():
+            if failure and issubclass(failure, Exception) and self._evidence and place.exists():
+                shutil.rmtree(self._evidence / name, ignore_errors=True)
+                self._evidence.mkdir(parents=True, exist_ok=True)
+                shutil.move(place, self._evidence / name)
+            shutil.rmtree(place, ignore_errors=True)
+        shutil.rmtree(self._directory)
+
+    @property
+    def db(self) -> Database:
+        return self.primary.database()
+
+    def start(self, settings: dict[str, object], *, replicated: bool) -> None:
+        self.primary.initialize("--data-checksums")
+        self.primary.configure(SETTINGS | (REPLICATED if replicated else {}) | settings)
+        self.primary.start()
+        if replicated:
+            self.add_standby()
+        else:
+            # A standby on the same machine would need its own place for this.
+            self.db.execute("SET allow_in_place_tablespaces = on")
+            self.db.execute("CREATE TABLESPACE other LOCATION ''")
+            self.tablespaces.append("other")
+        self.db.execute("CREATE EXTENSION fuse_stream")
+        self.db.execute(schema.create_all(self.objects))
+
+    def add_standby(self) -> None:
+        self.standby = Server(self._library)
+        self.standby.follow(self.primary)
+        self.standby.start()
+
+    def replace_primary(self) -> None:
+        """Promote the standby of a primary that is down, and give it a standby of its own."""
+        assert self.standby
+        self.standby.promote()
+        self.primary.remove()
+        self.primary, self.standby = self.standby, None
+        self.add_standby()
+        self.db.execute("SELECT fuse.adopt_objects('stored')")
