@@ -9,7 +9,7 @@
 #include "utils/guc.h"
 
 #include "am/am.h"
-#include "catalog/history.h"
+#include "catalog/clock.h"
 #include "catalog/settings.h"
 #include "command/objects.h"
 #include "command/option_columns.h"
@@ -52,7 +52,7 @@ _PG_init(void)
 
 	/* Storage */
 	fuse_settings_init();
-	fuse_history_init();
+	fuse_clock_init();
 	fuse_transaction_init();
 	fuse_am_init();
 	fuse_auto_vacuum_init();

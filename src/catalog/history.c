@@ -1,6 +1,6 @@
 /*
  * history.c
- *		The rows of fuse.storage and fuse.snapshot: when a table began, and each commit to it.
+ *		The rows of fuse.snapshot: each commit to a table.
  *
  * A transaction draws its commit time just before it commits.  Whatever it read had committed by
  * then, so the order of these times respects every dependency between writers.  Writers hold the
@@ -14,17 +14,16 @@
 #include "access/xact.h"
 #include "access/xlog.h"
 #include "catalog/pg_am.h"
-#include "port/atomics.h"
 #include "storage/lmgr.h"
 #include "utils/fmgroids.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
+#include "catalog/clock.h"
 #include "catalog/history.h"
 #include "catalog/manifest.h"
 #include "catalog/schema.h"
 #include "compat.h"
-#include "shmem.h"
 
 /* The columns before query_ids. */
 typedef struct FormData_fuse_snapshot
@@ -39,79 +38,8 @@ typedef struct FormData_fuse_snapshot
 #define Natts_fuse_snapshot 6
 #define Anum_fuse_snapshot_query_ids 6
 
-typedef struct FormData_fuse_storage
-{
-	int64 storage;
-	uint64 created_by;
-	TimestampTz created_at;
-	TimestampTz kept_since;
-	uint64 purged_through;
-	Oid relid;
-} FormData_fuse_storage;
-
-#define Natts_fuse_storage 8
-#define Anum_fuse_storage_tracked_since 7
-#define Anum_fuse_storage_tracked_at 8
-
 /* The sub-id, within the access method's lock tag, of the clock lock. */
 #define CLOCK_LOCK 1
-
-/* The last time that was drawn. */
-static pg_atomic_uint64 *last_time;
-
-static Size
-clock_size(void)
-{
-	return sizeof(pg_atomic_uint64);
-}
-
-static void
-clock_attach(void *memory, bool fresh)
-{
-	last_time = memory;
-	if (fresh)
-		pg_atomic_init_u64(last_time, 0);
-}
-
-void
-fuse_history_init(void)
-{
-	static const FuseSharedArea area = {"fuse_stream clock", clock_size, 0, clock_attach};
-
-	fuse_shmem_request(&area);
-}
-
-/* The time now, or if need be a later one: after "after", and after all that were drawn before. */
-static TimestampTz
-draw_time(TimestampTz after)
-{
-	TimestampTz now = Max(GetCurrentTimestamp(), after + 1);
-	uint64 last = pg_atomic_read_u64(last_time);
-
-	for (;;)
-	{
-		TimestampTz time = Max(now, (TimestampTz) last + 1);
-
-		if (pg_atomic_compare_exchange_u64(last_time, &last, time))
-			return time;
-	}
-}
-
-/* Begins a scan of the rows that belong to a storage, with a condition on the index's next column.
- */
-static FuseCatalogScan *
-scan_storage(FuseCatalog table, FuseCatalog index, FuseStorageId storage, Snapshot snapshot,
-			 ScanKey second)
-{
-	FuseCatalogScan *scan = fuse_catalog_begin(table, index, snapshot, second ? 2 : 1);
-	ScanKeyData keys[2];
-
-	ScanKeyInit(&keys[0], 1, BTEqualStrategyNumber, F_INT8EQ, Int64GetDatum(storage));
-	if (second)
-		keys[1] = *second;
-	fuse_catalog_seek(scan, keys);
-	return scan;
-}
 
 /*
  * The storage's latest commit time, unless this backend has asked before.  The shared clock starts
@@ -128,10 +56,10 @@ inherited_time(FuseStorageId storage)
 	if (asked[storage % lengthof(asked)] == storage)
 		return 0;
 
-	scan = scan_storage(FUSE_SNAPSHOT, FUSE_SNAPSHOT_PKEY, storage, NULL, NULL);
+	scan = fuse_catalog_scan_storage(FUSE_SNAPSHOT, FUSE_SNAPSHOT_PKEY, storage, NULL, NULL);
 	scan->direction = BackwardScanDirection;
 	if ((tuple = fuse_catalog_next(scan)) != NULL)
-		time = draw_time(((FormData_fuse_snapshot *) GETSTRUCT(tuple))->committed_at);
+		time = fuse_clock_draw(((FormData_fuse_snapshot *) GETSTRUCT(tuple))->committed_at);
 	fuse_catalog_end(scan);
 	asked[storage % lengthof(asked)] = storage;
 	return time;
@@ -174,7 +102,7 @@ fuse_history_record(List *commits)
 	}
 
 	LockDatabaseObject(AccessMethodRelationId, am, CLOCK_LOCK, RowExclusiveLock);
-	time = draw_time(time);
+	time = fuse_clock_draw(time);
 	foreach(cell, commits)
 	{
 		FuseCommit *commit = lfirst(cell);
@@ -184,15 +112,6 @@ fuse_history_record(List *commits)
 		insert_commit(commit);
 	}
 	UnlockDatabaseObject(AccessMethodRelationId, am, CLOCK_LOCK, RowExclusiveLock);
-}
-
-TimestampTz
-fuse_history_now(void)
-{
-	TimestampTz now = GetCurrentTimestamp();
-	TimestampTz drawn = pg_atomic_read_u64(last_time);
-
-	return Max(now, drawn);
 }
 
 TimestampTz
@@ -206,7 +125,7 @@ fuse_history_settle(void)
 		return GetCurrentTimestamp();
 
 	LockDatabaseObject(AccessMethodRelationId, am, CLOCK_LOCK, ShareLock);
-	time = draw_time(0);
+	time = fuse_clock_draw(0);
 	UnlockDatabaseObject(AccessMethodRelationId, am, CLOCK_LOCK, ShareLock);
 	return time;
 }
@@ -255,7 +174,8 @@ fuse_history_by_xid(FuseStorageId storage, Snapshot snapshot, FuseXid first, int
 
 	ScanKeyInit(&key, 2, BTGreaterEqualStrategyNumber, F_XID8GE, UInt64GetDatum(first));
 	return read_commits(
-		scan_storage(FUSE_SNAPSHOT, FUSE_SNAPSHOT_XID_INDEX, storage, snapshot, &key), limit);
+		fuse_catalog_scan_storage(FUSE_SNAPSHOT, FUSE_SNAPSHOT_XID_INDEX, storage, snapshot, &key),
+		limit);
 }
 
 List *
@@ -264,8 +184,9 @@ fuse_history_page(FuseStorageId storage, Snapshot snapshot, TimestampTz after, i
 	ScanKeyData key;
 
 	ScanKeyInit(&key, 2, BTGreaterStrategyNumber, F_TIMESTAMPTZ_GT, TimestampTzGetDatum(after));
-	return read_commits(scan_storage(FUSE_SNAPSHOT, FUSE_SNAPSHOT_PKEY, storage, snapshot, &key),
-						limit);
+	return read_commits(
+		fuse_catalog_scan_storage(FUSE_SNAPSHOT, FUSE_SNAPSHOT_PKEY, storage, snapshot, &key),
+		limit);
 }
 
 FuseCommit *
@@ -276,7 +197,8 @@ fuse_history_of(FuseStorageId storage, Snapshot snapshot, FuseXid xid)
 
 	ScanKeyInit(&key, 2, BTEqualStrategyNumber, F_XID8EQ, UInt64GetDatum(xid));
 	commits = read_commits(
-		scan_storage(FUSE_SNAPSHOT, FUSE_SNAPSHOT_XID_INDEX, storage, snapshot, &key), 1);
+		fuse_catalog_scan_storage(FUSE_SNAPSHOT, FUSE_SNAPSHOT_XID_INDEX, storage, snapshot, &key),
+		1);
 	return commits != NIL ? linitial(commits) : NULL;
 }
 
@@ -288,7 +210,7 @@ read_backward(FuseStorageId storage, Snapshot snapshot, TimestampTz time, int co
 	ScanKeyData key;
 
 	ScanKeyInit(&key, 2, BTLessEqualStrategyNumber, F_TIMESTAMPTZ_LE, TimestampTzGetDatum(time));
-	scan = scan_storage(FUSE_SNAPSHOT, FUSE_SNAPSHOT_PKEY, storage, snapshot, &key);
+	scan = fuse_catalog_scan_storage(FUSE_SNAPSHOT, FUSE_SNAPSHOT_PKEY, storage, snapshot, &key);
 	scan->direction = BackwardScanDirection;
 	return read_commits(scan, count);
 }
@@ -365,160 +287,10 @@ fuse_history_start(FuseStorageId storage)
 	return first != NULL ? first->time : origin.created_at;
 }
 
-void
-fuse_origin_add(FuseStorageId storage, Oid relid)
-{
-	bool isnull[Natts_fuse_storage] = {[Anum_fuse_storage_tracked_since - 1] = true,
-									   [Anum_fuse_storage_tracked_at - 1] = true};
-	Datum values[Natts_fuse_storage] = {
-		Int64GetDatum(storage),
-		UInt64GetDatum(U64FromFullTransactionId(GetTopFullTransactionId())),
-		TimestampTzGetDatum(draw_time(0)),
-		TimestampTzGetDatum(0),
-		UInt64GetDatum(0),
-		ObjectIdGetDatum(relid)};
-
-	fuse_catalog_insert(FUSE_STORAGE, values, isnull);
-}
-
-static FuseOrigin
-origin_of(HeapTuple tuple)
-{
-	const FormData_fuse_storage *form = (FormData_fuse_storage *) GETSTRUCT(tuple);
-
-	return (FuseOrigin){form->storage,	  form->relid,		form->created_by,
-						form->created_at, form->kept_since, form->purged_through};
-}
-
-bool
-fuse_origin_get(FuseStorageId storage, FuseOrigin *origin)
-{
-	FuseCatalogScan *scan =
-		scan_storage(FUSE_STORAGE, FUSE_STORAGE_PKEY, storage, SnapshotSelf, NULL);
-	HeapTuple tuple = fuse_catalog_next(scan);
-
-	if (tuple != NULL)
-		*origin = origin_of(tuple);
-	fuse_catalog_end(scan);
-	return tuple != NULL;
-}
-
-/* The FuseOrigins whose relid compares so with the given one. */
-static List *
-find_origins(StrategyNumber strategy, RegProcedure comparison, Oid relid)
-{
-	FuseCatalogScan *scan =
-		fuse_catalog_begin(FUSE_STORAGE, FUSE_STORAGE_RELID_INDEX, SnapshotSelf, 1);
-	List *origins = NIL;
-	ScanKeyData key;
-	HeapTuple tuple;
-
-	ScanKeyInit(&key, 1, strategy, comparison, ObjectIdGetDatum(relid));
-	fuse_catalog_seek(scan, &key);
-	while ((tuple = fuse_catalog_next(scan)) != NULL)
-	{
-		FuseOrigin *origin = palloc(sizeof(FuseOrigin));
-
-		*origin = origin_of(tuple);
-		origins = lappend(origins, origin);
-	}
-	fuse_catalog_end(scan);
-	return origins;
-}
-
-List *
-fuse_origins_of(Oid relid)
-{
-	return find_origins(BTEqualStrategyNumber, F_OIDEQ, relid);
-}
-
-List *
-fuse_origins_all(void)
-{
-	return find_origins(BTGreaterStrategyNumber, F_OIDGT, InvalidOid);
-}
-
-void
-fuse_origin_set_kept(FuseStorageId storage, Oid relid, TimestampTz kept_since,
-					 FuseXid purged_through)
-{
-	FuseCatalogScan *scan;
-	HeapTuple tuple;
-
-	fuse_origin_move(storage, relid);
-	scan = scan_storage(FUSE_STORAGE, FUSE_STORAGE_PKEY, storage, SnapshotSelf, NULL);
-	tuple = heap_copytuple(fuse_catalog_next(scan));
-	((FormData_fuse_storage *) GETSTRUCT(tuple))->kept_since = kept_since;
-	((FormData_fuse_storage *) GETSTRUCT(tuple))->purged_through = purged_through;
-	fuse_catalog_update(FUSE_STORAGE, &tuple->t_self, tuple);
-	fuse_catalog_end(scan);
-}
-
-void
-fuse_origin_move(FuseStorageId storage, Oid relid)
-{
-	FuseCatalogScan *scan =
-		scan_storage(FUSE_STORAGE, FUSE_STORAGE_PKEY, storage, SnapshotSelf, NULL);
-	HeapTuple tuple = fuse_catalog_next(scan);
-
-	if (tuple == NULL)
-		fuse_origin_add(storage, relid);
-	else if (origin_of(tuple).relid != relid)
-	{
-		tuple = heap_copytuple(tuple);
-		((FormData_fuse_storage *) GETSTRUCT(tuple))->relid = relid;
-		fuse_catalog_update(FUSE_STORAGE, &tuple->t_self, tuple);
-	}
-	fuse_catalog_end(scan);
-}
-
-FusePoint *
-fuse_origin_tracked(FuseStorageId storage, TimestampTz *time)
-{
-	FuseCatalogScan *scan =
-		scan_storage(FUSE_STORAGE, FUSE_STORAGE_PKEY, storage, SnapshotSelf, NULL);
-	HeapTuple tuple = fuse_catalog_next(scan);
-	FusePoint *since = NULL;
-
-	if (tuple != NULL)
-	{
-		bool isnull;
-		Datum stored = heap_getattr(tuple, Anum_fuse_storage_tracked_since,
-									RelationGetDescr(scan->table), &isnull);
-
-		if (!isnull)
-			since = fuse_point_deserialize(DatumGetByteaP(stored));
-		*time = DatumGetTimestampTz(heap_getattr(tuple, Anum_fuse_storage_tracked_at,
-												 RelationGetDescr(scan->table), &isnull));
-	}
-	fuse_catalog_end(scan);
-	return since;
-}
-
-void
-fuse_origin_set_tracked(FuseStorageId storage, Oid relid, const FusePoint *since)
-{
-	int columns[] = {Anum_fuse_storage_tracked_since, Anum_fuse_storage_tracked_at};
-	Datum values[] = {PointerGetDatum(fuse_point_serialize(since)),
-					  TimestampTzGetDatum(draw_time(0))};
-	bool isnull[] = {false, false};
-	FuseCatalogScan *scan;
-	HeapTuple tuple;
-
-	/* This makes the row if a rollback took it from a storage that stayed in the file. */
-	fuse_origin_move(storage, relid);
-
-	scan = scan_storage(FUSE_STORAGE, FUSE_STORAGE_PKEY, storage, SnapshotSelf, NULL);
-	tuple = heap_modify_tuple_by_cols(fuse_catalog_next(scan), RelationGetDescr(scan->table),
-									  lengthof(columns), columns, values, isnull);
-	fuse_catalog_update(FUSE_STORAGE, &tuple->t_self, tuple);
-	fuse_catalog_end(scan);
-}
-
 static void
 delete_rows(FuseCatalog table, FuseCatalog index, FuseStorageId storage)
 {
-	FuseCatalogScan *scan = scan_storage(table, index, storage, SnapshotSelf, NULL);
+	FuseCatalogScan *scan = fuse_catalog_scan_storage(table, index, storage, SnapshotSelf, NULL);
 	HeapTuple tuple;
 
 	while ((tuple = fuse_catalog_next(scan)) != NULL)

@@ -1,6 +1,6 @@
 /*
  * history.h
- *		The rows of fuse.storage and fuse.snapshot: when a table began, and each commit to it.
+ *		The rows of fuse.snapshot: each commit to a table.
  */
 #ifndef FUSE_HISTORY_H
 #define FUSE_HISTORY_H
@@ -9,8 +9,7 @@
 #include "nodes/pg_list.h"
 #include "utils/uuid.h"
 
-#include "catalog/point.h"
-#include "store/store.h"
+#include "catalog/origin.h"
 
 /* What a commit did to a table.  These bits are stored. */
 typedef enum FuseOperation
@@ -45,19 +44,6 @@ fuse_commit_is_listed(const FuseCommit *commit)
 {
 	return commit->operations != FUSE_OP_UPKEEP;
 }
-
-/* A row of fuse.storage. */
-typedef struct FuseOrigin
-{
-	FuseStorageId storage;
-	Oid relid;
-	FuseXid created_by;
-	TimestampTz created_at;
-	TimestampTz kept_since; /* vacuum has dropped the history before this time; 0 for none */
-	FuseXid purged_through; /* a point that doesn't see this one has lost entries; 0 for none */
-} FuseOrigin;
-
-extern void fuse_history_init(void);
 
 /*
  * Draws the transaction's commit time and records these FuseCommits under it.  A keeps_since of
@@ -94,31 +80,8 @@ extern TimestampTz fuse_history_kept_since(FuseStorageId storage);
 /* The earliest time at which the storage can be read; DT_NOEND if no history has committed. */
 extern TimestampTz fuse_history_start(FuseStorageId storage);
 
-/* The time now, and no earlier than any commit time drawn so far. */
-extern TimestampTz fuse_history_now(void);
-
 /* Returns a time such that every commit at or before it has already inserted its rows. */
 extern TimestampTz fuse_history_settle(void);
-
-extern void fuse_origin_add(FuseStorageId storage, Oid relid);
-extern bool fuse_origin_get(FuseStorageId storage, FuseOrigin *origin);
-
-/* Notes that a rewrite has given the storage to another relation. */
-extern void fuse_origin_move(FuseStorageId storage, Oid relid);
-
-/* Where and when change tracking was last turned on; NULL if it never was in this storage. */
-extern FusePoint *fuse_origin_tracked(FuseStorageId storage, TimestampTz *time);
-extern void fuse_origin_set_tracked(FuseStorageId storage, Oid relid, const FusePoint *since);
-
-/* The FuseOrigins of a relation's storages; an unlogged table has more than one after a crash. */
-extern List *fuse_origins_of(Oid relid);
-
-/* The FuseOrigins of all storages. */
-extern List *fuse_origins_all(void);
-
-/* Records how far vacuum has come.  The caller keeps the snapshot row at "kept_since". */
-extern void fuse_origin_set_kept(FuseStorageId storage, Oid relid, TimestampTz kept_since,
-								 FuseXid purged_through);
 
 /* Deletes all manifest rows of a storage. */
 extern void fuse_history_drop(FuseStorageId storage);

@@ -8,7 +8,6 @@
 #include "catalog/pg_type.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
-#include "utils/fmgroids.h"
 #include "utils/timestamp.h"
 
 #include "catalog/published.h"
@@ -50,13 +49,11 @@ published_from_tuple(HeapTuple tuple, TupleDesc desc)
 List *
 fuse_published_list(FuseStorageId storage, Snapshot snapshot)
 {
-	FuseCatalogScan *scan = fuse_catalog_begin(FUSE_ICEBERG, FUSE_ICEBERG_PKEY, snapshot, 1);
+	FuseCatalogScan *scan =
+		fuse_catalog_scan_storage(FUSE_ICEBERG, FUSE_ICEBERG_PKEY, storage, snapshot, NULL);
 	List *list = NIL;
-	ScanKeyData key;
 	HeapTuple tuple;
 
-	ScanKeyInit(&key, 1, BTEqualStrategyNumber, F_INT8EQ, Int64GetDatum(storage));
-	fuse_catalog_seek(scan, &key);
 	while ((tuple = fuse_catalog_next(scan)) != NULL)
 		list = lappend(list, published_from_tuple(tuple, RelationGetDescr(scan->table)));
 	fuse_catalog_end(scan);

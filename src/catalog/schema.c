@@ -16,6 +16,7 @@
 #include "executor/tuptable.h"
 #include "miscadmin.h"
 #include "storage/bufmgr.h"
+#include "utils/fmgroids.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
@@ -161,6 +162,20 @@ void
 fuse_catalog_seek(FuseCatalogScan *scan, ScanKey keys)
 {
 	index_rescan(scan->scan, keys, scan->scan->numberOfKeys, NULL, 0);
+}
+
+FuseCatalogScan *
+fuse_catalog_scan_storage(FuseCatalog table, FuseCatalog index, uint64 storage, Snapshot snapshot,
+						  ScanKey second)
+{
+	FuseCatalogScan *scan = fuse_catalog_begin(table, index, snapshot, second ? 2 : 1);
+	ScanKeyData keys[2];
+
+	ScanKeyInit(&keys[0], 1, BTEqualStrategyNumber, F_INT8EQ, Int64GetDatum(storage));
+	if (second)
+		keys[1] = *second;
+	fuse_catalog_seek(scan, keys);
+	return scan;
 }
 
 HeapTuple

@@ -78,6 +78,11 @@ extern FuseCatalogScan *fuse_catalog_begin(FuseCatalog table, FuseCatalog index,
 										   int nkeys);
 extern void fuse_catalog_seek(FuseCatalogScan *scan, ScanKey keys);
 
+/* Begins and seeks the rows of a storage, with a condition on the index's next column, or NULL. */
+extern FuseCatalogScan *fuse_catalog_scan_storage(FuseCatalog table, FuseCatalog index,
+												  uint64 storage, Snapshot snapshot,
+												  ScanKey second);
+
 /* The next row, valid until the next call; NULL at the end. */
 extern HeapTuple fuse_catalog_next(FuseCatalogScan *scan);
 

@@ -14,7 +14,7 @@
 #include "tcop/pquery.h"
 #include "tcop/tcopprot.h"
 
-#include "catalog/history.h"
+#include "catalog/clock.h"
 #include "table/query_id.h"
 
 #define UUID_VERSION UINT64CONST(0x8000)
@@ -75,7 +75,7 @@ fuse_query_id_parse(const pg_uuid_t *id, TimestampTz *time, TransactionId *write
 static void
 next_statement(void)
 {
-	TimestampTz now = fuse_history_now();
+	TimestampTz now = fuse_clock_now();
 
 	previous = current;
 	current = (Statement){.time = Max(now, previous.time + 1)};
