@@ -21,6 +21,7 @@
 #include "am/am.h"
 #include "compat.h"
 #include "maintenance/progress.h"
+#include "maintenance/vacuum.h"
 #include "maintenance/worker.h"
 #include "store/metapage.h"
 #include "table/fetch.h"
@@ -234,15 +235,25 @@ clean_up_index(IndexVacuumInfo *info, IndexBulkDeleteResult *result, int level)
 						   RelationGetRelationName(info->index), result->tuples_removed)));
 }
 
-/* Vacuums all indexes.  Returns how many deleted rows they must keep for now. */
-static int64
-vacuum_indexes(Relation rel, double rows, BufferAccessStrategy strategy, int level)
+/* The vacuum of all of a table's indexes. */
+typedef struct IndexWork
 {
+	Relation rel;
+	BufferAccessStrategy strategy;
+	int level; /* of messages */
+	double rows;
+	int64 recently_dead; /* the deleted rows that they must keep for now */
+} IndexWork;
+
+static void
+vacuum_indexes(void *arg)
+{
+	IndexWork *work = arg;
+	Relation rel = work->rel;
 	Relation *indexes;
 	int nindexes;
 	IndexVacuumInfo *infos;
 	IndexBulkDeleteResult **results;
-	int64 recently_dead = 0;
 
 	vac_open_indexes(rel, RowExclusiveLock, &nindexes, &indexes);
 	infos = palloc(nindexes * sizeof(IndexVacuumInfo));
@@ -251,22 +262,21 @@ vacuum_indexes(Relation rel, double rows, BufferAccessStrategy strategy, int lev
 	{
 		infos[i] = (IndexVacuumInfo){.index = indexes[i],
 									 .message_level = DEBUG2,
-									 .num_heap_tuples = rows,
-									 .strategy = strategy};
+									 .num_heap_tuples = work->rows,
+									 .strategy = work->strategy};
 		fuse_set_vacuumed_table(&infos[i], rel);
 	}
 
 	if (nindexes > 0 && fuse_table_storage(rel) != 0)
-		recently_dead = remove_dead_entries(rel, nindexes, infos, results);
+		work->recently_dead = remove_dead_entries(rel, nindexes, infos, results);
 
 	fuse_progress_phase("cleaning up indexes", nindexes);
 	for (int i = 0; i < nindexes; i++)
 	{
-		clean_up_index(&infos[i], results[i], level);
+		clean_up_index(&infos[i], results[i], work->level);
 		fuse_progress_advance(1);
 	}
 	vac_close_indexes(nindexes, indexes, NoLock);
-	return recently_dead;
 }
 
 /* No 32-bit xid or multixact is stored, so the relation's limits can always advance. */
@@ -276,7 +286,7 @@ vacuum_relation(Relation rel, VacuumParams *params, BufferAccessStrategy strateg
 	TimestampTz start = GetCurrentTimestamp();
 	TransactionId frozen_xid = GetOldestNonRemovableTransactionId(rel);
 	int level = (params->options & VACOPT_VERBOSE) != 0 ? INFO : DEBUG2;
-	int64 recently_dead = 0;
+	IndexWork indexes = {rel, strategy, level};
 	FuseTableSize size;
 
 	fuse_progress_begin(RelationGetRelid(rel), FUSE_PROGRESS_VACUUM);
@@ -286,8 +296,9 @@ vacuum_relation(Relation rel, VacuumParams *params, BufferAccessStrategy strateg
 	PushActiveSnapshot(GetLatestSnapshot());
 	fuse_locate_forget();
 	size = fuse_table_measure(rel);
+	indexes.rows = size.rows;
 	if (params->index_cleanup != VACOPTVALUE_DISABLED)
-		recently_dead = vacuum_indexes(rel, size.rows, strategy, level);
+		(void) fuse_vacuum_step(rel, vacuum_indexes, &indexes);
 	PopActiveSnapshot();
 
 	vac_update_relstats(rel, RelationGetNumberOfBlocks(rel), size.rows, 0, 0,
@@ -295,7 +306,7 @@ vacuum_relation(Relation rel, VacuumParams *params, BufferAccessStrategy strateg
 						NULL, false);
 
 	/* The rows whose entries had to stay count as dead, so that autovacuum comes back. */
-	pgstat_report_vacuum(RelationGetRelid(rel), false, size.rows, recently_dead, start);
+	pgstat_report_vacuum(RelationGetRelid(rel), false, size.rows, indexes.recently_dead, start);
 	ereport(level, (errmsg("table \"%s\": %.0f live rows, %.0f deleted rows still in blocks",
 						   RelationGetRelationName(rel), size.rows, size.deleted_rows)));
 	fuse_progress_end();

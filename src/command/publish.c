@@ -14,8 +14,7 @@
 #include "utils/snapmgr.h"
 
 #include "catalog/published.h"
-#include "command/inspect.h"
-#include "command/optimize.h"
+#include "command/ownership.h"
 #include "exchange/iceberg.h"
 #include "table/table.h"
 #include "table/transaction.h"
@@ -24,14 +23,9 @@
 static Relation
 open_own_table(Oid relid, const char *command)
 {
-	Relation rel;
-
 	PreventCommandIfReadOnly(command);
 	PreventCommandIfParallelMode(command);
-	fuse_lock_own_table(relid);
-	rel = relation_open(relid, NoLock);
-	fuse_inspect_check_readable(rel);
-	return rel;
+	return fuse_open_own_table(relid, ShareUpdateExclusiveLock);
 }
 
 /* Refuses a table of which SELECT returns something other than the stored rows. */

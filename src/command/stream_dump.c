@@ -41,6 +41,7 @@
 #include "compat.h"
 #include "stream/consume.h"
 #include "stream/tracking.h"
+#include "subtransaction.h"
 #include "table/table.h"
 
 PG_FUNCTION_INFO_V1(fuse_take_dumped_stream);
@@ -243,34 +244,20 @@ lacks_history(const ErrorData *error)
 			 error->sqlerrcode == ERRCODE_UNDEFINED_OBJECT));
 }
 
+/* The statement's own snapshot is older than the offsets that it has just set. */
+static void
+refresh_anew(void *call)
+{
+	PushActiveSnapshot(GetTransactionSnapshot());
+	fuse_utility_continue(call);
+	PopActiveSnapshot();
+}
+
 /* Fills a view, or leaves it unpopulated if it reads history, rather than fail the whole restore. */
 static void
 try_refresh(FuseUtility *call, const char *name)
 {
-	MemoryContext context = CurrentMemoryContext;
-	ResourceOwner owner = CurrentResourceOwner;
-	ErrorData *volatile error = NULL;
-
-	BeginInternalSubTransaction(NULL);
-	MemoryContextSwitchTo(context);
-	PG_TRY();
-	{
-		/* The statement's own snapshot is older than the offsets that it has just set. */
-		PushActiveSnapshot(GetTransactionSnapshot());
-		fuse_utility_continue(call);
-		PopActiveSnapshot();
-		ReleaseCurrentSubTransaction();
-	}
-	PG_CATCH();
-	{
-		MemoryContextSwitchTo(context);
-		error = CopyErrorData();
-		FlushErrorState();
-		RollbackAndReleaseCurrentSubTransaction();
-	}
-	PG_END_TRY();
-	MemoryContextSwitchTo(context);
-	CurrentResourceOwner = owner;
+	ErrorData *error = fuse_try(refresh_anew, call);
 
 	if (error == NULL)
 		return;

@@ -11,36 +11,20 @@
 #include "access/xact.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_inherits.h"
-#include "catalog/pg_namespace.h"
 #include "commands/defrem.h"
 #include "executor/spi.h"
 #include "funcapi.h"
 #include "miscadmin.h"
-#include "utils/acl.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 
 #include "catalog/history.h"
 #include "catalog/schema.h"
+#include "command/ownership.h"
 #include "command/vacuum.h"
 #include "compat.h"
 #include "maintenance/dropped.h"
 #include "maintenance/vacuum.h"
-
-/* Adds a table, or the partitions under it. */
-static List *
-add_with_partitions(List *tables, Oid relid)
-{
-	if (get_rel_relkind(relid) == RELKIND_PARTITIONED_TABLE)
-		return list_concat(tables, find_all_inheritors(relid, NoLock, NULL));
-	return lappend_oid(tables, relid);
-}
-
-static bool
-is_own_fuse_table(Oid relid)
-{
-	return fuse_is_table_oid(relid) && object_ownercheck(RelationRelationId, relid, GetUserId());
-}
 
 /* The fuse tables of a VACUUM whose history the user may drop.  Core reports on all others. */
 static List *
@@ -50,13 +34,15 @@ tables_to_vacuum(const List *named)
 	ListCell *cell;
 
 	foreach(cell, named)
-		tables = add_with_partitions(tables, lfirst_oid(cell));
+		tables = get_rel_relkind(lfirst_oid(cell)) == RELKIND_PARTITIONED_TABLE
+					 ? list_concat(tables, find_all_inheritors(lfirst_oid(cell), NoLock, NULL))
+					 : lappend_oid(tables, lfirst_oid(cell));
 	foreach(cell, named == NIL ? fuse_origins_all() : NIL)
 		tables = lappend_oid(tables, ((FuseOrigin *) lfirst(cell))->relid);
 
 	foreach(cell, tables)
 	{
-		if (!is_own_fuse_table(lfirst_oid(cell)))
+		if (!fuse_is_own_table(lfirst_oid(cell)))
 			tables = foreach_delete_current(tables, cell);
 	}
 	return tables;
@@ -122,8 +108,9 @@ identify_dropped(FuseUtility *call, const List *relids)
 	}
 }
 
-void
-fuse_utility_vacuum(FuseUtility *call)
+/* Drops history, and then has core do the rest. */
+static void
+run_vacuum(FuseUtility *call)
 {
 	VacuumStmt *stmt = castNode(VacuumStmt, call->pstmt->utilityStmt);
 	int flags = has_option(stmt, "skip_locked") ? FUSE_VACUUM_SKIP_LOCKED : 0;
@@ -148,6 +135,24 @@ fuse_utility_vacuum(FuseUtility *call)
 	fuse_utility_continue(call);
 }
 
+/* Any role's table may be in a store that is out of reach, and the tables after it still need this. */
+void
+fuse_utility_vacuum(FuseUtility *call)
+{
+	bool outer = fuse_vacuum_goes_on;
+
+	fuse_vacuum_goes_on = castNode(VacuumStmt, call->pstmt->utilityStmt)->rels == NIL;
+	PG_TRY();
+	{
+		run_vacuum(call);
+	}
+	PG_FINALLY();
+	{
+		fuse_vacuum_goes_on = outer;
+	}
+	PG_END_TRY();
+}
+
 static void
 next_procedure_transaction(void)
 {
@@ -161,17 +166,12 @@ static void
 check_vacuum_allowed(FunctionCallInfo fcinfo)
 {
 	Oid relid = PG_GETARG_OID(0);
-	char relkind = PG_ARGISNULL(0) ? '\0' : get_rel_relkind(relid);
 
 	if (PG_ARGISNULL(0) || PG_ARGISNULL(1))
 		ereport(ERROR, (errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
 						errmsg("the table and dry_run cannot be null")));
-	if (relkind == '\0')
-		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_TABLE),
-						errmsg("relation with OID %u does not exist", relid)));
-	if (!object_ownercheck(RelationRelationId, relid, GetUserId()))
-		aclcheck_error(ACLCHECK_NOT_OWNER, OBJECT_TABLE, get_rel_name(relid));
-	if (relkind != RELKIND_PARTITIONED_TABLE && !fuse_is_table_oid(relid))
+	fuse_check_owner(relid);
+	if (get_rel_relkind(relid) != RELKIND_PARTITIONED_TABLE && !fuse_is_table_oid(relid))
 		ereport(ERROR, (errcode(ERRCODE_WRONG_OBJECT_TYPE),
 						errmsg("\"%s\" is not a fuse table", get_rel_name(relid)),
 						errhint("Use VACUUM without TABLE.")));
@@ -198,12 +198,9 @@ fuse_vacuum_procedure(PG_FUNCTION_ARGS)
 
 	check_vacuum_allowed(fcinfo);
 	SPI_connect_ext(SPI_OPT_NONATOMIC);
-	foreach(cell, add_with_partitions(NIL, PG_GETARG_OID(0)))
+	foreach(cell, fuse_own_tables_under(PG_GETARG_OID(0), NoLock))
 	{
 		FuseVacuumReport report;
-
-		if (!is_own_fuse_table(lfirst_oid(cell)))
-			continue;
 
 		/* A procedure that calls us may have written already. */
 		if (TransactionIdIsValid(GetTopTransactionIdIfAny()))

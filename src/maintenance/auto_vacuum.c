@@ -23,6 +23,7 @@
 #include "maintenance/expire.h"
 #include "maintenance/space.h"
 #include "maintenance/worker.h"
+#include "subtransaction.h"
 #include "table/table.h"
 #include "table/transaction.h"
 
@@ -69,51 +70,34 @@ trim_at_commit(Relation rel)
  * asserts that the parent of one that is rolled back is not in the middle of COMMIT.
  */
 static void
-try_step(void (*step)(Relation rel), Relation rel)
+try_step(void (*step)(void *rel), Relation rel)
 {
 	MemoryContext context = CurrentMemoryContext;
 	ResourceOwner owner = CurrentResourceOwner;
-	ErrorData *volatile error = NULL;
+	ErrorData *error;
 
 	BeginInternalSubTransaction(NULL);
-	BeginInternalSubTransaction(NULL);
-	PG_TRY();
-	{
-		PushActiveSnapshot(GetLatestSnapshot());
-		step(rel);
-		PopActiveSnapshot();
-		ReleaseCurrentSubTransaction();
-	}
-	PG_CATCH();
-	{
-		MemoryContextSwitchTo(context);
-		error = CopyErrorData();
-		FlushErrorState();
-		RollbackAndReleaseCurrentSubTransaction();
-	}
-	PG_END_TRY();
+	MemoryContextSwitchTo(context);
+	PushActiveSnapshot(GetLatestSnapshot());
+	error = fuse_try(step, rel);
+	PopActiveSnapshot();
 	ReleaseCurrentSubTransaction();
 	MemoryContextSwitchTo(context);
 	CurrentResourceOwner = owner;
 
 	/* At REPEATABLE READ, another transaction may have done the work since our snapshot. */
-	if (error == NULL || error->sqlerrcode == ERRCODE_T_R_SERIALIZATION_FAILURE)
-		return;
-	if (error->sqlerrcode == ERRCODE_QUERY_CANCELED)
-		ReThrowError(error);
-	ereport(WARNING,
-			(errcode(error->sqlerrcode), errmsg("could not vacuum table \"%s\": %s",
-												RelationGetRelationName(rel), error->message)));
+	if (error != NULL && error->sqlerrcode != ERRCODE_T_R_SERIALIZATION_FAILURE)
+		fuse_vacuum_warn(rel, error);
 }
 
 static void
-retire_dead_blocks(Relation rel)
+retire_dead_blocks(void *rel)
 {
 	fuse_compact(rel, FUSE_COMPACT_DEAD, 0, true);
 }
 
 static void
-expire_history(Relation rel)
+expire_history(void *rel)
 {
 	FuseVacuumReport report = {0};
 

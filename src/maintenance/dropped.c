@@ -19,6 +19,7 @@
 #include "maintenance/dropped.h"
 #include "store/external.h"
 #include "store/ledger.h"
+#include "subtransaction.h"
 #include "table/activity.h"
 #include "table/table.h"
 
@@ -59,38 +60,30 @@ is_gone(const FuseLedgerEntry *entry)
 	return gone;
 }
 
-/* Removes an entry's directory and then the entry, or logs why not. */
+/* Removes an entry's directory and then the entry. */
 static void
-try_to_remove(const FuseLedgerEntry *entry)
+remove_entry(void *arg)
 {
-	MemoryContext context = CurrentMemoryContext;
-	ResourceOwner owner = CurrentResourceOwner;
+	const FuseLedgerEntry *entry = arg;
 
-	BeginInternalSubTransaction(NULL);
-	PG_TRY();
-	{
-		fuse_external_flush_wal();
-		fuse_external_remove_directory(entry->directory, entry->role);
-		fuse_ledger_remove(entry);
-		ReleaseCurrentSubTransaction();
-	}
-	PG_CATCH();
-	{
-		ErrorData *error;
+	fuse_external_flush_wal();
+	fuse_external_remove_directory(entry->directory, entry->role);
+	fuse_ledger_remove(entry);
+}
 
-		MemoryContextSwitchTo(context);
-		error = CopyErrorData();
-		FlushErrorState();
-		RollbackAndReleaseCurrentSubTransaction();
-		if (error->sqlerrcode == ERRCODE_QUERY_CANCELED)
-			ReThrowError(error);
-		ereport(LOG, (errcode(error->sqlerrcode),
-					  errmsg("could not remove \"%s\" of a dropped table: %s", entry->directory,
-							 error->message)));
-	}
-	PG_END_TRY();
-	MemoryContextSwitchTo(context);
-	CurrentResourceOwner = owner;
+/* The same, or logs why not. */
+static void
+try_to_remove(FuseLedgerEntry *entry)
+{
+	ErrorData *error = fuse_try(remove_entry, entry);
+
+	if (error == NULL)
+		return;
+	if (error->sqlerrcode == ERRCODE_QUERY_CANCELED)
+		ReThrowError(error);
+	ereport(LOG,
+			(errcode(error->sqlerrcode), errmsg("could not remove \"%s\" of a dropped table: %s",
+												entry->directory, error->message)));
 }
 
 void
@@ -100,7 +93,7 @@ fuse_remove_dropped_objects(const List *relids)
 
 	foreach(cell, fuse_ledger_list(0))
 	{
-		const FuseLedgerEntry *entry = lfirst(cell);
+		FuseLedgerEntry *entry = lfirst(cell);
 
 		if ((relids == NIL || list_member_oid(relids, entry->relid)) && is_gone(entry))
 			try_to_remove(entry);

@@ -18,7 +18,40 @@
 #include "maintenance/space.h"
 #include "maintenance/worker.h"
 #include "store/ledger.h"
+#include "subtransaction.h"
 #include "table/table.h"
+
+/* One call of fuse_vacuum(). */
+typedef struct Vacuum
+{
+	Relation rel;
+	FuseVacuumReport report;
+	int freed; /* of the report's blocks */
+} Vacuum;
+
+bool fuse_vacuum_goes_on = false;
+
+void
+fuse_vacuum_warn(Relation rel, ErrorData *error)
+{
+	if (error->sqlerrcode == ERRCODE_QUERY_CANCELED)
+		ReThrowError(error);
+	ereport(WARNING,
+			(errcode(error->sqlerrcode), errmsg("could not vacuum table \"%s\": %s",
+												RelationGetRelationName(rel), error->message)));
+}
+
+bool
+fuse_vacuum_step(Relation rel, void (*step)(void *arg), void *arg)
+{
+	ErrorData *error = NULL;
+
+	if (!fuse_vacuum_goes_on)
+		step(arg);
+	else if ((error = fuse_try(step, arg)) != NULL)
+		fuse_vacuum_warn(rel, error);
+	return error == NULL;
+}
 
 /* Opens a table that we can vacuum and that has a storage; NULL otherwise. */
 static Relation
@@ -42,8 +75,11 @@ open_table(Oid relid, LOCKMODE mode, int flags)
 
 /* The transactional part.  Blocks whose rows are all dead become history first. */
 static void
-drop_history(Relation rel, FuseVacuumReport *report)
+drop_history(void *arg)
 {
+	Relation rel = ((Vacuum *) arg)->rel;
+	FuseVacuumReport *report = &((Vacuum *) arg)->report;
+
 	PushActiveSnapshot(GetLatestSnapshot());
 	fuse_compact(rel, FUSE_COMPACT_DEAD, 0, true);
 	fuse_progress_begin(RelationGetRelid(rel), FUSE_PROGRESS_VACUUM);
@@ -58,7 +94,7 @@ drop_history(Relation rel, FuseVacuumReport *report)
 
 /* Does the same and undoes it, so that the report is exact. */
 static void
-rehearse(Relation rel, FuseVacuumReport *report)
+rehearse(Vacuum *vacuum)
 {
 	MemoryContext context = CurrentMemoryContext;
 	ResourceOwner owner = CurrentResourceOwner;
@@ -66,7 +102,7 @@ rehearse(Relation rel, FuseVacuumReport *report)
 	BeginInternalSubTransaction(NULL);
 	PG_TRY();
 	{
-		drop_history(rel, report);
+		drop_history(vacuum);
 	}
 	PG_FINALLY();
 	{
@@ -78,38 +114,45 @@ rehearse(Relation rel, FuseVacuumReport *report)
 	PG_END_TRY();
 }
 
+/* The part that can't be rolled back. */
+static void
+free_space(void *arg)
+{
+	Vacuum *vacuum = arg;
+
+	PushActiveSnapshot(GetTransactionSnapshot());
+	fuse_remove_expired_manifests(vacuum->rel);
+	if (vacuum->report.blocks > 0)
+		vacuum->freed =
+			fuse_free_unused_blocks(vacuum->rel) + fuse_remove_unused_objects(vacuum->rel);
+	fuse_forget_left_directories(vacuum->rel);
+	PopActiveSnapshot();
+}
+
 FuseVacuumReport
 fuse_vacuum(Oid relid, int flags, void (*next_transaction)(void))
 {
-	Relation rel = open_table(relid, ShareUpdateExclusiveLock, flags);
-	FuseVacuumReport report = {0};
-	bool has_objects;
-	int freed;
+	Vacuum vacuum = {open_table(relid, ShareUpdateExclusiveLock, flags)};
+	bool frees = false;
 
-	if (rel == NULL)
-		return report;
-
+	if (vacuum.rel == NULL)
+		return vacuum.report;
 	if ((flags & FUSE_VACUUM_DRY_RUN) != 0)
-		rehearse(rel, &report);
-	else
-		drop_history(rel, &report);
-	has_objects = fuse_ledger_list(fuse_table_storage(rel)) != NIL;
-	relation_close(rel, NoLock);
-	if ((flags & FUSE_VACUUM_DRY_RUN) != 0 || (report.blocks == 0 && !has_objects))
-		return report;
+		rehearse(&vacuum);
+	else if (fuse_vacuum_step(vacuum.rel, drop_history, &vacuum))
+		frees = vacuum.report.blocks > 0 || fuse_ledger_list(fuse_table_storage(vacuum.rel)) != NIL;
+	relation_close(vacuum.rel, NoLock);
+	if (!frees)
+		return vacuum.report;
 
 	next_transaction();
-	if ((rel = open_table(relid, AccessShareLock, flags)) == NULL)
-		return report;
-	PushActiveSnapshot(GetTransactionSnapshot());
-	fuse_remove_expired_manifests(rel);
-	freed = report.blocks > 0 ? fuse_free_unused_blocks(rel) + fuse_remove_unused_objects(rel) : 0;
-	fuse_forget_left_directories(rel);
-	PopActiveSnapshot();
-	relation_close(rel, NoLock);
+	if ((vacuum.rel = open_table(relid, AccessShareLock, flags)) == NULL)
+		return vacuum.report;
+	(void) fuse_vacuum_step(vacuum.rel, free_space, &vacuum);
+	relation_close(vacuum.rel, NoLock);
 
 	/* Older snapshots still see the rest. */
-	if (freed < report.blocks)
+	if (vacuum.freed < vacuum.report.blocks)
 		fuse_worker_request(relid);
-	return report;
+	return vacuum.report;
 }

@@ -29,8 +29,17 @@ typedef struct FuseVacuumReport
  */
 extern FuseVacuumReport fuse_vacuum(Oid relid, int flags, void (*next_transaction)(void));
 
+/* Set while a VACUUM of the whole database runs, which no one table may stop. */
+extern bool fuse_vacuum_goes_on;
+
+/* Runs a step of a table's vacuum.  Under fuse_vacuum_goes_on, a failure warns and returns false. */
+extern bool fuse_vacuum_step(Relation rel, void (*step)(void *arg), void *arg);
+
+/* Reports the failure of such a step as a warning, but a cancellation as the error that it was. */
+extern void fuse_vacuum_warn(Relation rel, ErrorData *error);
+
 /*
- * The same within the caller's transaction, which holds ShareUpdateExclusiveLock.  The background
+ * fuse_vacuum() within the caller's transaction, which holds ShareUpdateExclusiveLock.  The background
  * worker frees the pages afterwards.
  */
 extern void fuse_purge(Relation rel);
