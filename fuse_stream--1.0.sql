@@ -1,5 +1,9 @@
 \echo Use "CREATE EXTENSION fuse_stream" to load this file. \quit
 
+-- Other roles may have made functions and operators in the extension's schema.  Were it on the path,
+-- one that matches better than the built-in would run here as a superuser, or be bound into a view.
+SET LOCAL search_path = pg_catalog, pg_temp;
+
 CREATE SCHEMA fuse;
 GRANT USAGE ON SCHEMA fuse TO PUBLIC;
 
@@ -122,19 +126,19 @@ CREATE TYPE fuse.block_info AS (
     bloom_filter_size bigint
 );
 
-CREATE FUNCTION fuse_snapshot(relation regclass) RETURNS SETOF fuse.snapshot_info
+CREATE FUNCTION @extschema@.fuse_snapshot(relation regclass) RETURNS SETOF fuse.snapshot_info
     LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'fuse_inspect_snapshots';
-CREATE FUNCTION fuse_snapshot(schema_name name, table_name name) RETURNS SETOF fuse.snapshot_info
+CREATE FUNCTION @extschema@.fuse_snapshot(schema_name name, table_name name) RETURNS SETOF fuse.snapshot_info
     LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'fuse_inspect_snapshots';
 
-CREATE FUNCTION fuse_segment(relation regclass) RETURNS SETOF fuse.segment_info
+CREATE FUNCTION @extschema@.fuse_segment(relation regclass) RETURNS SETOF fuse.segment_info
     LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'fuse_inspect_segments';
-CREATE FUNCTION fuse_segment(schema_name name, table_name name) RETURNS SETOF fuse.segment_info
+CREATE FUNCTION @extschema@.fuse_segment(schema_name name, table_name name) RETURNS SETOF fuse.segment_info
     LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'fuse_inspect_segments';
 
-CREATE FUNCTION fuse_block(relation regclass) RETURNS SETOF fuse.block_info
+CREATE FUNCTION @extschema@.fuse_block(relation regclass) RETURNS SETOF fuse.block_info
     LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'fuse_inspect_blocks';
-CREATE FUNCTION fuse_block(schema_name name, table_name name) RETURNS SETOF fuse.block_info
+CREATE FUNCTION @extschema@.fuse_block(schema_name name, table_name name) RETURNS SETOF fuse.block_info
     LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'fuse_inspect_blocks';
 
 CREATE FUNCTION fuse.adopt_objects(relation regclass) RETURNS integer
@@ -168,9 +172,9 @@ CREATE TYPE fuse.clustering_info AS (
     block_depth_histogram jsonb
 );
 
-CREATE FUNCTION clustering_information(relation regclass) RETURNS SETOF fuse.clustering_info
+CREATE FUNCTION @extschema@.clustering_information(relation regclass) RETURNS SETOF fuse.clustering_info
     LANGUAGE c STRICT ROWS 1 AS 'MODULE_PATHNAME', 'fuse_inspect_clustering';
-CREATE FUNCTION clustering_information(schema_name name, table_name name)
+CREATE FUNCTION @extschema@.clustering_information(schema_name name, table_name name)
     RETURNS SETOF fuse.clustering_info
     LANGUAGE c STRICT ROWS 1 AS 'MODULE_PATHNAME', 'fuse_inspect_clustering';
 
@@ -226,10 +230,10 @@ CREATE FUNCTION fuse.before(stream regclass) RETURNS fuse.point
 CREATE FUNCTION fuse.past(internal) RETURNS tsm_handler
     LANGUAGE c STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'fuse_past_handler';
 
-CREATE FUNCTION last_query_id() RETURNS uuid
+CREATE FUNCTION @extschema@.last_query_id() RETURNS uuid
     LANGUAGE c STABLE PARALLEL RESTRICTED AS 'MODULE_PATHNAME', 'fuse_last_query_id';
 
-CREATE FUNCTION to_timestamp_tz(value text, format text) RETURNS timestamptz
+CREATE FUNCTION @extschema@.to_timestamp_tz(value text, format text) RETURNS timestamptz
     LANGUAGE sql STRICT STABLE PARALLEL SAFE RETURN pg_catalog.to_timestamp(value, format);
 
 --
@@ -282,7 +286,7 @@ CREATE FUNCTION fuse.clone_stream(
 
 -- The plain form of WITH (consume = ..., max_batch_size = ...): a condition that is always true.
 CREATE FUNCTION fuse.read_stream_support(internal) RETURNS internal
-    LANGUAGE c AS 'MODULE_PATHNAME', 'fuse_read_stream_support';
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'fuse_read_stream_support';
 CREATE FUNCTION fuse.read_stream(
     stream regclass,
     consume boolean DEFAULT false,
@@ -296,7 +300,7 @@ CREATE FUNCTION fuse.drop_stream(
     cascade boolean DEFAULT false
 ) RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'fuse_drop_stream_function';
 
-CREATE FUNCTION system$stream_has_data(stream regclass) RETURNS boolean
+CREATE FUNCTION @extschema@.system$stream_has_data(stream regclass) RETURNS boolean
     LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'fuse_stream_has_data_function';
 
 CREATE FUNCTION fuse.stream_oid(name text) RETURNS oid
@@ -584,3 +588,37 @@ CREATE FUNCTION fuse.optimize(t regclass, action text, "limit" int DEFAULT NULL)
 CREATE FUNCTION fuse.s3_validator(text[], oid) RETURNS void
     LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'fuse_s3_validator';
 CREATE FOREIGN DATA WRAPPER fuse_s3 VALIDATOR fuse.s3_validator;
+
+--
+-- The manifests hold rows that row security may hide, and the server trusts what they say.  So they
+-- are closed also to pg_read_all_data and pg_write_all_data, and to the installer's default grants.
+--
+
+CREATE FUNCTION fuse.guard_manifest() RETURNS trigger
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF NOT EXISTS (SELECT FROM pg_roles WHERE rolname = current_user AND rolsuper) THEN
+        RAISE insufficient_privilege USING MESSAGE = 'permission denied for table ' || TG_TABLE_NAME;
+    END IF;
+    RETURN NULL;
+END
+$$;
+
+DO $$
+DECLARE
+    manifest regclass;
+    grantees text;
+BEGIN
+    FOR manifest, grantees IN
+        SELECT oid, (SELECT string_agg(DISTINCT grantee::regrole::text, ', ')
+                     FROM aclexplode(relacl) WHERE grantee NOT IN (0, relowner))
+        FROM pg_class
+        WHERE relnamespace = 'fuse'::regnamespace AND relkind = 'r' AND relname <> 'dumped_streams'
+    LOOP
+        EXECUTE format('REVOKE ALL ON %s FROM %s', manifest, concat_ws(', ', 'PUBLIC', grantees));
+        EXECUTE format('ALTER TABLE %s ENABLE ROW LEVEL SECURITY', manifest);
+        EXECUTE format('CREATE TRIGGER guard BEFORE INSERT OR UPDATE OR DELETE OR TRUNCATE ON %s'
+                       ' EXECUTE FUNCTION fuse.guard_manifest()', manifest);
+    END LOOP;
+END
+$$;
