@@ -62,7 +62,8 @@ fuse_default_retention(Oid owner)
 	int days = retention_days;
 
 	/* The outer user chose the settings, whoever a SECURITY DEFINER function or VACUUM runs as. */
-	if (!is_member_of_role_nosuper(GetOuterUserId(), owner))
+	if (!is_member_of_role_nosuper(GetOuterUserId(), owner) ||
+		!has_privs_of_role(GetOuterUserId(), owner))
 	{
 		days = shared_value(days_record, days, max_retention_days);
 		retention.snapshots_to_keep = shared_value(snapshots_record, snapshots_to_keep, INT_MAX);

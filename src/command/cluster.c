@@ -8,19 +8,15 @@
 #include "access/sysattr.h"
 #include "access/xact.h"
 #include "catalog/namespace.h"
-#include "catalog/objectaddress.h"
-#include "catalog/pg_inherits.h"
-#include "catalog/pg_namespace.h"
 #include "commands/tablecmds.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "optimizer/optimizer.h"
-#include "utils/acl.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
-#include "catalog/schema.h"
 #include "command/cluster.h"
+#include "command/ownership.h"
 #include "command/raw.h"
 #include "compat.h"
 #include "maintenance/recluster.h"
@@ -28,32 +24,6 @@
 
 PG_FUNCTION_INFO_V1(fuse_cluster_by_function);
 PG_FUNCTION_INFO_V1(fuse_recluster_function);
-
-static void
-check_owner(Oid relid)
-{
-	if (!object_ownercheck(RelationRelationId, relid, GetUserId()))
-		aclcheck_error(ACLCHECK_NOT_OWNER, get_relkind_objtype(get_rel_relkind(relid)),
-					   get_rel_name(relid));
-}
-
-/* Opens a fuse table for its owner.  Nobody else gets as far as waiting for the lock. */
-static Relation
-open_owned(Oid relid)
-{
-	Relation rel;
-
-	check_owner(relid);
-	rel = relation_open(relid, ShareUpdateExclusiveLock);
-	check_owner(relid);
-	if (!fuse_is_table(rel))
-		ereport(ERROR, (errcode(ERRCODE_WRONG_OBJECT_TYPE),
-						errmsg("\"%s\" is not a fuse table", RelationGetRelationName(rel))));
-	if (RELATION_IS_OTHER_TEMP(rel))
-		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-						errmsg("cannot alter temporary tables of other sessions")));
-	return rel;
-}
 
 /* Makes these expressions the table's key; NIL drops it. */
 static void
@@ -78,17 +48,6 @@ store_key(Relation rel, List *expressions)
 	(void) fuse_cluster_key_expressions(rel);
 }
 
-void
-fuse_cluster_by(Oid relid, const char *key)
-{
-	Relation rel;
-
-	PreventCommandIfReadOnly("ALTER TABLE");
-	rel = open_owned(relid);
-	store_key(rel, key != NULL ? fuse_cluster_key_parse(rel, key) : NIL);
-	relation_close(rel, NoLock);
-}
-
 static Oid
 table_argument(FunctionCallInfo fcinfo)
 {
@@ -107,7 +66,14 @@ text_argument(FunctionCallInfo fcinfo, int index)
 Datum
 fuse_cluster_by_function(PG_FUNCTION_ARGS)
 {
-	fuse_cluster_by(table_argument(fcinfo), text_argument(fcinfo, 1));
+	char *key = text_argument(fcinfo, 1);
+	Relation rel;
+
+	PreventCommandIfReadOnly("ALTER TABLE");
+	PreventCommandIfParallelMode("ALTER TABLE");
+	rel = fuse_open_own_table(table_argument(fcinfo), ShareUpdateExclusiveLock);
+	store_key(rel, key != NULL ? fuse_cluster_key_parse(rel, key) : NIL);
+	relation_close(rel, NoLock);
 	PG_RETURN_VOID();
 }
 
@@ -121,10 +87,9 @@ tables_to_recluster(Oid relid)
 	if (get_rel_relkind(relid) != RELKIND_PARTITIONED_TABLE)
 		return list_make1_oid(relid);
 
-	check_owner(relid);
-	foreach(cell, find_all_inheritors(relid, AccessShareLock, NULL))
+	foreach(cell, fuse_own_tables_under(relid, AccessShareLock))
 	{
-		if (fuse_is_table_oid(lfirst_oid(cell)) && fuse_cluster_key_text(lfirst_oid(cell)) != NULL)
+		if (fuse_cluster_key_text(lfirst_oid(cell)) != NULL)
 			tables = lappend_oid(tables, lfirst_oid(cell));
 	}
 	return tables;
@@ -143,7 +108,7 @@ recluster(Oid relid, bool final, const char *condition, ParamListInfo params, in
 						errmsg("the limit of RECLUSTER must be at least 1")));
 	foreach(cell, tables_to_recluster(relid))
 	{
-		Relation rel = open_owned(lfirst_oid(cell));
+		Relation rel = fuse_open_own_table(lfirst_oid(cell), ShareUpdateExclusiveLock);
 
 		CheckTableNotInUse(rel, "RECLUSTER");
 		fuse_recluster(rel, final, condition, params, limit);
@@ -243,10 +208,10 @@ fuse_cluster_key_settle(Oid relid)
 static List *
 parse_stored(Relation rel, const char *text)
 {
-	FuseClusterGuard guard = fuse_cluster_enter(rel);
+	FuseOwnerGuard guard = fuse_cluster_enter(rel);
 	List *expressions = fuse_cluster_key_parse(rel, text);
 
-	fuse_cluster_leave(guard);
+	fuse_owner_leave(guard);
 	return expressions;
 }
 

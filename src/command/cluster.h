@@ -8,9 +8,6 @@
 #include "command/option_columns.h"
 #include "command/utility.h"
 
-/* Sets the key to a list of expressions, or drops it for NULL.  Locks, and checks ownership. */
-extern void fuse_cluster_by(Oid relid, const char *key);
-
 /* Checks a key that has just been stored as its user wrote it, and stores its normal form. */
 extern void fuse_cluster_key_settle(Oid relid);
 

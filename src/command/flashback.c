@@ -22,6 +22,7 @@
 
 #include "catalog/schema.h"
 #include "command/flashback.h"
+#include "command/inspect.h"
 #include "command/point.h"
 #include "command/restore.h"
 #include "compat.h"
@@ -46,9 +47,7 @@ check_table(Relation rel)
 				 rel->rd_rel->relkind == RELKIND_PARTITIONED_TABLE
 					 ? errhint("Flash back each of its partitions.")
 					 : 0));
-	if (RELATION_IS_OTHER_TEMP(rel))
-		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-						errmsg("cannot flash back a temporary table of another session")));
+	fuse_inspect_check_readable(rel);
 	if (check_enable_rls(RelationGetRelid(rel), InvalidOid, true) == RLS_ENABLED)
 		ereport(ERROR,
 				(errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),

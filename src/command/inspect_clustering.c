@@ -71,7 +71,7 @@ fuse_inspect_clustering(PG_FUNCTION_ARGS)
 {
 	Relation rel = fuse_inspect_open(fcinfo, PG_NARGS());
 	FuseView *view = fuse_view_open(rel, GetActiveSnapshot());
-	FuseClusterGuard guard = fuse_cluster_enter(rel);
+	FuseOwnerGuard guard = fuse_cluster_enter(rel);
 	FuseClusterKey *key = fuse_cluster_key_require(rel);
 	FuseKeyedBlock *blocks;
 	int count = 0;
@@ -86,7 +86,7 @@ fuse_inspect_clustering(PG_FUNCTION_ARGS)
 
 	InitMaterializedSRF(fcinfo, 0);
 	report_clustering(fcinfo, key, blocks, count);
-	fuse_cluster_leave(guard);
+	fuse_owner_leave(guard);
 	fuse_view_close(view);
 	relation_close(rel, NoLock);
 	return (Datum) 0;

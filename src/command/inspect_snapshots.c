@@ -13,6 +13,7 @@
 #include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/memutils.h"
+#include "utils/rls.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
@@ -22,7 +23,10 @@
 #include "command/snapshot_loc.h"
 #include "table/table.h"
 
-/* How many of the newest snapshots get a manifest in the store when they are listed. */
+/*
+ * How many of the newest snapshots get a manifest in the store when they are listed.  It holds
+ * inline rows, so none does for a role from which row security hides any.
+ */
 #define SHARED_SNAPSHOTS 16
 
 typedef struct Totals
@@ -217,6 +221,9 @@ emit_snapshots(FunctionCallInfo fcinfo, Relation rel, Snapshot snapshot)
 {
 	FuseStorageId storage = fuse_table_storage(rel);
 	FuseManifestShelf *shelf = fuse_shelf_open(rel);
+	int to_share = check_enable_rls(RelationGetRelid(rel), InvalidOid, true) == RLS_ENABLED
+					   ? 0
+					   : SHARED_SNAPSHOTS;
 	int emitted = 0;
 	List *commits = fuse_history_since(storage, snapshot, fuse_history_kept_since(storage) - 1);
 	MemoryContext row_context =
@@ -238,8 +245,7 @@ emit_snapshots(FunctionCallInfo fcinfo, Relation rel, Snapshot snapshot)
 
 		emit_snapshot(
 			fcinfo, list_nth(commits, i), previous >= 0 ? list_nth(commits, previous) : NULL,
-			locate_snapshot(rel, shelf, list_nth(commits, i), emitted++ < SHARED_SNAPSHOTS),
-			&totals);
+			locate_snapshot(rel, shelf, list_nth(commits, i), emitted++ < to_share), &totals);
 		MemoryContextSwitchTo(outer);
 		MemoryContextReset(row_context);
 		for (; end > i; end--)

@@ -22,6 +22,7 @@
 #include "compat.h"
 #include "stream/position_set.h"
 #include "table/modify.h"
+#include "table/owner.h"
 #include "table/table.h"
 
 /* The foreign keys to check at the end for one kind of write. */
@@ -36,6 +37,8 @@ typedef struct KeyChecks
 struct FuseRestore
 {
 	Relation rel;
+	bool for_owner; /* another role does this, and acts as the owner meanwhile */
+	FuseOwnerGuard guard;
 	CommandId cid;
 	EState *estate;
 	ResultRelInfo *target;
@@ -76,6 +79,11 @@ fuse_restore_begin(Relation rel)
 {
 	FuseRestore *restore = palloc0(sizeof(FuseRestore));
 	TupleDesc desc = RelationGetDescr(rel);
+
+	/* Constraints and index expressions are the owner's code, which a superuser must not run. */
+	restore->for_owner = GetUserId() != rel->rd_rel->relowner;
+	if (restore->for_owner)
+		restore->guard = fuse_owner_enter(rel);
 
 	restore->rel = rel;
 	restore->cid = GetCurrentCommandId(true);
@@ -135,6 +143,24 @@ check_row(FuseRestore *restore, TupleTableSlot *slot)
 		ExecPartitionCheck(restore->target, slot, restore->estate, true);
 }
 
+/* A deferred recheck would evaluate its index's expressions when we no longer act as the owner. */
+static void
+refuse_deferred_expressions(const FuseRestore *restore, const List *recheck)
+{
+	for (int i = 0; i < restore->target->ri_NumIndices; i++)
+	{
+		Relation index = restore->target->ri_IndexRelationDescs[i];
+
+		if (list_member_oid(recheck, RelationGetRelid(index)) &&
+			restore->target->ri_IndexRelationInfo[i]->ii_Expressions != NIL)
+			ereport(ERROR,
+					(errcode(ERRCODE_EXCLUSION_VIOLATION),
+					 errmsg("a restored row conflicts under exclusion constraint \"%s\"",
+							RelationGetRelationName(index)),
+					 errhint("Only the table's owner can defer this constraint in FLASHBACK.")));
+	}
+}
+
 /* Checks a row, and puts it into the table and its indexes. */
 void
 fuse_restore_insert(FuseRestore *restore, const FuseChange *row)
@@ -157,6 +183,8 @@ fuse_restore_insert(FuseRestore *restore, const FuseChange *row)
 	if (restore->target->ri_NumIndices > 0)
 		recheck = ExecInsertIndexTuples(restore->target, slot, restore->estate, false, false, NULL,
 										NIL, false);
+	if (restore->for_owner)
+		refuse_deferred_expressions(restore, recheck);
 	ExecARInsertTriggers(restore->estate, restore->target, slot, recheck, NULL);
 	MemoryContextSwitchTo(caller);
 	ResetPerTupleExprContext(restore->estate);
@@ -230,6 +258,10 @@ fuse_restore_end(FuseRestore *restore)
 	CommandCounterIncrement();
 	check_keys(restore, &restore->referenced);
 	check_keys(restore, &restore->referencing);
+
+	/* A restricted operation can't leave triggers deferred.  Foreign keys switch role themselves. */
+	if (restore->for_owner)
+		fuse_owner_leave(restore->guard);
 	AfterTriggerEndQuery(restore->estate);
 
 	ExecCloseIndices(restore->target);

@@ -5,11 +5,15 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "miscadmin.h"
 #include "postmaster/interrupt.h"
+#include "utils/acl.h"
+#include "utils/fmgroids.h"
 #include "utils/fmgrprotos.h"
 #include "utils/guc.h"
 
 #include "command/set.h"
+#include "compat.h"
 
 /* Where a statement has the name of a setting, or NULL. */
 static char **
@@ -66,12 +70,24 @@ fuse_carries_set_global(const Node *stmt)
 	return IsA(stmt, AlterSystemStmt) && ((const AlterSystemStmt *) stmt)->setstmt->is_local;
 }
 
+/* A reload also applies whatever else is pending in the files, so it is a privilege of its own. */
+static void
+check_may_reload(void)
+{
+	if (fuse_function_aclcheck(F_PG_RELOAD_CONF, GetUserId(), ACL_EXECUTE) != ACLCHECK_OK)
+		ereport(ERROR,
+				(errcode(ERRCODE_INSUFFICIENT_PRIVILEGE), errmsg("permission denied to SET GLOBAL"),
+				 errdetail(
+					 "It needs ALTER SYSTEM on the parameter, and EXECUTE on pg_reload_conf().")));
+}
+
 void
 fuse_run_set_global(Node *stmt, FuseUtility *call)
 {
 	VariableSetStmt *set = castNode(AlterSystemStmt, stmt)->setstmt;
 
 	PreventInTransactionBlock(call->context == PROCESS_UTILITY_TOPLEVEL, "SET GLOBAL");
+	check_may_reload();
 
 	/* ALTER SYSTEM checks a value as a file's, which isn't held to the maximum. */
 	if (pg_strcasecmp(set->name, "fuse.data_retention_time_in_days") == 0)

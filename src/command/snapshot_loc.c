@@ -219,6 +219,7 @@ fuse_share_snapshot_function(PG_FUNCTION_ARGS)
 	char *location;
 
 	PreventCommandDuringRecovery("fuse.share_snapshot()");
+	check_source(rel);
 	if (!fuse_snapshot_id_parse(id, &moment.storage, &moment.time))
 		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 						errmsg("invalid snapshot id \"%s\"", id)));

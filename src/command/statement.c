@@ -16,8 +16,9 @@
 #include "command/cluster.h"
 #include "command/command_tag.h"
 #include "command/create_table.h"
-#include "command/point.h"
 #include "command/flashback.h"
+#include "command/ownership.h"
+#include "command/point.h"
 #include "command/raw.h"
 #include "command/set.h"
 #include "command/statement.h"
@@ -188,10 +189,15 @@ static void
 run_alter_stream(Node *stmt, FuseUtility *call)
 {
 	RenameStmt *carrier = castNode(RenameStmt, stmt);
+	Oid relid;
 
 	PreventCommandIfReadOnly("ALTER STREAM");
-	if (!OidIsValid(fuse_stream_lookup(carrier->relation, NoLock, carrier->missing_ok)))
+	relid = fuse_stream_lookup(carrier->relation, NoLock, carrier->missing_ok);
+	if (!OidIsValid(relid))
 		return;
+
+	/* COMMENT would queue for the consumers' lock first. */
+	fuse_check_owner(relid);
 	call->pstmt->utilityStmt = carrier->object;
 	fuse_utility_continue(call);
 }

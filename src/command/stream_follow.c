@@ -60,19 +60,13 @@ link_columns(Oid relid, Oid source, List *except)
 }
 
 void
-fuse_stream_link_columns(Oid relid, Oid source)
-{
-	link_columns(relid, source, NIL);
-}
-
-void
 fuse_stream_link(Oid relid, Oid source)
 {
 	ObjectAddress ours = {RelationRelationId, relid, 0};
 	ObjectAddress theirs = {RelationRelationId, source, 0};
 
 	recordDependencyOn(&ours, &theirs, DEPENDENCY_NORMAL);
-	fuse_stream_link_columns(relid, source);
+	link_columns(relid, source, NIL);
 }
 
 /* Whether a table is declared OF a composite type. */
@@ -123,18 +117,22 @@ lock_with_streams(const RangeVar *name)
 		return InvalidOid;
 	foreach(cell, streams_under(relid))
 		LockRelationOid(((FuseStream *) lfirst(cell))->relid, AccessExclusiveLock);
-	return RangeVarGetRelidExtended(name, AccessExclusiveLock, RVR_MISSING_OK,
-									RangeVarCallbackOwnsRelation, NULL);
+	relid = RangeVarGetRelidExtended(name, AccessExclusiveLock, RVR_MISSING_OK,
+									 RangeVarCallbackOwnsRelation, NULL);
+
+	/* A stream may have taken the name while we waited. */
+	fuse_stream_refuse_redefinition(name);
+	return relid;
 }
 
-/* An ALTER FOREIGN TABLE with one subcommand on a column. */
+/* An ALTER FOREIGN TABLE ... ADD COLUMN. */
 static Node *
-alter_column(RangeVar *stream, AlterTableType subtype, ColumnDef *column)
+add_column(RangeVar *stream, ColumnDef *column)
 {
 	AlterTableStmt *stmt = makeNode(AlterTableStmt);
 	AlterTableCmd *cmd = makeNode(AlterTableCmd);
 
-	cmd->subtype = subtype;
+	cmd->subtype = AT_AddColumn;
 	cmd->name = column->colname;
 	cmd->def = (Node *) column;
 	stmt->relation = stream;
@@ -157,7 +155,10 @@ rename_column(RangeVar *stream, char *from, char *to)
 	return (Node *) stmt;
 }
 
-/* The statements that give a stream its source's columns.  The two match by order. */
+/*
+ * The statements that give a stream its source's columns, and a ColumnDef for each that has a new
+ * type.  The two match by order.
+ */
 static List *
 catch_up_statements(Relation rel, Relation source)
 {
@@ -174,14 +175,14 @@ catch_up_statements(Relation rel, Relation source)
 
 		if (foreach_current_index(cell) >= list_length(present))
 		{
-			statements = lappend(statements, alter_column(name, AT_AddColumn, theirs));
+			statements = lappend(statements, add_column(name, theirs));
 			continue;
 		}
 		ours = list_nth(present, foreach_current_index(cell));
 		if (strcmp(ours->colname, theirs->colname) != 0)
 			statements = lappend(statements, rename_column(name, ours->colname, theirs->colname));
 		if (!equal(ours->typeName, theirs->typeName) || ours->collOid != theirs->collOid)
-			statements = lappend(statements, alter_column(name, AT_AlterColumnType, theirs));
+			statements = lappend(statements, theirs);
 	}
 	return statements;
 }
@@ -202,7 +203,7 @@ run_unchecked(Node *stmt, const FuseUtility *call)
 	pstmt->stmt_location = -1;
 
 	GetUserIdAndSecContext(&user, &context);
-	SetUserIdAndSecContext(BOOTSTRAP_SUPERUSERID, context | SECURITY_LOCAL_USERID_CHANGE);
+	SetUserIdAndSecContext(BOOTSTRAP_SUPERUSERID, context | SECURITY_RESTRICTED_OPERATION);
 	standard_ProcessUtility(pstmt, call->query_string, false, PROCESS_UTILITY_SUBCOMMAND, NULL,
 							NULL, None_Receiver, NULL);
 	SetUserIdAndSecContext(user, context);
@@ -239,8 +240,13 @@ catch_up(Oid relid, const FuseUtility *call)
 		table_close(rel, NoLock);
 
 		foreach(stmt, statements)
-			run_unchecked(lfirst(stmt), call);
-		fuse_stream_link_columns(stream->relid, stream->source);
+		{
+			if (IsA(lfirst(stmt), ColumnDef))
+				fuse_stream_relation_retype(stream->relid, lfirst(stmt));
+			else
+				run_unchecked(lfirst(stmt), call);
+		}
+		link_columns(stream->relid, stream->source, NIL);
 	}
 }
 

@@ -7,9 +7,6 @@
 
 #include "command/utility.h"
 
-/* Has each column of a stream dropped along with the source's. */
-extern void fuse_stream_link_columns(Oid relid, Oid source);
-
 /* The utility rules for ALTER TABLE and for RENAME. */
 extern void fuse_utility_alter_with_streams(FuseUtility *call);
 extern void fuse_utility_rename(FuseUtility *call);

@@ -7,21 +7,27 @@
  */
 #include "postgres.h"
 
+#include "access/genam.h"
 #include "access/htup_details.h"
 #include "access/reloptions.h"
 #include "access/table.h"
 #include "access/xact.h"
+#include "catalog/dependency.h"
 #include "catalog/indexing.h"
 #include "catalog/namespace.h"
 #include "catalog/objectaccess.h"
+#include "catalog/pg_collation.h"
+#include "catalog/pg_depend.h"
 #include "catalog/pg_foreign_table.h"
 #include "catalog/pg_inherits.h"
+#include "catalog/pg_type.h"
 #include "commands/defrem.h"
 #include "commands/extension.h"
 #include "commands/tablecmds.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "utils/builtins.h"
+#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
@@ -138,6 +144,95 @@ fuse_stream_relation_create(RangeVar *name, List *columns, const FuseStream *str
 	PG_END_TRY();
 	CommandCounterIncrement();
 	return address;
+}
+
+/* Refuses to retype a column on which any object depends. */
+static void
+check_column_unused(Relation rel, AttrNumber attnum, const char *name)
+{
+	Relation catalog = table_open(DependRelationId, AccessShareLock);
+	ScanKeyData keys[3];
+	SysScanDesc scan;
+	HeapTuple tuple;
+
+	ScanKeyInit(&keys[0], Anum_pg_depend_refclassid, BTEqualStrategyNumber, F_OIDEQ,
+				ObjectIdGetDatum(RelationRelationId));
+	ScanKeyInit(&keys[1], Anum_pg_depend_refobjid, BTEqualStrategyNumber, F_OIDEQ,
+				ObjectIdGetDatum(RelationGetRelid(rel)));
+	ScanKeyInit(&keys[2], Anum_pg_depend_refobjsubid, BTEqualStrategyNumber, F_INT4EQ,
+				Int32GetDatum(attnum));
+	scan = systable_beginscan(catalog, DependReferenceIndexId, true, NULL, lengthof(keys), keys);
+	if ((tuple = systable_getnext(scan)) != NULL)
+	{
+		Form_pg_depend row = (Form_pg_depend) GETSTRUCT(tuple);
+		ObjectAddress user = {row->classid, row->objid, row->objsubid};
+
+		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+						errmsg("cannot alter type of a column that is used through stream \"%s\"",
+							   RelationGetRelationName(rel)),
+						errdetail("%s depends on column \"%s\"", getObjectDescription(&user, false),
+								  name)));
+	}
+	systable_endscan(scan);
+	table_close(catalog, AccessShareLock);
+
+	find_composite_type_dependencies(rel->rd_rel->reltype, rel, NULL);
+}
+
+/* Records anew which types and collations a relation's columns depend on. */
+static void
+link_column_types(Relation rel)
+{
+	Oid relid = RelationGetRelid(rel);
+
+	deleteDependencyRecordsForClass(RelationRelationId, relid, TypeRelationId, DEPENDENCY_NORMAL);
+	deleteDependencyRecordsForClass(RelationRelationId, relid, CollationRelationId,
+									DEPENDENCY_NORMAL);
+	for (int i = 0; i < RelationGetNumberOfAttributes(rel); i++)
+	{
+		Form_pg_attribute attr = TupleDescAttr(RelationGetDescr(rel), i);
+		ObjectAddress column = {RelationRelationId, relid, i + 1};
+
+		if (attr->attisdropped)
+			continue;
+		recordDependencyOn(&column, &(ObjectAddress){TypeRelationId, attr->atttypid},
+						   DEPENDENCY_NORMAL);
+		if (OidIsValid(attr->attcollation))
+			recordDependencyOn(&column, &(ObjectAddress){CollationRelationId, attr->attcollation},
+							   DEPENDENCY_NORMAL);
+	}
+}
+
+/*
+ * Core's ALTER COLUMN TYPE would parse the statistics and constraints that use the column again,
+ * which can run their author's code, and under a role that never asked for it.
+ */
+void
+fuse_stream_relation_retype(Oid relid, const ColumnDef *column)
+{
+	Relation rel = table_open(relid, NoLock);
+	Relation catalog = table_open(AttributeRelationId, RowExclusiveLock);
+	HeapTuple tuple = SearchSysCacheCopyAttName(relid, column->colname);
+	Form_pg_attribute attr;
+
+	if (!HeapTupleIsValid(tuple))
+		elog(ERROR, "stream %u has no column \"%s\"", relid, column->colname);
+	attr = (Form_pg_attribute) GETSTRUCT(tuple);
+	CheckTableNotInUse(rel, "ALTER TABLE");
+	check_column_unused(rel, attr->attnum, column->colname);
+
+	attr->atttypid = column->typeName->typeOid;
+	attr->atttypmod = column->typeName->typemod;
+	attr->attcollation = column->collOid;
+	attr->attstorage = get_typstorage(attr->atttypid);
+	get_typlenbyvalalign(attr->atttypid, &attr->attlen, &attr->attbyval, &attr->attalign);
+	CatalogTupleUpdate(catalog, &tuple->t_self, tuple);
+	table_close(catalog, RowExclusiveLock);
+	CommandCounterIncrement();
+
+	link_column_types(rel);
+	table_close(rel, NoLock);
+	CommandCounterIncrement();
 }
 
 /* Refuses to make a stream a parent, a child or a partition. */

@@ -22,6 +22,9 @@ extern ObjectAddress fuse_stream_relation_create(RangeVar *name, List *columns,
 /* Corrects the option "source" of each one whose table has a new name or schema. */
 extern void fuse_stream_relations_follow_names(void);
 
+/* Gives a column of a locked stream the type in a ColumnDef.  Refused if anything uses the column. */
+extern void fuse_stream_relation_retype(Oid relid, const ColumnDef *column);
+
 /* Raises the error for altering the columns or options of the relation, if it is a stream. */
 extern void fuse_stream_refuse_redefinition(const RangeVar *name);
 

@@ -30,6 +30,7 @@
 #include "command/table_options.h"
 #include "compat.h"
 #include "stream/tracking.h"
+#include "table/cluster_key.h"
 
 /* The table that the innermost CREATE statement is about to make. */
 typedef struct NewTable
@@ -326,9 +327,15 @@ static void
 store_options(Oid relid, List *stored)
 {
 	bool begins = tracks_changes(stored) && !tracks_changes(fuse_options_load(relid));
+	char *old_key = fuse_cluster_key_text(relid);
+	char *key;
 
 	fuse_options_store(relid, stored);
-	fuse_cluster_key_settle(relid);
+
+	/* A key that stays must not be read anew under the settings of, say, a stream's creator. */
+	key = fuse_cluster_key_text(relid);
+	if (key != NULL && (old_key == NULL || strcmp(key, old_key) != 0))
+		fuse_cluster_key_settle(relid);
 	if (begins && fuse_is_table_oid(relid))
 	{
 		Relation rel = table_open(relid, NoLock);

@@ -234,7 +234,7 @@ fuse_recluster(Relation rel, bool final, const char *condition, ParamListInfo pa
 {
 	Snapshot snapshot = RegisterSnapshot(GetTransactionSnapshot());
 	Recluster work = {.rel = rel};
-	FuseClusterGuard guard;
+	FuseOwnerGuard guard;
 	List *piles;
 	ListCell *cell;
 
@@ -252,7 +252,7 @@ fuse_recluster(Relation rel, bool final, const char *condition, ParamListInfo pa
 	work.key = fuse_cluster_key_require(rel);
 	fuse_measure_overlaps(work.key, work.blocks, work.count);
 	piles = choose_piles(&work, final, limit);
-	fuse_cluster_leave(guard);
+	fuse_owner_leave(guard);
 
 	ExecDropSingleTupleTableSlot(work.slot);
 	FreeExprContext(work.econtext, true);

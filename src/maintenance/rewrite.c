@@ -475,7 +475,7 @@ fuse_rewrite_visit_sorted(FuseRewrite *rewrite, const FusePosition *firsts, int6
 						  FuseSegmentVisitor visit, void *arg)
 {
 	MemoryContext caller = MemoryContextSwitchTo(rewrite->context);
-	FuseClusterGuard guard = fuse_cluster_enter(rewrite->rel);
+	FuseOwnerGuard guard = fuse_cluster_enter(rewrite->rel);
 
 	close_block(rewrite);
 	rewrite->sort = fuse_key_sort_begin(fuse_cluster_key_require(rewrite->rel));
@@ -484,7 +484,7 @@ fuse_rewrite_visit_sorted(FuseRewrite *rewrite, const FusePosition *firsts, int6
 	write_sorted(rewrite);
 	fuse_key_sort_end(rewrite->sort);
 	rewrite->sort = NULL;
-	fuse_cluster_leave(guard);
+	fuse_owner_leave(guard);
 	MemoryContextSwitchTo(caller);
 }
 

@@ -152,7 +152,9 @@ fuse_stream_stale_after(const FuseStream *stream, Relation source, Snapshot snap
 			search.earliest = stream->created_at;
 		fuse_manifest_between(FUSE_MANIFEST_SEGMENTS, window.storage, snapshot, window.from,
 							  window.to, visit_for_time, &search);
-		if (!stream->append_only)
+
+		/* Else a copy of an old offset, made anew each time, would keep deleted rows for good. */
+		if (!stream->append_only || stream->initial_pending)
 			fuse_manifest_between(FUSE_MANIFEST_DELETIONS, window.storage, snapshot, window.from,
 								  window.to, visit_for_time, &search);
 	}

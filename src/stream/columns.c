@@ -193,8 +193,14 @@ fuse_stream_map_columns(Relation stream, Relation source)
 	{
 		Form_pg_attribute ours = TupleDescAttr(desc, i);
 
-		if (ours->attisdropped || (map[i] = metadata_number(ours)) != 0)
+		if (ours->attisdropped)
 			continue;
+		if ((map[i] = metadata_number(ours)) != 0)
+		{
+			if (ours->atttypid != (map[i] == FUSE_COLUMN_ISUPDATE ? BOOLOID : TEXTOID))
+				report_mismatch(stream, source, ours);
+			continue;
+		}
 		theirs = next_source_column(source, &attnum);
 		if (theirs == NULL || strcmp(NameStr(ours->attname), NameStr(theirs->attname)) != 0 ||
 			ours->atttypid != theirs->atttypid || ours->atttypmod != theirs->atttypmod ||

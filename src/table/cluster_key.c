@@ -37,11 +37,10 @@ typedef struct KeyedRow
 	const FuseRow *row;
 } KeyedRow;
 
-FuseClusterGuard
+FuseOwnerGuard
 fuse_cluster_enter(Relation rel)
 {
 	static const char *const settings[][2] = {
-		{"search_path", "pg_catalog, pg_temp"},
 		{"datestyle", "ISO, YMD"},
 		{"intervalstyle", "postgres"},
 		{"timezone", "GMT"},
@@ -51,23 +50,12 @@ fuse_cluster_enter(Relation rel)
 		{"transform_null_equals", "off"},
 		{"quote_all_identifiers", "off"},
 	};
-	FuseClusterGuard guard;
+	FuseOwnerGuard guard = fuse_owner_enter(rel);
 
-	GetUserIdAndSecContext(&guard.user, &guard.security_context);
-	SetUserIdAndSecContext(rel->rd_rel->relowner,
-						   guard.security_context | SECURITY_RESTRICTED_OPERATION);
-	guard.guc_level = NewGUCNestLevel();
 	for (int i = 0; i < lengthof(settings); i++)
 		(void) set_config_option(settings[i][0], settings[i][1], PGC_USERSET, PGC_S_SESSION,
 								 GUC_ACTION_SAVE, true, 0, false);
 	return guard;
-}
-
-void
-fuse_cluster_leave(FuseClusterGuard guard)
-{
-	AtEOXact_GUC(false, guard.guc_level);
-	SetUserIdAndSecContext(guard.user, guard.security_context);
 }
 
 char *
@@ -229,26 +217,26 @@ List *
 fuse_cluster_key_expressions(Relation rel)
 {
 	char *text = fuse_cluster_key_text(RelationGetRelid(rel));
-	FuseClusterGuard guard;
+	FuseOwnerGuard guard;
 	List *expressions;
 
 	if (text == NULL)
 		return NIL;
 	guard = fuse_cluster_enter(rel);
 	expressions = fuse_cluster_key_parse(rel, text);
-	fuse_cluster_leave(guard);
+	fuse_owner_leave(guard);
 	return expressions;
 }
 
 char *
 fuse_cluster_key_deparse(Relation rel, List *expressions)
 {
-	FuseClusterGuard guard = fuse_cluster_enter(rel);
+	FuseOwnerGuard guard = fuse_cluster_enter(rel);
 	char *text = deparse_expression(
 		(Node *) expressions,
 		deparse_context_for(RelationGetRelationName(rel), RelationGetRelid(rel)), false, false);
 
-	fuse_cluster_leave(guard);
+	fuse_owner_leave(guard);
 	return text;
 }
 
@@ -434,7 +422,7 @@ fuse_cluster_sort(Relation rel, const FuseRow *rows, int nrows, FuseBytes *range
 {
 	MemoryContext caller = CurrentMemoryContext;
 	MemoryContext work;
-	FuseClusterGuard guard;
+	FuseOwnerGuard guard;
 	FuseClusterKey *key;
 	KeyedRow *keyed;
 	FuseRow *sorted;
@@ -450,7 +438,7 @@ fuse_cluster_sort(Relation rel, const FuseRow *rows, int nrows, FuseBytes *range
 	if (key == NULL)
 	{
 		/* Another session has just dropped it. */
-		fuse_cluster_leave(guard);
+		fuse_owner_leave(guard);
 		MemoryContextSwitchTo(caller);
 		MemoryContextDelete(work);
 		return rows;
@@ -462,7 +450,7 @@ fuse_cluster_sort(Relation rel, const FuseRow *rows, int nrows, FuseBytes *range
 		keyed[i] = (KeyedRow){fuse_cluster_key_of(key, &rows[i]), &rows[i]};
 	}
 	qsort_arg(keyed, nrows, sizeof(KeyedRow), compare_rows, key);
-	fuse_cluster_leave(guard);
+	fuse_owner_leave(guard);
 
 	MemoryContextSwitchTo(caller);
 	sorted = palloc(nrows * sizeof(FuseRow));

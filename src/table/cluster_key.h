@@ -9,6 +9,7 @@
 #include "utils/sortsupport.h"
 
 #include "table/block.h"
+#include "table/owner.h"
 
 #define FUSE_CLUSTER_OPTION "cluster_by"
 
@@ -30,20 +31,8 @@ typedef struct FuseClusterKey
 /* One expression's value.  A row's key is an array of them. */
 typedef NullableDatum *FuseKeyValue;
 
-/* What fuse_cluster_enter() has replaced. */
-typedef struct FuseClusterGuard
-{
-	Oid user;
-	int security_context;
-	int guc_level;
-} FuseClusterGuard;
-
-/*
- * Becomes the table's owner in a restricted operation, with the settings under which stored keys
- * are written and read.  An abort undoes it too.
- */
-extern FuseClusterGuard fuse_cluster_enter(Relation rel);
-extern void fuse_cluster_leave(FuseClusterGuard guard);
+/* fuse_owner_enter(), with the settings under which stored keys are written and read. */
+extern FuseOwnerGuard fuse_cluster_enter(Relation rel);
 
 /* The stored key, or NULL. */
 extern char *fuse_cluster_key_text(Oid relid);
@@ -60,7 +49,7 @@ extern List *fuse_cluster_key_expressions(Relation rel);
 /* The text to store for these expressions. */
 extern char *fuse_cluster_key_deparse(Relation rel, List *expressions);
 
-/* NULL if the table has no key.  Use it between fuse_cluster_enter() and fuse_cluster_leave(). */
+/* NULL if the table has no key.  Use it between fuse_cluster_enter() and fuse_owner_leave(). */
 extern FuseClusterKey *fuse_cluster_key_open(Relation rel);
 
 /* The same, but raises an error if it has none. */
