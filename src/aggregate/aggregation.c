@@ -47,13 +47,6 @@ fuse_aggregation_accepts_key(Expr *key, Oid equality)
 	return fuse_expression_is_supported(key) && fuse_key_is_supported(key, equality);
 }
 
-/* A call's argument, or NULL. */
-static Expr *
-argument_of(const Aggref *call)
-{
-	return call->args != NIL ? linitial_node(TargetEntry, call->args)->expr : NULL;
-}
-
 /* The operator of a call's DISTINCT. */
 static Oid
 distinct_equality(const Aggref *call)
@@ -70,11 +63,11 @@ fuse_aggregation_accepts_call(Aggref *call)
 	if (call->aggfilter != NULL && !fuse_expression_is_supported(call->aggfilter))
 		return false;
 	if (call->aggdistinct == NIL)
-		return call->args == NIL || fuse_expression_is_supported(argument_of(call));
+		return call->args == NIL || fuse_expression_is_supported(fuse_function_argument(call));
 
 	/* PostgreSQL adds distinct floats in ascending order, on which the rounding depends. */
 	return call->aggtype != FLOAT4OID && call->aggtype != FLOAT8OID &&
-		   fuse_aggregation_accepts_key(argument_of(call), distinct_equality(call));
+		   fuse_aggregation_accepts_key(fuse_function_argument(call), distinct_equality(call));
 }
 
 /* ---- Making one ---- */
@@ -89,7 +82,7 @@ input_for(FuseAggregation *aggregation, Aggref *call)
 	foreach(cell, aggregation->inputs)
 	{
 		input = lfirst(cell);
-		if (equal(argument_of(input->call), argument_of(call)) &&
+		if (equal(fuse_function_argument(input->call), fuse_function_argument(call)) &&
 			equal(input->call->aggfilter, call->aggfilter) &&
 			equal(input->call->aggdistinct, call->aggdistinct))
 			return input;
@@ -98,7 +91,8 @@ input_for(FuseAggregation *aggregation, Aggref *call)
 	input = palloc0(sizeof(Input));
 	input->call = call;
 	if (call->args != NIL)
-		input->argument = fuse_expression_compile(argument_of(call), aggregation->parent);
+		input->argument =
+			fuse_expression_compile(fuse_function_argument(call), aggregation->parent);
 	if (call->aggfilter != NULL)
 	{
 		input->filter = fuse_expression_compile(call->aggfilter, aggregation->parent);
@@ -131,7 +125,7 @@ create_groupings(FuseAggregation *aggregation, List *keys, List *equalities, Lis
 		if (input->call->aggdistinct == NIL)
 			continue;
 		input->distinct =
-			fuse_grouping_create(lappend(list_copy(keys), argument_of(input->call)),
+			fuse_grouping_create(lappend(list_copy(keys), fuse_function_argument(input->call)),
 								 lappend_oid(list_copy(equalities), distinct_equality(input->call)),
 								 NIL, limit, estimated_groups);
 		aggregation->groupings = lappend(aggregation->groupings, input->distinct);

@@ -102,6 +102,13 @@ fuse_function_is_supported(const Aggref *call)
 	return find_entry(call) != NULL;
 }
 
+/* A call's argument, or NULL. */
+Expr *
+fuse_function_argument(const Aggref *call)
+{
+	return call->args != NIL ? linitial_node(TargetEntry, call->args)->expr : NULL;
+}
+
 /* Which extreme the function returns, if any. */
 int
 fuse_function_direction(const Aggref *call)
@@ -286,13 +293,9 @@ fuse_varlena_from(FuseBytes payload, MemoryContext context)
 FuseBytes *
 fuse_output_bytes(const FuseOutput *output)
 {
-	static const char nothing[NAMEDATALEN];
-	FuseBytes *values = output->values;
-
 	output->vector->rep = FUSE_REP_BYTES;
-	for (int row = 0; row < output->vector->count; row++)
-		values[row] = (FuseBytes){nothing, 0};
-	return values;
+	fuse_values_clear(output->values, FUSE_REP_BYTES, output->vector->count);
+	return output->values;
 }
 
 /* Ends an output of decimals. */

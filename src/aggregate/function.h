@@ -29,6 +29,9 @@ typedef struct FuseFunction FuseFunction;
 /* Whether there is a vector form of the call's function.  It then has one argument, or none. */
 extern bool fuse_function_is_supported(const Aggref *call);
 
+/* The argument of such a call, or NULL for count(*). */
+extern Expr *fuse_function_argument(const Aggref *call);
+
 /* -1 if the function returns the least of its values, 1 if the greatest, and else 0. */
 extern int fuse_function_direction(const Aggref *call);
 

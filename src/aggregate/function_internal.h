@@ -8,9 +8,8 @@
 #ifndef FUSE_FUNCTION_INTERNAL_H
 #define FUSE_FUNCTION_INTERNAL_H
 
-#include "utils/numeric.h"
-
 #include "aggregate/function.h"
+#include "vector/values.h"
 
 /* What a function makes of its family's state. */
 typedef enum FuseResult
@@ -171,13 +170,6 @@ static inline int
 fuse_input_row(const FuseInput *input, int i)
 {
 	return input->rows ? input->rows[i] : i;
-}
-
-/* The entry of a row, likewise. */
-static inline int
-fuse_input_entry(const FuseInput *input, int row)
-{
-	return input->vector.codes ? input->vector.codes[row] : row;
 }
 
 /* Appends a run of bytes to packed states, and takes one from them. */

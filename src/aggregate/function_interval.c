@@ -35,7 +35,7 @@ intervals_add(FuseFunction *function, const FuseInput *input)
 		int row = fuse_input_row(input, i);
 		IntervalSum one = {.count = 1};
 
-		memcpy(&one.sum, values[fuse_input_entry(input, row)].data, sizeof(Interval));
+		memcpy(&one.sum, values[fuse_row_entry(&input->vector, row)].data, sizeof(Interval));
 		add_sum(fuse_input_state(input, row), &one);
 	}
 }

@@ -133,7 +133,7 @@ offer(Ordering *ordering, Best *state, FuseBytes value, MemoryContext context)
 {
 	if (state->data != NULL)
 	{
-		if (value.len == state->len && memcmp(value.data, state->data, value.len) == 0)
+		if (fuse_same_bytes(value, (FuseBytes){state->data, state->len}))
 			return false;
 		if (!replaces(ordering, state, value))
 			return true;
@@ -175,7 +175,7 @@ ordered_add(FuseFunction *function, const FuseInput *input)
 	for (int i = 0; i < count; i++)
 	{
 		int row = fuse_input_row(input, i);
-		Size entry = fuse_input_entry(input, row);
+		Size entry = fuse_row_entry(&input->vector, row);
 		uint32 group = input->groups ? input->groups[row] : 0;
 		Best *state = FUSE_STATE(input->states, group);
 		uint32 *defeat = NULL;

@@ -41,15 +41,6 @@ value_at(const void *values, int width, Size entry)
 	return ((const int128 *) values)[entry];
 }
 
-/* The bytes of such an entry. */
-static inline int
-width_of(FuseRep rep)
-{
-	if (rep == FUSE_REP_INT32)
-		return sizeof(int32);
-	return rep == FUSE_REP_DECIMAL128 ? sizeof(int128) : sizeof(int64);
-}
-
 /* Bits that, if any of those from 2 * SMALL up is set, show that an entry isn't small. */
 static pg_attribute_always_inline uint64
 size_bits(const void *values, int width, Size entry)
@@ -104,7 +95,7 @@ sum_small_values(const FuseInput *input, int width, Partial *partials)
 static int
 sum_batch(const FuseInput *input, Partial *partials)
 {
-	int width = width_of(input->vector.rep);
+	int width = fuse_rep_width(input->vector.rep);
 	bool small;
 
 	if (input->groups != NULL && !fuse_has_few_groups(input))
@@ -264,7 +255,7 @@ add_numerics(const FuseInput *input)
 	for (int i = 0; i < input->count; i++)
 	{
 		int row = fuse_input_row(input, i);
-		FuseBytes bytes = values[fuse_input_entry(input, row)];
+		FuseBytes bytes = values[fuse_row_entry(&input->vector, row)];
 		FuseTotal *total = fuse_input_state(input, row);
 		int128 value;
 		int scale;
@@ -282,7 +273,7 @@ static void
 totals_add(FuseFunction *function, const FuseInput *input)
 {
 	const FuseVector vector = input->vector;
-	const int width = width_of(vector.rep);
+	const int width = fuse_rep_width(vector.rep);
 	MemoryContext context = input->states.context;
 	Partial partials[FUSE_FEW_GROUPS];
 	int groups;
@@ -402,14 +393,14 @@ static void
 spreads_add(FuseFunction *function, const FuseInput *input)
 {
 	FuseVector vector = input->vector;
-	int width = width_of(vector.rep);
+	int width = fuse_rep_width(vector.rep);
 
 	if (vector.rep == FUSE_REP_INT32 || vector.rep == FUSE_REP_INT64)
 		vector.scale = 0;
 	for (int i = 0; i < input->count; i++)
 	{
 		int row = fuse_input_row(input, i);
-		int entry = fuse_input_entry(input, row);
+		int entry = fuse_row_entry(&input->vector, row);
 		Spread *state = fuse_input_state(input, row);
 
 		if (vector.rep == FUSE_REP_BYTES)

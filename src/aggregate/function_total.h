@@ -7,6 +7,8 @@
 #ifndef FUSE_FUNCTION_TOTAL_H
 #define FUSE_FUNCTION_TOTAL_H
 
+#include "utils/numeric.h"
+
 #include "aggregate/function_internal.h"
 
 /* Stands for sum / 10^scale + rest.  All zeros is the total of no rows. */

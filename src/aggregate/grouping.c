@@ -1,19 +1,13 @@
 /*
  * grouping.c
- *		Collects groups in a hash table, and merges them by partition if one table is not enough.
- *
- * A table that is full, or that holds only one process's share, is flushed: its groups are packed
- * into partitions by the next bits of their hashes.  Each partition is later merged in the same table,
- * which may overflow into partitions again.
+ *		Collects groups in a hash table, decides when to flush it, and returns the finished groups.
  */
 #include "postgres.h"
 
 #include "miscadmin.h"
 #include "port/pg_bitutils.h"
 
-#include "aggregate/code_map.h"
-#include "aggregate/group_table.h"
-#include "aggregate/grouping.h"
+#include "aggregate/grouping_internal.h"
 
 /* A smaller limit would not hold the groups of one batch. */
 #define MIN_LIMIT ((Size) 128 * 1024)
@@ -29,53 +23,6 @@
 /* If even that finds next to nothing, rows become groups unseen until so many flushes later. */
 #define FUTILE_GROUPS_PER_ROW 0.85
 #define BLIND_FLUSHES 15
-
-/* So many groups are sorted into partitions at a time, and stay in the cache meanwhile. */
-#define FLUSH_WINDOW 16384
-
-/* The size to aim at for a chunk of wide groups. */
-#define CHUNK_BYTES ((Size) 256 * 1024)
-
-/* A set of partitions, and the leading hash bits that their groups have been divided by. */
-typedef struct Level
-{
-	FusePartitions *partitions;
-	int used_bits;
-	struct Level *parent;
-} Level;
-
-struct FuseGrouping
-{
-	MemoryContext context;
-	FuseKeys *keys;
-	int nfunctions;
-	FuseFunction **functions;
-	Size *state_offsets;
-	FuseGroupTable *table;
-	FuseCodeMap *codes;
-
-	Size limit;
-	int partition_bits;
-	FuseExchange exchange; /* all NULL if there is none */
-	FuseAggregationUsage usage;
-
-	/* The pass. */
-	uint64 rows; /* found since the table was empty */
-	bool reduces_poorly;
-	int blind_flushes;	/* left before groups are looked up again */
-	Size shared_memory; /* taken for the exchange */
-	Level *writing;		/* where the table has been flushed to, or NULL */
-	Level *reading;		/* the innermost that has yet to be read to its end */
-	uint32 first;		/* of the groups being returned */
-	int count;
-
-	/* Work space. */
-	uint64 *records;
-	uint32 *groups; /* by row */
-	uint32 *found;	/* by record */
-	uint32 *order;
-	StringInfoData chunk;
-};
 
 /* Makes a grouping. */
 FuseGrouping *
@@ -123,174 +70,6 @@ fuse_grouping_join(FuseGrouping *grouping, const FuseExchange *exchange)
 	grouping->exchange = *exchange;
 }
 
-/* The states of a function. */
-static FuseStates
-states_of(const FuseGrouping *grouping, int function)
-{
-	const FuseGroupTable *table = grouping->table;
-
-	return (FuseStates){table->groups.data + grouping->state_offsets[function], table->stride,
-						table->count, table->state_context};
-}
-
-/* The memory in use, whose peak it notes. */
-static Size
-measure_memory(FuseGrouping *grouping)
-{
-	Size memory = fuse_group_table_memory(grouping->table) + grouping->shared_memory;
-
-	grouping->usage.peak_memory = Max(grouping->usage.peak_memory, memory);
-	return memory;
-}
-
-/* Empties the table. */
-static void
-clear_table(FuseGrouping *grouping, uint32 expected)
-{
-	fuse_group_table_clear(grouping->table, expected);
-	if (grouping->codes != NULL)
-		fuse_code_map_forget(grouping->codes);
-	grouping->rows = 0;
-}
-
-/* ---- Flushing ---- */
-
-/* The hash bits that partitions of the table's groups would have been divided by. */
-static int
-next_used_bits(const FuseGrouping *grouping)
-{
-	return (grouping->reading ? grouping->reading->used_bits : 0) + grouping->partition_bits;
-}
-
-/* Whether the table has passed the limit, and partitions could divide its groups. */
-static bool
-is_full(FuseGrouping *grouping)
-{
-	uint32 count = grouping->table->count;
-
-	if (measure_memory(grouping) <= grouping->limit && count <= FUSE_MAX_GROUPS)
-		return false;
-	if (next_used_bits(grouping) <= FUSE_KEY_HASH_BITS)
-		return count > 1;
-	if (count > FUSE_MAX_GROUPS)
-		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
-				errmsg("too many groups have the same hash value"));
-	return false;
-}
-
-/* Opens the partitions that the table is flushed to.  Only those of the input are shared. */
-static void
-start_writing(FuseGrouping *grouping)
-{
-	MemoryContext caller = MemoryContextSwitchTo(grouping->context);
-	bool is_shared = grouping->reading == NULL && grouping->exchange.shared != NULL;
-	Level *level = palloc(sizeof(Level));
-
-	level->partitions = fuse_partitions_open(is_shared ? &grouping->exchange : NULL);
-	level->used_bits = next_used_bits(grouping);
-	level->parent = grouping->reading;
-	grouping->writing = level;
-	if (grouping->order == NULL)
-		grouping->order = palloc(FLUSH_WINDOW * sizeof(uint32));
-	MemoryContextSwitchTo(caller);
-}
-
-/* Writes a chunk: the number of groups, their keys, and the states of each function. */
-static void
-write_chunk(FuseGrouping *grouping, int partition, const uint32 *groups, int count, Size allowance)
-{
-	FuseGroupTable *table = grouping->table;
-	StringInfo chunk = &grouping->chunk;
-
-	CHECK_FOR_INTERRUPTS();
-	resetStringInfo(chunk);
-	appendBinaryStringInfo(chunk, (const char *) &(uint64){count}, sizeof(uint64));
-	fuse_keys_pack(grouping->keys, table->groups.data, table->stride, groups, count, chunk);
-	for (int i = 0; i < grouping->nfunctions; i++)
-	{
-		FuseStates states = states_of(grouping, i);
-
-		fuse_function_pack(grouping->functions[i], &states, groups, count, chunk);
-	}
-	grouping->usage.spilled += fuse_partitions_write(grouping->writing->partitions, partition,
-													 chunk->data, chunk->len, allowance);
-}
-
-/* Sorts some consecutive groups by partition, into "order".  Sets where each partition ends. */
-static void
-sort_window(FuseGrouping *grouping, uint32 first, int count, int *ends)
-{
-	Size stride = grouping->table->stride;
-	const char *record = grouping->table->groups.data + first * stride;
-	int shift = 64 - grouping->writing->used_bits;
-	int mask = (1 << grouping->partition_bits) - 1;
-	uint32 *order = grouping->order;
-	uint8 partitions[FLUSH_WINDOW];
-	int start = 0;
-
-	memset(ends, 0, FUSE_MAX_PARTITIONS * sizeof(int));
-	for (int i = 0; i < count; i++, record += stride)
-	{
-		partitions[i] = *(const uint64 *) record >> shift & mask;
-		ends[partitions[i]]++;
-	}
-	for (int i = 0; i < FUSE_MAX_PARTITIONS; i++)
-	{
-		int size = ends[i];
-
-		ends[i] = start;
-		start += size;
-	}
-	for (int i = 0; i < count; i++)
-		order[ends[partitions[i]]++] = first + i;
-}
-
-/* Writes all groups to partitions.  The caller empties the table. */
-static void
-flush_table(FuseGrouping *grouping)
-{
-	uint32 total = grouping->table->count;
-	Size memory = fuse_group_table_memory(grouping->table);
-	int chunk_groups = Min(CHUNK_BYTES * total / memory + 1, FUSE_BATCH_ROWS);
-	int ends[FUSE_MAX_PARTITIONS];
-
-	/* Shared memory gets what the table leaves, and leaves half for the tables to come. */
-	Size allowance = Min(grouping->limit - Min(memory, grouping->limit), grouping->limit / 2);
-
-	if (grouping->writing == NULL)
-		start_writing(grouping);
-	for (uint32 first = 0; first < total; first += FLUSH_WINDOW)
-	{
-		int done = 0;
-
-		sort_window(grouping, first, Min(total - first, FLUSH_WINDOW), ends);
-		for (int partition = 0; partition < FUSE_MAX_PARTITIONS; partition++)
-		{
-			while (done < ends[partition])
-			{
-				int count = Min(ends[partition] - done, chunk_groups);
-
-				write_chunk(grouping, partition, grouping->order + done, count, allowance);
-				done += count;
-			}
-		}
-	}
-	if (grouping->reading == NULL)
-		grouping->shared_memory = fuse_partitions_memory(grouping->writing->partitions);
-	measure_memory(grouping);
-}
-
-/* Flushes the last groups, and turns to reading the partitions. */
-static void
-end_writing(FuseGrouping *grouping)
-{
-	flush_table(grouping);
-	clear_table(grouping, grouping->table->count >> grouping->partition_bits);
-	fuse_partitions_end_writing(grouping->writing->partitions);
-	grouping->reading = grouping->writing;
-	grouping->writing = NULL;
-}
-
 /* ---- Input ---- */
 
 /* Flushes the table if it is full, or larger than is useful. */
@@ -303,13 +82,13 @@ make_room(FuseGrouping *grouping)
 		(grouping->exchange.shared != NULL || grouping->writing != NULL))
 		grouping->reduces_poorly = true;
 
-	if (is_full(grouping) || (grouping->reduces_poorly && count > SMALL_TABLE_GROUPS))
+	if (fuse_grouping_is_full(grouping) || (grouping->reduces_poorly && count > SMALL_TABLE_GROUPS))
 	{
 		if (grouping->blind_flushes > 0)
 			grouping->blind_flushes--;
 		else if (grouping->reduces_poorly && count > grouping->rows * FUTILE_GROUPS_PER_ROW)
 			grouping->blind_flushes = BLIND_FLUSHES;
-		flush_table(grouping);
+		fuse_grouping_flush(grouping);
 		clear_table(grouping, grouping->reduces_poorly ? FLUSH_WINDOW : count);
 	}
 }
@@ -378,74 +157,10 @@ fuse_grouping_end_input(FuseGrouping *grouping)
 {
 	measure_memory(grouping);
 	if (grouping->writing != NULL || grouping->exchange.shared != NULL)
-		end_writing(grouping);
+		fuse_grouping_end_writing(grouping);
 }
 
 /* ---- Output ---- */
-
-/* Adds a chunk's groups to the table. */
-static void
-merge_chunk(FuseGrouping *grouping, const char *packed)
-{
-	int count = *(const uint64 *) packed;
-
-	CHECK_FOR_INTERRUPTS();
-	if (is_full(grouping))
-	{
-		flush_table(grouping);
-		clear_table(grouping, grouping->table->count);
-	}
-	packed = fuse_keys_unpack(grouping->keys, packed + sizeof(uint64), count, grouping->records);
-	fuse_group_table_find(grouping->table, grouping->records, count, grouping->found);
-	for (int i = 0; i < grouping->nfunctions; i++)
-	{
-		FuseStates states = states_of(grouping, i);
-
-		packed =
-			fuse_function_merge(grouping->functions[i], &states, grouping->found, count, packed);
-	}
-}
-
-/* Closes a set of partitions, and returns its parent. */
-static Level *
-close_level(Level *level)
-{
-	Level *parent = level->parent;
-
-	fuse_partitions_close(level->partitions);
-	pfree(level);
-	return parent;
-}
-
-/* Fills the empty table with finished groups, unless none are left. */
-static void
-merge_partitions(FuseGrouping *grouping)
-{
-	FuseGroupTable *table = grouping->table;
-
-	while (grouping->reading != NULL)
-	{
-		FusePartitions *partitions = grouping->reading->partitions;
-		const char *chunk;
-
-		if (!fuse_partitions_claim(partitions))
-		{
-			grouping->reading = close_level(grouping->reading);
-			if (table->count > 0)
-				return;
-			continue;
-		}
-		while ((chunk = fuse_partitions_read(partitions)) != NULL)
-			merge_chunk(grouping, chunk);
-
-		/* Small partitions go out together. */
-		if (grouping->writing != NULL)
-			end_writing(grouping);
-		else if (table->count >= FUSE_BATCH_ROWS / 2 ||
-				 (table->count > 0 && measure_memory(grouping) > grouping->limit / 8))
-			return;
-	}
-}
 
 /* Moves to the next groups. */
 int
@@ -460,7 +175,7 @@ fuse_grouping_next(FuseGrouping *grouping)
 		if (table->count > 0)
 			clear_table(grouping, table->count);
 		grouping->first = 0;
-		merge_partitions(grouping);
+		fuse_grouping_merge(grouping);
 		measure_memory(grouping);
 	}
 	grouping->count = Min(table->count - grouping->first, FUSE_BATCH_ROWS);
@@ -488,22 +203,11 @@ fuse_grouping_column(FuseGrouping *grouping, int column, const FuseSelection *se
 						 selection, vector);
 }
 
-/* Closes all partitions. */
-static void
-close_levels(FuseGrouping *grouping)
-{
-	if (grouping->writing != NULL)
-		close_level(grouping->writing);
-	grouping->writing = NULL;
-	while (grouping->reading != NULL)
-		grouping->reading = close_level(grouping->reading);
-}
-
 /* Leaves the exchange.  The table stays, since the values last returned may point into it. */
 void
 fuse_grouping_leave(FuseGrouping *grouping)
 {
-	close_levels(grouping);
+	fuse_grouping_close_partitions(grouping);
 	grouping->exchange = (FuseExchange){0};
 }
 
@@ -511,7 +215,7 @@ fuse_grouping_leave(FuseGrouping *grouping)
 void
 fuse_grouping_reset(FuseGrouping *grouping)
 {
-	close_levels(grouping);
+	fuse_grouping_close_partitions(grouping);
 	fuse_group_table_release(grouping->table);
 	if (grouping->codes != NULL)
 		fuse_code_map_forget(grouping->codes);

@@ -16,6 +16,7 @@
 #include "table/column.h"
 #include "table/column_type.h"
 #include "vector/decimal.h"
+#include "vector/values.h"
 
 #define HEADER_FLAGS (64 - FUSE_KEY_HASH_BITS)
 
@@ -183,23 +184,16 @@ datums_equal(FuseKeys *keys, FuseKey *key, const uint64 *a, const uint64 *b)
 	return DatumGetBool(equal);
 }
 
-/* Whether two strings are the same. */
-static inline bool
-bytes_equal(FuseBytes a, FuseBytes b)
-{
-	return a.len == b.len && memcmp(a.data, b.data, a.len) == 0;
-}
-
 /* Compares two values of variable width that aren't NULL. */
 static inline bool
 words_equal(FuseKeys *keys, FuseKey *key, const uint64 *a, const uint64 *b)
 {
 	if (*a == *b || (fuse_word_is_reference(*a) && fuse_word_is_reference(*b) &&
-					 bytes_equal(*fuse_word_reference(*a), *fuse_word_reference(*b))))
+					 fuse_same_bytes(*fuse_word_reference(*a), *fuse_word_reference(*b))))
 		return true;
 	if (key->kind == FUSE_KEY_PADDED)
-		return bytes_equal(fuse_bytes_unpadded(fuse_word_bytes(a)),
-						   fuse_bytes_unpadded(fuse_word_bytes(b)));
+		return fuse_same_bytes(fuse_bytes_unpadded(fuse_word_bytes(a)),
+							   fuse_bytes_unpadded(fuse_word_bytes(b)));
 	return key->kind != FUSE_KEY_BYTES && datums_equal(keys, key, a, b);
 }
 

@@ -12,9 +12,7 @@
 #include "compat.h"
 #include "table/column.h"
 #include "vector/decimal.h"
-
-/* What the FuseBytes of an undefined row points at. */
-static const char no_bytes[NAMEDATALEN];
+#include "vector/values.h"
 
 /* The word of a key in the i-th record. */
 static inline const uint64 *
@@ -98,15 +96,15 @@ decode_bytes(const FuseKey *key, const char *records, Size stride, int count,
 	FuseBytes *values = key->values;
 	bool is_numeric = key->kind == FUSE_KEY_NUMERIC;
 
-	for (int i = 0; selection->count < count && i < count; i++)
-		values[i] = (FuseBytes){no_bytes, 0};
+	if (selection->count < count)
+		fuse_values_clear(values, FUSE_REP_BYTES, count);
 	for (int i = 0; i < selection->count; i++)
 	{
 		int row = selection->rows[i];
 		const uint64 *word = word_at(key, records, stride, row);
 
 		if (*word == 0)
-			values[row] = (FuseBytes){no_bytes, 0};
+			values[row] = FUSE_NO_BYTES;
 		else if (is_numeric && !fuse_word_is_reference(*word))
 			values[row] = fuse_varlena_payload(
 				fuse_decimal_to_numeric_at(fuse_word_integer(*word), fuse_word_tag(*word),

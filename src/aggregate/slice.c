@@ -5,13 +5,7 @@
 #include "postgres.h"
 
 #include "aggregate/slice.h"
-
-/* The length of a row's value. */
-static inline uint32
-length_at(const FuseVector *vector, int row)
-{
-	return ((const FuseBytes *) vector->values)[vector->codes ? vector->codes[row] : row].len;
-}
+#include "vector/values.h"
 
 /* At least the bytes of the selected values.  A small dictionary spares a look at the rows. */
 static Size
@@ -26,7 +20,7 @@ size_bound(const FuseVector *vector, const FuseSelection *selection)
 		return bound * selection->count;
 	}
 	for (int i = 0; i < selection->count; i++)
-		bound += length_at(vector, selection->rows[i]);
+		bound += fuse_row_bytes(vector, selection->rows[i]).len;
 	return bound;
 }
 
@@ -52,8 +46,8 @@ fuse_slice_measure(const FuseCopied *copied, int count, Size *sizes)
 		{
 			int row = column->selection->rows[i];
 
-			if (column->vector->nulls == NULL || !column->vector->nulls[row])
-				sizes[row] += length_at(column->vector, row);
+			if (!fuse_row_is_null(column->vector, row))
+				sizes[row] += fuse_row_bytes(column->vector, row).len;
 		}
 	}
 }

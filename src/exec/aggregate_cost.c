@@ -7,7 +7,6 @@
  */
 #include "postgres.h"
 
-#include "executor/nodeHash.h"
 #include "miscadmin.h"
 #include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
@@ -15,24 +14,17 @@
 #include "compat.h"
 #include "exec/aggregate_cost.h"
 #include "exec/feed.h"
+#include "exec/feed_cost.h"
 #include "exec/summary.h"
-#include "expr/expression.h"
 
 /* For each row. */
 #define KEY_COST 0.3
 #define CALL_COST 0.15
-#define COLLECT_COST 0.4 /* copying a value from a tuple to a vector */
-#define MISS_COST 1.0	 /* probing a hash table that is larger than the processor's cache */
+#define MISS_COST 1.0 /* probing a hash table that is larger than the processor's cache */
 #define DISTINCT_COST 2.0
 
 /* For each group: handing it to the process that finishes it. */
 #define EXCHANGE_COST 2.0
-
-/* An expression on vectors, as a fraction of its cost on rows. */
-#define VECTOR_FRACTION 0.2
-
-/* The share of cpu_tuple_cost that core charges for passing through an Append. */
-#define APPEND_FRACTION 0.5
 
 /* A row that statistics stand for, as a fraction of its cost when it is read. */
 #define SUMMARY_FRACTION 0.01
@@ -89,67 +81,6 @@ reads_fuse_tables(Path *path)
 	}
 }
 
-/* Whether vectors can supply all that a target computes. */
-static bool
-is_vectorizable(const PathTarget *target)
-{
-	ListCell *cell;
-
-	foreach(cell, target->exprs)
-	{
-		Expr *expr = lfirst(cell);
-
-		/* A placeholder is either a column of the node below, or its expression. */
-		while (IsA(expr, PlaceHolderVar))
-			expr = ((PlaceHolderVar *) expr)->phexpr;
-		if (!fuse_expression_is_supported(expr))
-			return false;
-	}
-	return true;
-}
-
-/* The share of a path's rows that a feed would get as batches. */
-double
-fuse_batched_share(Path *path)
-{
-	double batched = 0;
-	double all = 0;
-	ListCell *cell;
-
-	if (IsA(path, ProjectionPath) && ((ProjectionPath *) path)->dummypp)
-		return is_vectorizable(path->pathtarget)
-				   ? fuse_batched_share(((ProjectionPath *) path)->subpath)
-				   : 0;
-	if (IsA(path, SubqueryScanPath))
-		return path->parent->baserestrictinfo == NIL && path->pathtarget->cost.per_tuple == 0
-				   ? fuse_batched_share(((SubqueryScanPath *) path)->subpath)
-				   : 0;
-	if (!IsA(path, AppendPath))
-		return fuse_path_is_producer(path) && is_vectorizable(path->pathtarget) ? 1 : 0;
-
-	foreach(cell, ((AppendPath *) path)->subpaths)
-	{
-		Path *member = lfirst(cell);
-
-		batched += member->rows * fuse_batched_share(member);
-		all += member->rows;
-	}
-	return batched / Max(all, 1);
-}
-
-/* What it costs to take all of a path's rows as batches.  Its own cost is for tuples. */
-Cost
-fuse_feed_cost(Path *path)
-{
-	double share = fuse_batched_share(path);
-	Cost saved = cpu_tuple_cost * (IsA(path, AppendPath) ? 1 + APPEND_FRACTION : 1) +
-				 (1 - VECTOR_FRACTION) * path->pathtarget->cost.per_tuple;
-	Cost collecting = COLLECT_COST * cpu_operator_cost * list_length(path->pathtarget->exprs);
-
-	return Max(path->total_cost - share * path->rows * saved, path->startup_cost) +
-		   (1 - share) * path->rows * collecting;
-}
-
 /* Chooses an input. */
 Path *
 fuse_aggregate_choose_input(List *paths)
@@ -166,11 +97,9 @@ fuse_aggregate_choose_input(List *paths)
 
 		/* A Result that computes the keys would turn the batches below it into tuples. */
 		if (IsA(path, ProjectionPath) && !((ProjectionPath *) path)->dummypp &&
-			is_vectorizable(path->pathtarget))
+			fuse_feed_can_compute(path->pathtarget))
 			path = ((ProjectionPath *) path)->subpath;
-		if (best == NULL || fuse_disabled_nodes(path) < fuse_disabled_nodes(best) ||
-			(fuse_disabled_nodes(path) == fuse_disabled_nodes(best) &&
-			 fuse_feed_cost(path) < fuse_feed_cost(best)))
+		if (best == NULL || fuse_feed_is_cheaper(path, best))
 			best = path;
 	}
 	return best;
@@ -191,7 +120,7 @@ calls_cost(PlannerInfo *root, List *calls)
 		QualCost operands;
 
 		cost_qual_eval(&operands, list_make2(call->args, call->aggfilter), root);
-		cost += VECTOR_FRACTION * operands.per_tuple +
+		cost += FUSE_VECTOR_FRACTION * operands.per_tuple +
 				cpu_operator_cost * (call->aggdistinct != NIL ? DISTINCT_COST : CALL_COST);
 	}
 	return cost;
@@ -199,41 +128,39 @@ calls_cost(PlannerInfo *root, List *calls)
 
 /* The cost of finding the groups of one process's rows, of which there are "groups". */
 static Cost
-hashing_cost(const FuseGrouping *grouping, double rows, double groups)
+hashing_cost(const FuseAggregateSpec *spec, double rows, double groups)
 {
-	double width = grouping->target->width + GROUP_OVERHEAD_BYTES;
+	double width = spec->target->width + GROUP_OVERHEAD_BYTES;
 	double bytes = groups * width;
 	double uncached = Max(1 - CACHE_BYTES / bytes, 0);
 	double spilled = Max(1 - get_hash_memory_limit() / bytes, 0);
 
-	return rows * cpu_operator_cost *
-			   (KEY_COST * list_length(grouping->keys) + MISS_COST * uncached) +
+	return rows * cpu_operator_cost * (KEY_COST * list_length(spec->keys) + MISS_COST * uncached) +
 		   rows * spilled *
 			   (EXCHANGE_COST * cpu_operator_cost + 2 * seq_page_cost * width / BLCKSZ);
 }
 
 /* Estimates a Fuse Aggregate.  The figures of a parallel one are for one process. */
 void
-fuse_aggregate_cost(PlannerInfo *root, Path *path, Path *input, const FuseGrouping *grouping)
+fuse_aggregate_cost(PlannerInfo *root, Path *path, Path *input, const FuseAggregateSpec *spec)
 {
 	double processes = path->parallel_aware ? Max(input->parent->rows / input->rows, 1) : 1;
-	double met = Min(grouping->groups, input->rows);
-	double finished = grouping->groups / processes;
+	double met = Min(spec->groups, input->rows);
+	double finished = spec->groups / processes;
 	QualCost having;
 
-	cost_qual_eval(&having, grouping->having, root);
-	path->rows = clamp_row_est(finished *
-							   clauselist_selectivity(root, grouping->having, 0, JOIN_INNER, NULL));
+	cost_qual_eval(&having, spec->having, root);
+	path->rows =
+		clamp_row_est(finished * clauselist_selectivity(root, spec->having, 0, JOIN_INNER, NULL));
 
-	path->startup_cost = fuse_feed_cost(input) + input->rows * calls_cost(root, grouping->calls) +
-						 hashing_cost(grouping, input->rows, met) + having.startup +
-						 grouping->target->cost.startup;
-	if (!path->parallel_aware && grouping->keys == NIL &&
-		fuse_summary_is_likely(input, grouping->calls))
+	path->startup_cost = fuse_feed_cost(input) + input->rows * calls_cost(root, spec->calls) +
+						 hashing_cost(spec, input->rows, met) + having.startup +
+						 spec->target->cost.startup;
+	if (!path->parallel_aware && spec->keys == NIL && fuse_summary_is_likely(input, spec->calls))
 		path->startup_cost *= SUMMARY_FRACTION;
 	if (path->parallel_aware)
 		path->startup_cost += met * EXCHANGE_COST * cpu_operator_cost;
 	path->total_cost = path->startup_cost + finished * having.per_tuple +
-					   path->rows * (cpu_tuple_cost + grouping->target->cost.per_tuple);
+					   path->rows * (cpu_tuple_cost + spec->target->cost.per_tuple);
 	fuse_inherit_disabled_nodes(path, input);
 }

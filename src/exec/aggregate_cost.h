@@ -8,7 +8,7 @@
 #include "nodes/pathnodes.h"
 
 /* What a Fuse Aggregate is to compute. */
-typedef struct FuseGrouping
+typedef struct FuseAggregateSpec
 {
 	List *keys;
 	List *equalities; /* an Oid list: the operator of each key */
@@ -16,7 +16,7 @@ typedef struct FuseGrouping
 	List *having;
 	PathTarget *target;
 	double groups; /* before HAVING */
-} FuseGrouping;
+} FuseAggregateSpec;
 
 /*
  * The path of a list that is cheapest to take as batches, among those that mostly read fuse tables,
@@ -26,10 +26,6 @@ extern Path *fuse_aggregate_choose_input(List *paths);
 
 /* Sets the rows and costs of a path, whose other fields are filled in. */
 extern void fuse_aggregate_cost(PlannerInfo *root, Path *path, Path *input,
-								const FuseGrouping *grouping);
-
-/* The share of a path's rows that a feed would get as batches, and what it would all cost then. */
-extern double fuse_batched_share(Path *path);
-extern Cost fuse_feed_cost(Path *path);
+								const FuseAggregateSpec *spec);
 
 #endif /* FUSE_AGGREGATE_COST_H */

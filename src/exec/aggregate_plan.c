@@ -15,7 +15,6 @@
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
-#include "optimizer/clauses.h"
 #include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/pathnode.h"
@@ -32,18 +31,19 @@
 #include "exec/aggregate_cost.h"
 #include "exec/feed.h"
 #include "exec/filter.h"
+#include "exec/qual_order.h"
 
 typedef struct AggregatePath
 {
 	CustomPath custom; /* its custom_private is that of the plan */
-	const FuseGrouping *grouping;
+	const FuseAggregateSpec *spec;
 } AggregatePath;
 
 /* For find_outputs(). */
 typedef struct OutputSearch
 {
 	PlannerInfo *root;
-	FuseGrouping *grouping;
+	FuseAggregateSpec *spec;
 } OutputSearch;
 
 /* For bind_to_input(). */
@@ -56,28 +56,6 @@ typedef struct Binding
 static create_upper_paths_hook_type next_create_upper_paths_hook;
 
 /* ---- The plan ---- */
-
-/* list_sort() isn't stable, and conditions of equal cost must stay in the order of the query. */
-static List *
-cheapest_first(PlannerInfo *root, List *quals)
-{
-	Cost *costs = palloc(list_length(quals) * sizeof(Cost));
-	List *sorted = NIL;
-	ListCell *cell;
-
-	foreach(cell, quals)
-	{
-		int place = list_length(sorted);
-		QualCost cost;
-
-		cost_qual_eval_node(&cost, lfirst(cell), root);
-		for (; place > 0 && costs[place - 1] > cost.per_tuple; place--)
-			costs[place] = costs[place - 1];
-		costs[place] = cost.per_tuple;
-		sorted = list_insert_nth(sorted, place, lfirst(cell));
-	}
-	return sorted;
-}
 
 /*
  * Tree walker: core looks for a node's parameters in custom_exprs, not in the keys and calls.  Lists
@@ -102,15 +80,14 @@ static Plan *
 plan_aggregate(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *tlist, List *clauses,
 			   List *children)
 {
-	const FuseGrouping *grouping = ((AggregatePath *) path)->grouping;
+	const FuseAggregateSpec *spec = ((AggregatePath *) path)->spec;
 	CustomScan *scan = makeNode(CustomScan);
 
 	scan->scan.plan.targetlist = tlist;
-	scan->scan.plan.qual = cheapest_first(root, grouping->having);
+	scan->scan.plan.qual = fuse_order_quals(root, spec->having);
 	scan->flags = path->flags;
 	scan->custom_plans = children;
-	scan->custom_scan_tlist =
-		add_to_flat_tlist(NIL, list_concat_copy(grouping->keys, grouping->calls));
+	scan->custom_scan_tlist = add_to_flat_tlist(NIL, list_concat_copy(spec->keys, spec->calls));
 	scan->custom_private = path->custom_private;
 	declare_parameters(list_nth(path->custom_private, FUSE_AGGREGATE_KEYS), &scan->custom_exprs);
 	declare_parameters(list_nth(path->custom_private, FUSE_AGGREGATE_CALLS), &scan->custom_exprs);
@@ -127,7 +104,7 @@ static const CustomPathMethods path_methods = {
 
 /* Adds the keys of GROUP BY or DISTINCT.  False if one can't be hashed. */
 static bool
-add_keys(FuseGrouping *grouping, List *clauses, List *tlist)
+add_keys(FuseAggregateSpec *spec, List *clauses, List *tlist)
 {
 	ListCell *cell;
 
@@ -139,14 +116,14 @@ add_keys(FuseGrouping *grouping, List *clauses, List *tlist)
 
 		if (!clause->hashable)
 			return false;
-		while (known < list_length(grouping->keys) && !equal(list_nth(grouping->keys, known), key))
+		while (known < list_length(spec->keys) && !equal(list_nth(spec->keys, known), key))
 			known++;
-		if (known == list_length(grouping->keys))
+		if (known == list_length(spec->keys))
 		{
-			grouping->keys = lappend(grouping->keys, key);
-			grouping->equalities = lappend_oid(grouping->equalities, clause->eqop);
+			spec->keys = lappend(spec->keys, key);
+			spec->equalities = lappend_oid(spec->equalities, clause->eqop);
 		}
-		else if (list_nth_oid(grouping->equalities, known) != clause->eqop ||
+		else if (list_nth_oid(spec->equalities, known) != clause->eqop ||
 				 contain_volatile_functions(key))
 			return false;
 	}
@@ -158,7 +135,7 @@ add_keys(FuseGrouping *grouping, List *clauses, List *tlist)
  * primary key.  That holds neither across inheritance children nor in the past.
  */
 static bool
-add_dependent_key(PlannerInfo *root, FuseGrouping *grouping, Var *column)
+add_dependent_key(PlannerInfo *root, FuseAggregateSpec *spec, Var *column)
 {
 	RangeTblEntry *rte = planner_rt_fetch(column->varno, root);
 	Oid equality = lookup_type_cache(column->vartype, TYPECACHE_EQ_OPR)->eq_opr;
@@ -167,10 +144,10 @@ add_dependent_key(PlannerInfo *root, FuseGrouping *grouping, Var *column)
 	if (rte->rtekind != RTE_RELATION || rte->tablesample != NULL ||
 		(rte->inh && rte->relkind != RELKIND_PARTITIONED_TABLE) || !OidIsValid(equality) ||
 		!op_hashjoinable(equality, column->vartype) ||
-		!check_functional_grouping(rte->relid, column->varno, 0, grouping->keys, &constraints))
+		!check_functional_grouping(rte->relid, column->varno, 0, spec->keys, &constraints))
 		return false;
-	grouping->keys = lappend(grouping->keys, column);
-	grouping->equalities = lappend_oid(grouping->equalities, equality);
+	spec->keys = lappend(spec->keys, column);
+	spec->equalities = lappend_oid(spec->equalities, equality);
 	return true;
 }
 
@@ -178,17 +155,17 @@ add_dependent_key(PlannerInfo *root, FuseGrouping *grouping, Var *column)
 static bool
 find_outputs(Node *node, OutputSearch *search)
 {
-	FuseGrouping *grouping = search->grouping;
+	FuseAggregateSpec *spec = search->spec;
 
-	if (node == NULL || list_member(grouping->keys, node))
+	if (node == NULL || list_member(spec->keys, node))
 		return false;
 	if (IsA(node, Aggref))
 	{
-		grouping->calls = list_append_unique(grouping->calls, node);
+		spec->calls = list_append_unique(spec->calls, node);
 		return false;
 	}
 	if (IsA(node, Var))
-		return !add_dependent_key(search->root, grouping, (Var *) node);
+		return !add_dependent_key(search->root, spec, (Var *) node);
 	if (IsA(node, PlaceHolderVar) || IsA(node, GroupingFunc))
 		return true;
 	return expression_tree_walker(node, find_outputs, search);
@@ -226,21 +203,21 @@ estimate_groups(PlannerInfo *root, List *keys, double rows)
  * Describes a grouping by these clauses, or returns NULL.  They are the query's own: a key that the
  * planner has found redundant is still an output.
  */
-static FuseGrouping *
-describe_grouping(PlannerInfo *root, RelOptInfo *input_rel, List *clauses, List *tlist,
-				  PathTarget *target, List *having)
+static FuseAggregateSpec *
+make_spec(PlannerInfo *root, RelOptInfo *input_rel, List *clauses, List *tlist, PathTarget *target,
+		  List *having)
 {
-	FuseGrouping *grouping = palloc0(sizeof(FuseGrouping));
-	OutputSearch search = {root, grouping};
+	FuseAggregateSpec *spec = palloc0(sizeof(FuseAggregateSpec));
+	OutputSearch search = {root, spec};
 
-	if ((clauses != NIL && !enable_hashagg) || !add_keys(grouping, clauses, tlist))
+	if ((clauses != NIL && !enable_hashagg) || !add_keys(spec, clauses, tlist))
 		return NULL;
-	grouping->target = target;
-	grouping->having = having;
-	grouping->groups = estimate_groups(root, grouping->keys, input_rel->cheapest_total_path->rows);
+	spec->target = target;
+	spec->having = having;
+	spec->groups = estimate_groups(root, spec->keys, input_rel->cheapest_total_path->rows);
 	if (find_outputs((Node *) target->exprs, &search) || find_outputs((Node *) having, &search))
 		return NULL;
-	return grouping->keys != NIL || grouping->calls != NIL ? grouping : NULL;
+	return spec->keys != NIL || spec->calls != NIL ? spec : NULL;
 }
 
 /* ---- Paths ---- */
@@ -272,11 +249,11 @@ bind_to_input(Node *node, Binding *binding)
 
 /* Makes custom_private for an input.  NIL if the grouping can't be computed from it. */
 static List *
-bind_grouping(const FuseGrouping *grouping, Path *input)
+bind_spec(const FuseAggregateSpec *spec, Path *input)
 {
 	Binding binding = {.columns = input->pathtarget->exprs};
-	List *keys = (List *) bind_to_input((Node *) grouping->keys, &binding);
-	List *calls = (List *) bind_to_input((Node *) grouping->calls, &binding);
+	List *keys = (List *) bind_to_input((Node *) spec->keys, &binding);
+	List *calls = (List *) bind_to_input((Node *) spec->calls, &binding);
 	ListCell *cell;
 
 	if (binding.failed)
@@ -292,7 +269,7 @@ bind_grouping(const FuseGrouping *grouping, Path *input)
 	foreach(cell, keys)
 	{
 		if (!fuse_aggregation_accepts_key(
-				lfirst(cell), list_nth_oid(grouping->equalities, foreach_current_index(cell))))
+				lfirst(cell), list_nth_oid(spec->equalities, foreach_current_index(cell))))
 			return NIL;
 	}
 	foreach(cell, calls)
@@ -300,16 +277,15 @@ bind_grouping(const FuseGrouping *grouping, Path *input)
 		if (!fuse_aggregation_accepts_call(lfirst_node(Aggref, cell)))
 			return NIL;
 	}
-	return list_make4(keys, grouping->equalities, calls,
-					  makeFloat(psprintf("%.1f", grouping->groups)));
+	return list_make4(keys, spec->equalities, calls, makeFloat(psprintf("%.1f", spec->groups)));
 }
 
 /* Makes a path over an input, which may be partial.  NULL if there can be none. */
 static Path *
-make_path(PlannerInfo *root, RelOptInfo *rel, const FuseGrouping *grouping, Path *input,
+make_path(PlannerInfo *root, RelOptInfo *rel, const FuseAggregateSpec *spec, Path *input,
 		  bool partial)
 {
-	List *private = input != NULL ? bind_grouping(grouping, input) : NIL;
+	List *private = input != NULL ? bind_spec(spec, input) : NIL;
 	AggregatePath *aggregate;
 	Path *path;
 
@@ -317,7 +293,7 @@ make_path(PlannerInfo *root, RelOptInfo *rel, const FuseGrouping *grouping, Path
 		return NULL;
 
 	aggregate = (AggregatePath *) newNode(sizeof(AggregatePath), T_CustomPath);
-	aggregate->grouping = grouping;
+	aggregate->spec = spec;
 	aggregate->custom.methods = &path_methods;
 	aggregate->custom.flags = CUSTOMPATH_SUPPORT_PROJECTION;
 	aggregate->custom.custom_paths = list_make1(input);
@@ -326,22 +302,22 @@ make_path(PlannerInfo *root, RelOptInfo *rel, const FuseGrouping *grouping, Path
 	path = &aggregate->custom.path;
 	path->pathtype = T_CustomScan;
 	path->parent = rel;
-	path->pathtarget = grouping->target;
+	path->pathtarget = spec->target;
 	path->parallel_aware = partial;
 	path->parallel_safe = rel->consider_parallel && input->parallel_safe;
 	path->parallel_workers = input->parallel_workers;
-	fuse_aggregate_cost(root, path, input, grouping);
+	fuse_aggregate_cost(root, path, input, spec);
 	return path;
 }
 
 /* Adds a parallel path under a Gather, and as a partial path, which ORDER BY can sort in workers. */
 static void
-add_parallel_paths(PlannerInfo *root, RelOptInfo *rel, const FuseGrouping *grouping, Path *partial)
+add_parallel_paths(PlannerInfo *root, RelOptInfo *rel, const FuseAggregateSpec *spec, Path *partial)
 {
-	double rows = clamp_row_est(
-		grouping->groups * clauselist_selectivity(root, grouping->having, 0, JOIN_INNER, NULL));
+	double rows = clamp_row_est(spec->groups *
+								clauselist_selectivity(root, spec->having, 0, JOIN_INNER, NULL));
 
-	add_path(rel, (Path *) create_gather_path(root, rel, partial, grouping->target, NULL, &rows));
+	add_path(rel, (Path *) create_gather_path(root, rel, partial, spec->target, NULL, &rows));
 
 	/*
 	 * add_partial_path() would free paths that are already under a Gather.  So would core, when it
@@ -360,19 +336,19 @@ add_paths(PlannerInfo *root, RelOptInfo *input_rel, RelOptInfo *rel, List *claus
 	Path *whole = fuse_aggregate_choose_input(input_rel->pathlist);
 	Path *part =
 		rel->consider_parallel ? fuse_aggregate_choose_input(input_rel->partial_pathlist) : NULL;
-	FuseGrouping *grouping;
+	FuseAggregateSpec *spec;
 	Path *path;
 
 	if (whole == NULL && part == NULL)
 		return;
-	grouping = describe_grouping(root, input_rel, clauses, tlist, target, having);
-	if (grouping == NULL)
+	spec = make_spec(root, input_rel, clauses, tlist, target, having);
+	if (spec == NULL)
 		return;
 
-	if ((path = make_path(root, rel, grouping, whole, false)) != NULL)
+	if ((path = make_path(root, rel, spec, whole, false)) != NULL)
 		add_path(rel, path);
-	if ((path = make_path(root, rel, grouping, part, true)) != NULL)
-		add_parallel_paths(root, rel, grouping, path);
+	if ((path = make_path(root, rel, spec, part, true)) != NULL)
+		add_parallel_paths(root, rel, spec, path);
 }
 
 /* Whether a query's DISTINCT applies to whole rows that come straight from its tables. */

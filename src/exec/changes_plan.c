@@ -11,7 +11,6 @@
 
 #include "access/table.h"
 #include "access/tsmapi.h"
-#include "catalog/namespace.h"
 #include "catalog/pg_constraint.h"
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
@@ -19,14 +18,13 @@
 #include "optimizer/paths.h"
 #include "parser/parse_func.h"
 #include "parser/parse_relation.h"
-#include "parser/parse_type.h"
 #include "parser/parsetree.h"
 #include "rewrite/rewriteManip.h"
-#include "utils/lsyscache.h"
 
 #include "catalog/schema.h"
 #include "compat.h"
 #include "exec/changes_clause.h"
+#include "exec/past.h"
 #include "exec/stream_scan.h"
 #include "stream/columns.h"
 
@@ -70,7 +68,7 @@ Datum
 fuse_changes_handler(PG_FUNCTION_ARGS)
 {
 	TsmRoutine *routine = makeNode(TsmRoutine);
-	Oid point = typenameTypeId(NULL, makeTypeNameFromNameList(own_name("point")));
+	Oid point = fuse_point_type();
 
 	routine->parameterTypes = list_make3_oid(TEXTOID, point, point);
 	routine->repeatable_across_scans = true;

@@ -208,10 +208,7 @@ typedef enum RowWork
 static bool
 is_tapped(const FuseFilter *filter)
 {
-	Plan *plan = filter->parent->plan;
-
-	return IsA(plan, CustomScan) && ((CustomScan *) plan)->methods == &fuse_scan_methods &&
-		   ((FuseProducer *) filter->parent)->tap != NULL;
+	return fuse_is_scan(filter->parent) && ((FuseProducer *) filter->parent)->tap != NULL;
 }
 
 /* Decides whether the next condition runs on vectors, given whether its predicate is usable. */

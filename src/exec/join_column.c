@@ -11,7 +11,6 @@
 #include "common/hashfn.h"
 #include "miscadmin.h"
 #include "port/pg_bitutils.h"
-#include "utils/memutils.h"
 
 #include "exec/join_column.h"
 #include "table/column.h"
@@ -23,9 +22,6 @@
 
 StaticAssertDecl(sizeof(FuseBytes) >= sizeof(int128), "FuseGatherSpace can't hold every vector");
 
-/* What the FuseBytes of a NULL points at. */
-static const char no_bytes[NAMEDATALEN];
-
 /* ---- Storing ---- */
 
 /* Starts a column with its NULL row. */
@@ -36,8 +32,7 @@ fuse_join_column_init(FuseJoinColumn *column, Form_pg_attribute attr, FuseRep re
 	column->values = palloc0(capacity * fuse_rep_width(rep));
 	column->nulls = palloc(capacity);
 	column->nulls[column->count++] = true;
-	if (rep == FUSE_REP_BYTES)
-		((FuseBytes *) column->values)->data = no_bytes;
+	fuse_values_clear(column->values, rep, 1);
 }
 
 /* Enlarges the arrays. */
@@ -60,7 +55,7 @@ append_bytes(FuseJoinColumn *column, const FuseVector *vector, const uint16 *row
 
 	for (int i = 0; i < count; i++)
 	{
-		to[i] = nulls[i] ? (FuseBytes){no_bytes, 0} : from[fuse_join_entry(vector, rows[i])];
+		to[i] = nulls[i] ? FUSE_NO_BYTES : from[fuse_row_entry(vector, rows[i])];
 		total += to[i].len;
 	}
 	space = MemoryContextAllocHuge(column->context, total);
@@ -82,10 +77,10 @@ append_decimals(FuseJoinColumn *column, const FuseVector *vector, const uint16 *
 	for (int i = 0; i < count; i++)
 	{
 		if (column->nulls[column->count + i])
-			to[i] = (FuseBytes){no_bytes, 0};
+			to[i] = FUSE_NO_BYTES;
 		else
 			to[i] = fuse_varlena_payload(
-				fuse_column_datum(column->attr, vector, (int) fuse_join_entry(vector, rows[i])));
+				fuse_column_datum(column->attr, vector, (int) fuse_row_entry(vector, rows[i])));
 	}
 	MemoryContextSwitchTo(caller);
 }
@@ -125,7 +120,7 @@ fuse_join_column_append(FuseJoinColumn *column, const FuseVector *vector, const 
 	Assert(column->batch_codes == NULL);
 	for (int i = 0; i < count; i++)
 	{
-		column->nulls[column->count + i] = vector->nulls != NULL && vector->nulls[rows[i]];
+		column->nulls[column->count + i] = fuse_row_is_null(vector, rows[i]);
 		column->has_nulls |= column->nulls[column->count + i];
 	}
 
@@ -214,9 +209,7 @@ try_deduplicating(FuseJoinColumn *column)
 		for (slot = hash_bytes((const uint8 *) value.data, (int) value.len) & mask;
 			 slots[slot] != 0; slot = (slot + 1) & mask)
 		{
-			FuseBytes other = value_bytes(column->rep, distinct, slots[slot]);
-
-			if (other.len == value.len && memcmp(other.data, value.data, value.len) == 0)
+			if (fuse_same_bytes(value, value_bytes(column->rep, distinct, slots[slot])))
 				break;
 		}
 		if (slots[slot] == 0)

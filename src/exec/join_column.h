@@ -7,7 +7,7 @@
 
 #include "catalog/pg_attribute.h"
 
-#include "vector/vector.h"
+#include "vector/values.h"
 
 /* A column of the build side.  Its row 0 is the NULL that a row without a match is joined to. */
 typedef struct FuseJoinColumn
@@ -58,18 +58,11 @@ typedef struct FuseGatherSpace
 extern FuseVector fuse_join_gather(const FuseVector *from, const uint16 *rows, int count,
 								   bool keep_dictionary, FuseGatherSpace *space);
 
-/* The entry of vector->values that holds a row. */
-static inline uint32
-fuse_join_entry(const FuseVector *vector, int row)
-{
-	return vector->codes != NULL ? vector->codes[row] : row;
-}
-
 /* A row of a vector of 32-bit or 64-bit integers. */
 static inline int64
 fuse_join_integer(const FuseVector *vector, int row)
 {
-	uint32 entry = fuse_join_entry(vector, row);
+	uint32 entry = fuse_row_entry(vector, row);
 
 	return vector->rep == FUSE_REP_INT32 ? ((const int32 *) vector->values)[entry]
 										 : ((const int64 *) vector->values)[entry];

@@ -12,18 +12,18 @@
 #include "optimizer/optimizer.h"
 #include "optimizer/pathnode.h"
 #include "optimizer/paths.h"
-#include "utils/fmgroids.h"
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
 
 #include "compat.h"
-#include "exec/aggregate_cost.h"
 #include "exec/feed.h"
+#include "exec/feed_cost.h"
 #include "exec/filter.h"
 #include "exec/join.h"
 #include "exec/join_table.h"
+#include "exec/qual_order.h"
+#include "expr/comparison.h"
 #include "expr/expression.h"
-#include "table/column_type.h"
 
 /* Looking up a key, and evaluating on vectors, as fractions of calling an operator. */
 #define PROBE_COST_FRACTION 0.5
@@ -149,58 +149,13 @@ is_vectorizable(Expr *expr, List *columns)
 	return fuse_expression_is_supported((Expr *) number_columns((Node *) expr, columns));
 }
 
-/* Whether an operator holds just when its operands are the same integer, or the same bytes. */
-static bool
-is_exact_equality(const OpExpr *equality)
-{
-	bool bytes = false;
-
-	switch (get_opcode(equality->opno))
-	{
-		case F_INT2EQ:
-		case F_INT24EQ:
-		case F_INT28EQ:
-		case F_INT42EQ:
-		case F_INT4EQ:
-		case F_INT48EQ:
-		case F_INT82EQ:
-		case F_INT84EQ:
-		case F_INT8EQ:
-		case F_DATE_EQ:
-		case F_TIME_EQ:
-		case F_TIMESTAMP_EQ:
-		case F_TIMESTAMPTZ_EQ:
-			break;
-		case F_TEXTEQ:
-			if (!OidIsValid(equality->inputcollid) ||
-				!get_collation_isdeterministic(equality->inputcollid))
-				return false;
-			bytes = true;
-			break;
-		case F_BYTEAEQ:
-		case F_UUID_EQ:
-			bytes = true;
-			break;
-		default:
-			return false;
-	}
-
-	/* A cast without a function, as from oid to integer, can hide another representation. */
-	for (int side = 0; side < 2; side++)
-	{
-		FuseRep rep = fuse_column_type(exprType((Node *) fuse_join_key(equality, side)))->rep;
-
-		if (bytes ? rep != FUSE_REP_BYTES : rep != FUSE_REP_INT32 && rep != FUSE_REP_INT64)
-			return false;
-	}
-	return true;
-}
-
 /* The clause as "probe key = build key", or NULL if it can't be one. */
 static OpExpr *
 as_equality(RestrictInfo *clause, Relids probe, Relids build, List *columns)
 {
 	OpExpr *equality;
+	Expr *left;
+	Expr *right;
 	bool commuted;
 
 	if (!clause->can_join || !OidIsValid(clause->hashjoinoperator))
@@ -211,8 +166,11 @@ as_equality(RestrictInfo *clause, Relids probe, Relids build, List *columns)
 		return NULL;
 
 	equality = castNode(OpExpr, clause->clause);
-	if (!is_exact_equality(equality) || !is_vectorizable(fuse_join_key(equality, 0), columns) ||
-		!is_vectorizable(fuse_join_key(equality, 1), columns))
+	left = fuse_join_key(equality, 0);
+	right = fuse_join_key(equality, 1);
+	if (!fuse_equality_is_exact(equality->opno, equality->inputcollid, exprType((Node *) left),
+								exprType((Node *) right)) ||
+		!is_vectorizable(left, columns) || !is_vectorizable(right, columns))
 		return NULL;
 	if (commuted)
 	{
@@ -222,35 +180,6 @@ as_equality(RestrictInfo *clause, Relids probe, Relids build, List *columns)
 	return equality;
 }
 
-/* Orders clauses as core does: by security level, then by cost, and otherwise as they come. */
-static List *
-order_clauses(PlannerInfo *root, List *clauses)
-{
-	List *ordered = NIL;
-	ListCell *cell;
-
-	foreach(cell, clauses)
-	{
-		RestrictInfo *clause = lfirst_node(RestrictInfo, cell);
-		int place = list_length(ordered);
-		QualCost cost;
-
-		/* This also caches the cost in the clause. */
-		cost_qual_eval_node(&cost, (Node *) clause, root);
-		for (; place > 0; place--)
-		{
-			RestrictInfo *before = list_nth(ordered, place - 1);
-
-			if (before->security_level < clause->security_level ||
-				(before->security_level == clause->security_level &&
-				 before->eval_cost.per_tuple <= cost.per_tuple))
-				break;
-		}
-		ordered = list_insert_nth(ordered, place, clause);
-	}
-	return ordered;
-}
-
 /* Divides the join's clauses.  False if one can't run on vectors, or none is a key. */
 static bool
 divide_clauses(PlannerInfo *root, JoinSpec *spec, RelOptInfo *join, RelOptInfo *probe,
@@ -258,7 +187,7 @@ divide_clauses(PlannerInfo *root, JoinSpec *spec, RelOptInfo *join, RelOptInfo *
 {
 	ListCell *cell;
 
-	foreach(cell, order_clauses(root, clauses))
+	foreach(cell, fuse_order_quals(root, clauses))
 	{
 		RestrictInfo *clause = lfirst_node(RestrictInfo, cell);
 		bool after_join = IS_OUTER_JOIN(spec->type) && RINFO_IS_PUSHED_DOWN(clause, join->relids);
@@ -332,9 +261,7 @@ cheapest_input(List *paths, bool needs_batches, bool needs_parallel_safety)
 		if (path->param_info != NULL || (needs_parallel_safety && !path->parallel_safe) ||
 			(needs_batches && fuse_batched_share(path) <= 0))
 			continue;
-		if (best == NULL || fuse_disabled_nodes(path) < fuse_disabled_nodes(best) ||
-			(fuse_disabled_nodes(path) == fuse_disabled_nodes(best) &&
-			 fuse_feed_cost(path) < fuse_feed_cost(best)))
+		if (best == NULL || fuse_feed_is_cheaper(path, best))
 			best = path;
 	}
 	return best;

@@ -12,7 +12,6 @@
 
 #include "exec/join_column.h"
 #include "exec/join_spool.h"
-#include "table/column.h"
 
 struct FuseSpool
 {

@@ -131,14 +131,6 @@ fuse_join_table_add(FuseJoinTable *table, FuseBatch *batch, const FuseVector *co
 
 /* ---- Hashing ---- */
 
-/* Mixes a word into a hash, whose upper half is the part to use. */
-static inline uint64
-mix(uint64 hash, uint64 word)
-{
-	hash = (hash ^ word) * UINT64CONST(0x9E3779B97F4A7C15);
-	return (hash ^ (hash >> 32)) * UINT64CONST(0xD6E8FEB86659FD93);
-}
-
 /* The hash of a row's keys. */
 static inline uint32
 hash_keys(const FuseVector *const *keys, int nkeys, int row)
@@ -149,12 +141,12 @@ hash_keys(const FuseVector *const *keys, int nkeys, int row)
 	{
 		if (keys[i]->rep == FUSE_REP_BYTES)
 		{
-			FuseBytes key = ((const FuseBytes *) keys[i]->values)[fuse_join_entry(keys[i], row)];
+			FuseBytes key = fuse_row_bytes(keys[i], row);
 
-			hash = mix(hash, XXH3_64bits(key.data, key.len));
+			hash = fuse_join_mix(hash, XXH3_64bits(key.data, key.len));
 		}
 		else
-			hash = mix(hash, fuse_join_integer(keys[i], row));
+			hash = fuse_join_mix(hash, fuse_join_integer(keys[i], row));
 	}
 	return hash >> 32;
 }
@@ -168,10 +160,10 @@ keys_equal(const FuseJoinTable *table, const FuseVector *const *keys, int nkeys,
 	{
 		if (keys[i]->rep == FUSE_REP_BYTES)
 		{
-			FuseBytes key = ((const FuseBytes *) keys[i]->values)[fuse_join_entry(keys[i], row)];
+			FuseBytes key = fuse_row_bytes(keys[i], row);
 			FuseBytes other = ((const FuseBytes *) table->keys[i].values)[stored];
 
-			if (key.len != other.len || memcmp(key.data, other.data, key.len) != 0)
+			if (!fuse_same_bytes(key, other))
 				return false;
 		}
 		else if (fuse_join_integer(keys[i], row) != ((const int64 *) table->keys[i].values)[stored])

@@ -15,6 +15,9 @@
 /* Installs the hooks that hide from the planner what is true only of the present. */
 extern void fuse_past_init(void);
 
+/* The OID of the type fuse.point. */
+extern Oid fuse_point_type(void);
+
 /* The expression of the point at which an entry is read; NULL for the present. */
 extern Expr *fuse_past_point(const RangeTblEntry *rte);
 

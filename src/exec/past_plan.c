@@ -54,6 +54,13 @@ refuse_sample_scan(SampleScanState *node, Datum *arguments, int count, uint32 se
 					errmsg("only a Fuse Scan can read the past of a table")));
 }
 
+Oid
+fuse_point_type(void)
+{
+	return GetSysCacheOid2(TYPENAMENSP, Anum_pg_type_oid, CStringGetDatum("point"),
+						   ObjectIdGetDatum(get_namespace_oid(FUSE_SCHEMA, false)));
+}
+
 PG_FUNCTION_INFO_V1(fuse_past_handler);
 
 /* fuse.past(internal) */
@@ -62,9 +69,7 @@ fuse_past_handler(PG_FUNCTION_ARGS)
 {
 	TsmRoutine *method = makeNode(TsmRoutine);
 
-	method->parameterTypes =
-		list_make1_oid(GetSysCacheOid2(TYPENAMENSP, Anum_pg_type_oid, CStringGetDatum("point"),
-									   ObjectIdGetDatum(get_namespace_oid(FUSE_SCHEMA, false))));
+	method->parameterTypes = list_make1_oid(fuse_point_type());
 	method->repeatable_across_scans = true;
 	method->SampleScanGetSampleSize = estimate_size;
 	method->BeginSampleScan = refuse_sample_scan;

@@ -22,6 +22,9 @@ typedef enum FuseScanPrivate
 
 extern const CustomScanMethods fuse_scan_methods;
 
+/* Whether a node is a Fuse Scan, whose state is a FuseProducer. */
+extern bool fuse_is_scan(const PlanState *node);
+
 /* Registers the node, its planner hook and its setting. */
 extern void fuse_scan_init(void);
 

@@ -5,6 +5,8 @@
 #ifndef FUSE_SCAN_INTERNAL_H
 #define FUSE_SCAN_INTERNAL_H
 
+#include "access/sysattr.h"
+
 #include "exec/past.h"
 #include "exec/source.h"
 #include "expr/rows.h"
@@ -42,7 +44,23 @@ typedef struct FuseScanState
 	FuseRows late;			/* those that only rows which pass ExecQual need */
 } FuseScanState;
 
-/* The callbacks for parallel scans. */
+/* An attribute number as a member of a set from pull_varattnos(). */
+#define COLUMN_MEMBER(attnum) ((attnum) -FirstLowInvalidHeapAttributeNumber)
+
+/* Whether a set from pull_varattnos() has the column, alone or in the whole row. */
+static inline bool
+uses_column(const Bitmapset *columns, AttrNumber attnum)
+{
+	return bms_is_member(COLUMN_MEMBER(attnum), columns) ||
+		   bms_is_member(COLUMN_MEMBER(InvalidAttrNumber), columns);
+}
+
+/* In scan_rows.c: the node's ExecProcNode and next_batch, and closing the rows that they opened. */
+extern TupleTableSlot *fuse_scan_next_tuple(PlanState *ps);
+extern FuseBatch *fuse_scan_next_batch(FuseProducer *producer);
+extern void fuse_scan_close_view(FuseScanState *state);
+
+/* In scan_parallel.c: the callbacks for parallel scans. */
 extern Size fuse_scan_estimate_shared(CustomScanState *node, ParallelContext *pcxt);
 extern void fuse_scan_initialize_shared(CustomScanState *node, ParallelContext *pcxt, void *shared);
 extern void fuse_scan_reinitialize_shared(CustomScanState *node, ParallelContext *pcxt,

@@ -21,9 +21,9 @@
 #include "exec/feed.h"
 #include "exec/filter.h"
 #include "exec/past.h"
-#include "expr/predicate.h"
 #include "exec/scan.h"
 #include "exec/scan_estimate.h"
+#include "expr/predicate.h"
 
 /* Decoding a value, and testing one in a vector, as fractions of calling an operator. */
 #define DECODE_COST_FRACTION 0.25

@@ -11,7 +11,6 @@
 #include "access/table.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
-#include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/subselect.h"
 #include "parser/parse_relation.h"

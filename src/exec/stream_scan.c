@@ -2,42 +2,24 @@
  * stream_scan.c
  *		The Stream Scan node: returns a stream's changes as rows.
  *
- * A stream is a foreign table, whose wrapper offers the planner this node as its only path.  The
- * plan's custom_private lists the stream's attributes that the query uses, and then says how many
- * of the leading quals are the source's row security.  Whether the statement
- * may read the stream, and whether it consumes it, is settled in stream_hooks.c.
- *
- * The node also serves the CHANGES clause, whose arguments are then the plan's custom_exprs.
+ * Whether the statement may read the stream, and whether it consumes it, is settled in
+ * stream_hooks.c.
  */
 #include "postgres.h"
 
-#include "access/sysattr.h"
 #include "access/table.h"
 #include "access/xact.h"
 #include "executor/executor.h"
-#include "nodes/extensible.h"
-#include "optimizer/cost.h"
-#include "optimizer/optimizer.h"
-#include "optimizer/pathnode.h"
-#include "optimizer/restrictinfo.h"
-#include "parser/parsetree.h"
 #include "utils/builtins.h"
-#include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 
 #include "compat.h"
 #include "exec/changes_clause.h"
-#include "exec/stream_access.h"
 #include "exec/stream_filter.h"
 #include "exec/stream_scan.h"
 #include "stream/changes.h"
 #include "stream/columns.h"
 #include "stream/consume.h"
-
-#define NODE_NAME "Stream Scan"
-
-/* A cached plan meets other windows than the one it was made for, so none counts as tiny. */
-#define MIN_ESTIMATED_ROWS 1000
 
 /* METADATA$ROW_ID is the storage id and then the row id, in this many hexadecimal digits each. */
 #define ID_DIGITS 16
@@ -248,7 +230,7 @@ end_scan(CustomScanState *node)
 }
 
 static const CustomExecMethods exec_methods = {
-	.CustomName = NODE_NAME,
+	.CustomName = FUSE_STREAM_SCAN_NAME,
 	.BeginCustomScan = begin_scan,
 	.ExecCustomScan = exec_scan,
 	.EndCustomScan = end_scan,
@@ -266,131 +248,7 @@ create_state(CustomScan *plan)
 	return (Node *) state;
 }
 
-static const CustomScanMethods plan_methods = {
-	.CustomName = NODE_NAME,
+const CustomScanMethods fuse_stream_scan_methods = {
+	.CustomName = FUSE_STREAM_SCAN_NAME,
 	.CreateCustomScanState = create_state,
 };
-
-/* Makes the plan node from its path. */
-static Plan *
-create_plan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *tlist, List *clauses,
-			List *children)
-{
-	CustomScan *plan = makeNode(CustomScan);
-	TableSampleClause *sample = planner_rt_fetch(rel->relid, root)->tablesample;
-	List *policies = lsecond(path->custom_private);
-
-	plan->scan.plan.targetlist = tlist;
-	plan->scan.plan.qual = list_concat_copy(policies, extract_actual_clauses(clauses, false));
-	plan->scan.scanrelid = rel->relid;
-	plan->flags = path->flags;
-	plan->custom_private =
-		list_make2(linitial(path->custom_private), makeInteger(list_length(policies)));
-	if (sample != NULL)
-		plan->custom_exprs = sample->args;
-	plan->methods = &plan_methods;
-	return &plan->scan.plan;
-}
-
-static const CustomPathMethods path_methods = {
-	.CustomName = NODE_NAME,
-	.PlanCustomPath = create_plan,
-};
-
-/* Estimates the stream's rows from its manifest entries, without fixing the end point. */
-static void
-estimate_size(PlannerInfo *root, RelOptInfo *rel, Oid relid)
-{
-	FuseStream *stream = fuse_stream_get(relid, NULL);
-	double added = 0;
-	double deleted = 0;
-
-	if (stream == NULL)
-		ereport(ERROR, (errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-						errmsg("stream \"%s\" has no offset", get_rel_name(relid)),
-						errhint("Drop it with DROP FOREIGN TABLE, and create it again.")));
-
-	if (ActiveSnapshotSet())
-	{
-		FuseWindow window = {.storage = stream->storage,
-							 .snapshot = GetActiveSnapshot(),
-							 .from = stream->offset,
-							 .to = fuse_point_from_snapshot(GetActiveSnapshot()),
-							 .initial = stream->initial_pending};
-
-		fuse_window_estimate(&window, &added, &deleted);
-	}
-	rel->tuples = Max(added + (stream->append_only ? 0 : deleted), MIN_ESTIMATED_ROWS);
-	set_baserel_size_estimates(root, rel);
-}
-
-/* The attribute numbers of the stream that the query or the policies use. */
-static List *
-used_attributes(RelOptInfo *rel, List *policies)
-{
-	Bitmapset *used = NULL;
-	List *attnums = NIL;
-	ListCell *cell;
-
-	pull_varattnos((Node *) policies, rel->relid, &used);
-	pull_varattnos((Node *) rel->reltarget->exprs, rel->relid, &used);
-	foreach(cell, rel->baserestrictinfo)
-		pull_varattnos((Node *) lfirst_node(RestrictInfo, cell)->clause, rel->relid, &used);
-
-	for (int attnum = 1; attnum <= rel->max_attr; attnum++)
-	{
-		if (bms_is_member(attnum - FirstLowInvalidHeapAttributeNumber, used) ||
-			bms_is_member(InvalidAttrNumber - FirstLowInvalidHeapAttributeNumber, used))
-			attnums = lappend_int(attnums, attnum);
-	}
-	return attnums;
-}
-
-/* Offers a Stream Scan that applies these policies before the relation's own conditions. */
-void
-fuse_stream_scan_add_path(PlannerInfo *root, RelOptInfo *rel, List *policies)
-{
-	CustomPath *custom = makeNode(CustomPath);
-	Path *path = &custom->path;
-
-	path->pathtype = T_CustomScan;
-	path->parent = rel;
-	path->pathtarget = rel->reltarget;
-	path->param_info = get_baserel_parampathinfo(root, rel, rel->lateral_relids);
-	path->rows = path->param_info ? path->param_info->ppi_rows : rel->rows;
-
-	/* Starting searches both manifests; that also keeps the scan from being repeated lightly. */
-	path->startup_cost = 2 * random_page_cost + rel->baserestrictcost.startup;
-	path->total_cost =
-		path->startup_cost + rel->tuples * (2 * cpu_tuple_cost + rel->baserestrictcost.per_tuple);
-
-	custom->flags = CUSTOMPATH_SUPPORT_PROJECTION;
-	custom->custom_private = list_make2(used_attributes(rel, policies), policies);
-	custom->methods = &path_methods;
-	add_path(rel, path);
-}
-
-/* Offers the one way to read a stream. */
-static void
-add_paths(PlannerInfo *root, RelOptInfo *rel, Oid relid)
-{
-	fuse_stream_scan_add_path(root, rel, fuse_stream_plan_policies(root, rel, relid));
-}
-
-/* No ForeignScan is ever planned, so no other callback is needed. */
-FdwRoutine *
-fuse_stream_fdw_routine(void)
-{
-	FdwRoutine *routine = makeNode(FdwRoutine);
-
-	routine->GetForeignRelSize = estimate_size;
-	routine->GetForeignPaths = add_paths;
-	return routine;
-}
-
-/* Registers the node by name, for plans that are read back from text. */
-void
-fuse_stream_scan_init(void)
-{
-	RegisterCustomScanMethods(&plan_methods);
-}

@@ -1,11 +1,20 @@
 /*
  * stream_scan.h
  *		Planning and running the statements that read streams.
+ *
+ * A Stream Scan is a CustomScan.  Its custom_private lists the stream's attributes that the query
+ * uses, and then says how many of the leading quals are the source's row security.  It also serves
+ * the CHANGES clause, whose arguments are then its custom_exprs.
  */
 #ifndef FUSE_STREAM_SCAN_H
 #define FUSE_STREAM_SCAN_H
 
 #include "foreign/fdwapi.h"
+#include "nodes/extensible.h"
+
+#define FUSE_STREAM_SCAN_NAME "Stream Scan"
+
+extern const CustomScanMethods fuse_stream_scan_methods;
 
 /* Registers the Stream Scan node. */
 extern void fuse_stream_scan_init(void);

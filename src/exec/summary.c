@@ -24,6 +24,7 @@
 #include "exec/summary.h"
 #include "expr/comparison.h"
 #include "table/stats.h"
+#include "vector/values.h"
 
 /* What the calls need of a column besides the number of its values. */
 #define NEEDS_MIN 0x01
@@ -63,13 +64,6 @@ static const uint32 first_codes[FUSE_BATCH_ROWS] = {0, 1};
 static const uint32 later_codes[FUSE_BATCH_ROWS] = {0};
 
 /* ---- Which calls ---- */
-
-/* The argument of a call, or NULL for count(*). */
-static Expr *
-argument_of(const Aggref *call)
-{
-	return call->args != NIL ? linitial_node(TargetEntry, call->args)->expr : NULL;
-}
 
 /* What a call needs of its column, or -1 if statistics can't answer it. */
 static int
@@ -127,7 +121,7 @@ fuse_summary_is_likely(Path *input, List *calls)
 
 	foreach(cell, calls)
 	{
-		Expr *argument = argument_of(lfirst(cell));
+		Expr *argument = fuse_function_argument(lfirst(cell));
 
 		if (call_needs(lfirst(cell), argument ? fuse_expr_column(argument) : NULL) < 0)
 			return false;
@@ -153,7 +147,7 @@ find_column(List *columns, AttrNumber attnum)
 static bool
 add_needs(List **columns, const Aggref *call, List *tlist)
 {
-	Var *var = argument_of(call) ? fuse_expr_column(argument_of(call)) : NULL;
+	Var *var = fuse_function_argument(call) ? fuse_expr_column(fuse_function_argument(call)) : NULL;
 	SummaryColumn *column;
 	int needs;
 
@@ -228,9 +222,7 @@ fuse_summary_link(PlanState *child, List *calls)
 	check_stack_depth();
 	for (int i = 0; IsA(child, AppendState) && i < ((AppendState *) child)->as_nplans; i++)
 		fuse_summary_link(((AppendState *) child)->appendplans[i], calls);
-	if (IsA(child, CustomScanState) &&
-		castNode(CustomScan, child->plan)->methods == &fuse_scan_methods &&
-		((FuseProducer *) child)->tap != NULL)
+	if (fuse_is_scan(child) && ((FuseProducer *) child)->tap != NULL)
 		((FuseProducer *) child)->summary = create_summary((ScanState *) child, calls);
 }
 
@@ -352,7 +344,6 @@ set_extreme(SummaryColumn *column, int entry, const FuseBound *bound)
 static bool
 prepare_column(SummaryColumn *column, const FuseBlock *block)
 {
-	static const char zeros[NAMEDATALEN];
 	FuseColumnStats stats;
 	FuseBound any = {0};
 
@@ -370,7 +361,7 @@ prepare_column(SummaryColumn *column, const FuseBlock *block)
 	if (column->needs == 0 || column->values == 0)
 	{
 		if (column->constant.rep == FUSE_REP_BYTES)
-			any.bytes.data = zeros;
+			any.bytes = FUSE_NO_BYTES;
 		stats.min = stats.max = any;
 	}
 	else if (stats.order != column->type->order ||

@@ -17,6 +17,8 @@
 #include "utils/typcache.h"
 
 #include "expr/comparison.h"
+#include "expr/expression.h"
+#include "table/column_type.h"
 
 /* Looks through casts that change no bytes for a user column. */
 Var *
@@ -150,43 +152,11 @@ fuse_comparison_recognize_member(Expr *clause)
 	return comparison;
 }
 
-/* Tree walker: finds anything whose evaluation could raise an error. */
-static bool
-may_fail(Node *node, void *context)
-{
-	EState *estate = context;
-
-	switch (nodeTag(node))
-	{
-		case T_Const:
-			return false;
-		case T_Param:
-			/* Reading the result of an InitPlan that has not run would run it. */
-			return ((Param *) node)->paramkind == PARAM_EXEC &&
-				   estate->es_param_exec_vals[((Param *) node)->paramid].execPlan != NULL;
-		case T_FuncExpr:
-			if (!get_func_leakproof(((FuncExpr *) node)->funcid) ||
-				((FuncExpr *) node)->funcid >= FirstNormalObjectId)
-				return true;
-			break;
-		case T_ArrayExpr:
-			if (((ArrayExpr *) node)->multidims)
-				return true;
-			break;
-		case T_List:
-		case T_RelabelType:
-			break;
-		default:
-			return true;
-	}
-	return expression_tree_walker(node, may_fail, context);
-}
-
 /* Whether the operand can be evaluated before any row has asked for it. */
 bool
 fuse_comparison_is_safe(const FuseComparison *comparison, PlanState *parent)
 {
-	return !may_fail((Node *) comparison->operand, parent->state);
+	return !fuse_expression_can_fail_now(comparison->operand, parent->state);
 }
 
 /* The operand's value, as a flat copy in CurrentMemoryContext. */
@@ -254,4 +224,23 @@ fuse_comparison_evaluate(FuseComparison *comparison, PlanState *parent)
 		comparison->values = palloc(sizeof(Datum));
 		comparison->values[comparison->nvalues++] = value;
 	}
+}
+
+/* Whether an operator is the equality of integers or of bytes. */
+bool
+fuse_equality_is_exact(Oid opno, Oid collation, Oid left_type, Oid right_type)
+{
+	const FuseColumnType *left = fuse_column_type(left_type);
+	const FuseColumnType *right = fuse_column_type(right_type);
+	Oid family = lookup_type_cache(left_type, TYPECACHE_BTREE_OPFAMILY)->btree_opf;
+
+	if (!OidIsValid(family) || get_op_opfamily_strategy(opno, family) != BTEqualStrategyNumber)
+		return false;
+	if (left->family == INT8OID)
+		return right->family == INT8OID;
+	if (left->family == TEXTOID)
+		return right->family == TEXTOID && OidIsValid(collation) &&
+			   get_collation_isdeterministic(collation);
+	return left == right && (left->family == TIMESTAMPOID || left->family == TIMEOID ||
+							 left->family == UUIDOID || left->family == BYTEAOID);
 }

@@ -55,4 +55,10 @@ extern bool fuse_comparison_is_safe(const FuseComparison *comparison, PlanState 
 /* Evaluates the operand into CurrentMemoryContext. */
 extern void fuse_comparison_evaluate(FuseComparison *comparison, PlanState *parent);
 
+/*
+ * Whether an operator holds for values of these types just when their vectors have the same integer
+ * or the same bytes.  The types are those before any binary-compatible cast, as from oid to integer.
+ */
+extern bool fuse_equality_is_exact(Oid opno, Oid collation, Oid left_type, Oid right_type);
+
 #endif /* FUSE_COMPARISON_H */

@@ -102,14 +102,22 @@ is_safe_operator(Oid opno, List *args, Oid collation)
 	return op_in_opfamily(opno, family) || op_in_opfamily(get_negator(opno), family);
 }
 
+/* Whether reading a parameter runs no InitPlan.  Without an EState, the executor's own may. */
+static bool
+is_safe_param(const Param *param, const EState *estate)
+{
+	return param->paramkind == PARAM_EXTERN ||
+		   (estate != NULL && estate->es_param_exec_vals[param->paramid].execPlan == NULL);
+}
+
 /* Whether a node is known to raise no error of its own. */
 static bool
-is_safe_node(Node *node)
+is_safe_node(Node *node, const EState *estate)
 {
 	switch (nodeTag(node))
 	{
 		case T_Param:
-			return ((Param *) node)->paramkind == PARAM_EXTERN;
+			return is_safe_param((Param *) node, estate);
 		case T_OpExpr:
 		case T_DistinctExpr:
 		case T_NullIfExpr:
@@ -144,11 +152,12 @@ is_safe_node(Node *node)
 	}
 }
 
-/* Tree walker: finds a node that isn't safe. */
+/* Tree walker: finds a node that isn't safe.  The context is an EState, or NULL. */
 static bool
 can_fail(Node *node, void *context)
 {
-	return node != NULL && (!is_safe_node(node) || expression_tree_walker(node, can_fail, context));
+	return node != NULL &&
+		   (!is_safe_node(node, context) || expression_tree_walker(node, can_fail, context));
 }
 
 /* Whether some row could make it raise an error. */
@@ -158,7 +167,14 @@ fuse_expression_can_fail(Expr *expr)
 	return can_fail((Node *) expr, NULL);
 }
 
-/* Tree walker: the same, but excuses a part without columns that every row reaches. */
+/* Whether it could raise one at this point of the execution. */
+bool
+fuse_expression_can_fail_now(Expr *expr, EState *estate)
+{
+	return can_fail((Node *) expr, estate);
+}
+
+/* Tree walker: like can_fail(), but excuses a part without columns that every row reaches. */
 static bool
 can_fail_by_row(Node *node, void *context)
 {
@@ -166,7 +182,7 @@ can_fail_by_row(Node *node, void *context)
 		return false;
 	if (IsA(node, BoolExpr) || IsA(node, CaseExpr) || IsA(node, CoalesceExpr))
 		return can_fail(node, context);
-	return !is_safe_node(node) || expression_tree_walker(node, can_fail_by_row, context);
+	return !is_safe_node(node, context) || expression_tree_walker(node, can_fail_by_row, context);
 }
 
 /* Whether it could fail for one row and not for another. */

@@ -16,13 +16,15 @@ typedef struct FuseExpression FuseExpression;
 
 /*
  * Whether an expression can be compiled.  It can't if it is volatile, returns a set, uses a system
- * column, a whole row or a SubPlan, or has a type that no vector holds.  The planner may
- * ask, too.
+ * column, a whole row or a SubPlan, or has a type that no vector holds.  The planner may ask, too.
  */
 extern bool fuse_expression_is_supported(Expr *expr);
 
 /* Whether some row could make an expression raise an error.  In doubt, it could. */
 extern bool fuse_expression_can_fail(Expr *expr);
+
+/* The same, given which InitPlans have run by now. */
+extern bool fuse_expression_can_fail_now(Expr *expr, EState *estate);
 
 /* Whether it could fail for one row and not for another, unlike "a = 1 / $1".  It isn't volatile. */
 extern bool fuse_expression_can_fail_by_row(Expr *expr);

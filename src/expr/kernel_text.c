@@ -10,6 +10,7 @@
 #include "utils/lsyscache.h"
 
 #include "expr/kernel.h"
+#include "vector/values.h"
 
 /* The number of bytes. */
 static bool
@@ -70,8 +71,7 @@ equal_bytes(FuseKernelRun *run)
 	uint8 *restrict out = run->out;
 
 	for (int i = 0, count = run->count; i < count; i++)
-		out[i] = run->variant ^ (left[i].len == right[i].len &&
-								 memcmp(left[i].data, right[i].data, left[i].len) == 0);
+		out[i] = run->variant ^ fuse_same_bytes(left[i], right[i]);
 	return true;
 }
 

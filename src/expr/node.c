@@ -60,19 +60,6 @@ fuse_node_select(FuseNode *node, FuseBatch *batch, FuseSelection *selection)
 		fuse_selection_keep_true(selection, node->evaluate(node, batch, selection));
 }
 
-/* Makes values zero, or empty. */
-void
-fuse_values_clear(void *values, FuseRep rep, int count)
-{
-	static const char no_bytes[NAMEDATALEN];
-
-	if (rep != FUSE_REP_BYTES)
-		memset(values, 0, (Size) count * fuse_rep_width(rep));
-	else
-		for (int i = 0; i < count; i++)
-			((FuseBytes *) values)[i] = (FuseBytes){no_bytes, 0};
-}
-
 /* Starts a result.  Old numbers can stay in it, but old pointers can't. */
 void *
 fuse_node_begin(FuseNode *node, FuseRep rep, int count)
@@ -156,14 +143,4 @@ fuse_node_store(const FuseNode *node, void *values, int entry, Datum value)
 			((FuseBytes *) values)[entry] = copy_bytes(node->attr, value);
 			break;
 	}
-}
-
-/* Copies a selection. */
-FuseSelection *
-fuse_selection_copy(const FuseSelection *selection)
-{
-	FuseSelection *copy = palloc(sizeof(FuseSelection));
-
-	fuse_selection_slice(copy, selection, 0, selection->count);
-	return copy;
 }

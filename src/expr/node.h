@@ -9,6 +9,7 @@
 #define FUSE_NODE_H
 
 #include "expr/expression.h"
+#include "vector/values.h"
 
 typedef struct FuseNode FuseNode;
 
@@ -84,14 +85,8 @@ extern uint8 *fuse_node_nulls(FuseNode *node);
 /* Returns the node's context for what its result points at, emptied. */
 extern MemoryContext fuse_node_scratch(FuseNode *node);
 
-/* Makes the values of a representation safe to read. */
-extern void fuse_values_clear(void *values, FuseRep rep, int count);
-
 /* Sets an entry of values in the node's representation, copying to CurrentMemoryContext. */
 extern void fuse_node_store(const FuseNode *node, void *values, int entry, Datum value);
-
-/* A copy of a selection in CurrentMemoryContext, as the stack must reach as deep as ExecQual's. */
-extern FuseSelection *fuse_selection_copy(const FuseSelection *selection);
 
 /* ---- call.c ---- */
 
@@ -119,18 +114,5 @@ extern FuseNode *fuse_compile_kernel(FuseExpression *expression, Expr *expr); /*
 
 /* An equivalent of the expression that is a searched CASE; else the expression (rewrite.c). */
 extern Expr *fuse_expr_as_case(Expr *expr);
-
-/* The entry of vector->values that holds a row. */
-static inline uint32
-fuse_row_entry(const FuseVector *vector, int row)
-{
-	return vector->codes ? vector->codes[row] : (uint32) row;
-}
-
-static inline bool
-fuse_row_is_null(const FuseVector *vector, int row)
-{
-	return vector->nulls != NULL && vector->nulls[row];
-}
 
 #endif /* FUSE_NODE_H */

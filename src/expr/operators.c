@@ -41,8 +41,7 @@ struct FuseOperator
 	Oid right_type;
 	Oid function;
 
-	/* Each is optional.  The first returns NULL, and the second false, to have a function called.
-	 */
+	/* Both are optional.  They return NULL or false to have PostgreSQL's function called. */
 	FuseMatcher *(*matcher)(const FuseOperator *op, const FuseComparison *comparison,
 							const FuseVector *vector);
 	bool (*place)(Datum value, int scale, Place *place);
@@ -62,15 +61,6 @@ typedef struct CallMatcher
 	Datum *sorted;
 	MemoryContext scratch;
 } CallMatcher;
-
-/* The payload of a varlena operand. */
-static FuseBytes
-varlena_bytes(Datum value)
-{
-	struct varlena *varlena = PG_DETOAST_DATUM_PACKED(value);
-
-	return (FuseBytes){VARDATA_ANY(varlena), VARSIZE_ANY_EXHDR(varlena)};
-}
 
 /* ---- Operands as integers ---- */
 
@@ -114,7 +104,7 @@ place_timestamp_as_date(Datum value, int scale, Place *place)
 static bool
 place_numeric(Datum value, int scale, Place *place)
 {
-	FuseDecimalFit fit = fuse_decimal_floor(varlena_bytes(value), scale, &place->floor);
+	FuseDecimalFit fit = fuse_decimal_floor(fuse_varlena_payload(value), scale, &place->floor);
 
 	if (fit == FUSE_DECIMAL_ABOVE || fit == FUSE_DECIMAL_BELOW)
 		place->floor = fit == FUSE_DECIMAL_ABOVE ? FUSE_INTEGER_LIMIT : -FUSE_INTEGER_LIMIT;
@@ -212,7 +202,7 @@ match_bytes(const FuseOperator *op, const FuseComparison *comparison, const Fuse
 		Datum value = comparison->values[i];
 
 		members[i] = op->left_type == UUIDOID ? (FuseBytes){DatumGetPointer(value), UUID_LEN}
-											  : varlena_bytes(value);
+											  : fuse_varlena_payload(value);
 	}
 	return fuse_match_bytes_set(members, comparison->nvalues);
 }
@@ -223,7 +213,7 @@ match_like(const FuseOperator *op, const FuseComparison *comparison, const FuseV
 {
 	if (GetDatabaseEncoding() != PG_UTF8 && pg_database_encoding_max_length() > 1)
 		return NULL;
-	return fuse_match_like(varlena_bytes(comparison->values[0]));
+	return fuse_match_like(fuse_varlena_payload(comparison->values[0]));
 }
 
 /* ---- The matcher that calls a function ---- */
@@ -389,7 +379,7 @@ fuse_operator_accepts(const FuseOperator *op, const FuseComparison *comparison)
 	if (!OidIsValid(op->function) || comparison->nvalues == 0)
 		return true;
 
-	pattern = varlena_bytes(comparison->values[0]);
+	pattern = fuse_varlena_payload(comparison->values[0]);
 	while (escapes < pattern.len && pattern.data[pattern.len - 1 - escapes] == '\\')
 		escapes++;
 	return escapes % 2 == 0;

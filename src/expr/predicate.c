@@ -270,9 +270,7 @@ fuse_predicate_select(FusePredicate *predicate, FuseBatch *batch, FuseSelection 
 				fuse_predicate_select(lfirst(cell), batch, selection);
 			break;
 		case PREDICATE_COMPLEMENT:
-			/* Not on the stack, which must reach as deep as it does for ExecQual. */
-			subset = palloc(sizeof(FuseSelection));
-			fuse_selection_slice(subset, selection, 0, selection->count);
+			subset = fuse_selection_copy(selection);
 			foreach(cell, predicate->args)
 				fuse_predicate_select(lfirst(cell), batch, subset);
 			fuse_selection_subtract(selection, subset);

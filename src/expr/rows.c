@@ -12,6 +12,7 @@
 #include "expr/rows.h"
 #include "table/column.h"
 #include "vector/selection.h"
+#include "vector/values.h"
 
 /* Limits on a window: its Datums over all columns, and the bytes of one column's values. */
 #define WINDOW_DATUMS 8192
@@ -45,23 +46,15 @@ fuse_rows_add_column(FuseRows *rows, AttrNumber attnum, int target)
 	fuse_rows_forget(rows);
 }
 
-/* The entry of vector->values that holds a row. */
-static inline int
-row_entry(const FuseVector *vector, int row)
-{
-	return vector->codes ? vector->codes[row] : row;
-}
-
 /* How many of "count" rows, taken at this step from the first, fit in a window; at least one. */
 static int
 rows_that_fit(const FuseVector *vector, const uint16 *first, int step, int count)
 {
-	const FuseBytes *values = vector->values;
 	Size bytes = 0;
 
 	for (int i = 0; i < count; i++)
 	{
-		bytes += values[row_entry(vector, first[i * step])].len;
+		bytes += fuse_row_bytes(vector, first[i * step]).len;
 		if (bytes > WINDOW_COLUMN_BYTES)
 			return Max(i, 1);
 	}
@@ -110,12 +103,12 @@ fuse_rows_store_one(const FuseRows *rows, FuseBatch *batch, int index, TupleTabl
 	{
 		const FuseRowColumn *column = &rows->columns[i];
 		const FuseVector *vector = fuse_batch_column(batch, column->attnum);
-		bool isnull = vector->nulls != NULL && vector->nulls[row];
+		bool isnull = fuse_row_is_null(vector, row);
 
 		slot->tts_isnull[column->target] = isnull;
 		slot->tts_values[column->target] =
 			isnull ? (Datum) 0
 				   : fuse_column_datum(TupleDescAttr(batch->desc, column->attnum - 1), vector,
-									   row_entry(vector, row));
+									   fuse_row_entry(vector, row));
 	}
 }

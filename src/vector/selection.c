@@ -87,6 +87,16 @@ fuse_selection_slice(FuseSelection *to, const FuseSelection *from, int first, in
 	to->count = count;
 }
 
+/* Copies a selection. */
+FuseSelection *
+fuse_selection_copy(const FuseSelection *selection)
+{
+	FuseSelection *copy = palloc(sizeof(FuseSelection));
+
+	fuse_selection_slice(copy, selection, 0, selection->count);
+	return copy;
+}
+
 /* Keeps the rows whose flag is as wanted. */
 void
 fuse_selection_keep_flagged(FuseSelection *selection, const uint8 *flags, bool wanted)

@@ -14,6 +14,9 @@ extern void fuse_selection_fill(FuseSelection *selection, int count, const uint6
 extern void fuse_selection_slice(FuseSelection *to, const FuseSelection *from, int first,
 								 int count);
 
+/* A palloc'd copy, for recursive code, whose stack must reach as deep as ExecQual's. */
+extern FuseSelection *fuse_selection_copy(const FuseSelection *selection);
+
 /* Keeps the rows for which flags[row], which is 0 or 1, equals "wanted". */
 extern void fuse_selection_keep_flagged(FuseSelection *selection, const uint8 *flags, bool wanted);
 
