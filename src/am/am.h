@@ -18,6 +18,12 @@ extern void fuse_am_define_indexing(TableAmRoutine *am);
 extern void fuse_am_define_relations(TableAmRoutine *am);
 extern void fuse_am_define_vacuum(TableAmRoutine *am);
 
+/*
+ * Gives a table that is about to leave fuse an empty TOAST table, which the rewrite drops.  Core
+ * makes one for the new rows only if the old table had one.
+ */
+extern void fuse_am_prepare_conversion(Oid relid);
+
 /* Registers the hook that drops a table's manifests with it. */
 extern void fuse_am_watch_drops(void);
 

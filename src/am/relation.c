@@ -10,8 +10,10 @@
 #include "access/multixact.h"
 #include "access/xact.h"
 #include "catalog/index.h"
+#include "catalog/pg_am.h"
 #include "catalog/storage.h"
 #include "catalog/storage_xlog.h"
+#include "catalog/toasting.h"
 #include "miscadmin.h"
 #include "optimizer/plancat.h"
 #include "storage/bufmgr.h"
@@ -25,6 +27,9 @@
 #include "store/metapage.h"
 #include "table/table.h"
 #include "table/transaction.h"
+
+/* The table that fuse_am_prepare_conversion() is at work on. */
+static Oid converting;
 
 /* Creates a file for the relation, empty or as a copy of its present one. */
 static void
@@ -149,7 +154,28 @@ copy_for_cluster(Relation old, Relation new, Relation index, bool use_sort,
 static bool
 needs_toast_table(Relation rel)
 {
-	return false;
+	return RelationGetRelid(rel) == converting;
+}
+
+static Oid
+toast_am(Relation rel)
+{
+	return HEAP_TABLE_AM_OID;
+}
+
+void
+fuse_am_prepare_conversion(Oid relid)
+{
+	converting = relid;
+	PG_TRY();
+	{
+		AlterTableCreateToastTable(relid, (Datum) 0, AccessExclusiveLock);
+	}
+	PG_FINALLY();
+	{
+		converting = InvalidOid;
+	}
+	PG_END_TRY();
 }
 
 static void
@@ -186,5 +212,6 @@ fuse_am_define_relations(TableAmRoutine *am)
 	am->relation_copy_for_cluster = copy_for_cluster;
 	am->relation_size = table_block_relation_size;
 	am->relation_needs_toast_table = needs_toast_table;
+	am->relation_toast_am = toast_am;
 	am->relation_estimate_size = estimate_size;
 }

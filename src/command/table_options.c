@@ -21,6 +21,7 @@
 #include "storage/lmgr.h"
 #include "utils/lsyscache.h"
 
+#include "am/am.h"
 #include "catalog/options.h"
 #include "catalog/schema.h"
 #include "catalog/stream.h"
@@ -428,7 +429,10 @@ alter_options(FuseUtility *call, AlterTableStmt *stmt, const AlterTableCmd *set_
 		stmt->cmds = apply_option_commands(relid, stmt->cmds);
 	}
 	else if (was_fuse)
+	{
 		store_changed_options(relid, heap_options(fuse_options_load(relid)));
+		fuse_am_prepare_conversion(relid);
+	}
 	else if (get_rel_relam(relid) == HEAP_TABLE_AM_OID)
 		check_other_commands(stmt->cmds, false);
 }

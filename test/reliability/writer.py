@@ -149,7 +149,7 @@ class Writer(Owner):
         """Make new files and load them, which under wal_level = minimal skips WAL."""
         # Below the threshold a commit logs such files whole, and above it syncs them.
         self.execute(f"SET LOCAL wal_skip_threshold = {self.rng.choice([0, 2048])}")
-        way = self.rng.choice([0, 1, 2, 4]) if table == REBUILT else 0
+        way = self.rng.randrange(5) if table == REBUILT else 0
         if way == 0:
             self.execute(f"TRUNCATE {table}")
             self.draft.rows[table].clear()
