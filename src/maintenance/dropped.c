@@ -19,6 +19,7 @@
 #include "maintenance/dropped.h"
 #include "store/external.h"
 #include "store/ledger.h"
+#include "store/standby.h"
 #include "subtransaction.h"
 #include "table/activity.h"
 #include "table/table.h"
@@ -66,7 +67,6 @@ remove_entry(void *arg)
 {
 	const FuseLedgerEntry *entry = arg;
 
-	fuse_external_flush_wal();
 	fuse_external_remove_directory(entry->directory, entry->role);
 	fuse_ledger_remove(entry);
 }
@@ -95,7 +95,11 @@ fuse_remove_dropped_objects(const List *relids)
 	{
 		FuseLedgerEntry *entry = lfirst(cell);
 
-		if ((relids == NIL || list_member_oid(relids, entry->relid)) && is_gone(entry))
+		if ((relids != NIL && !list_member_oid(relids, entry->relid)) || !is_gone(entry))
+			continue;
+		if (fuse_secure_commits())
 			try_to_remove(entry);
+		else
+			fuse_activity_note(MyDatabaseId, entry->relid, false);
 	}
 }

@@ -22,6 +22,7 @@
 #include "store/external.h"
 #include "store/ledger.h"
 #include "store/object.h"
+#include "store/standby.h"
 #include "table/fetch.h"
 #include "table/segment.h"
 #include "table/table.h"
@@ -337,8 +338,8 @@ fuse_remove_unused_objects(Relation rel)
 	survey = take_survey(rel, NULL, ended);
 	name_published(&survey, NULL);
 
-	/* A crash must not undo an asynchronous commit that let these objects go. */
-	fuse_external_flush_wal();
+	if (!fuse_secure_commits())
+		return 0;
 	foreach(directory, directories)
 	{
 		FusePlace *place = open_directory(rel, lfirst(directory));
