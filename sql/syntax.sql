@@ -83,7 +83,42 @@ CREATE STREAM "ééé" ON TABLE t \; SELECT FROM FROM;
 CREATE STREAM "ééé" ON TABLE t \; SELECT missing;
 DO $$ BEGIN EXECUTE 'CREATE STREAM s ON TABLE'; END $$;
 DO $$ BEGIN EXECUTE 'DROP STREAM plain ''open'; END $$;
+SELECT 'ééé' FROM t AT (OFFSET => 1 +* FROM);
+SELECT 'ééé' \; CREATE TABLE "ééé" (a int int) ENGINE = FUSE;
+CREATE STREAM s ON TABLE t COMMENT = U&'a' UESCAPE;
+DO $$ BEGIN EXECUTE 'ALTER TABLE t RECLUSTER WHERE true) WHERE (false'; END $$;
 TABLE made;
+
+-- Wherever the scanner gives up, so do we.
+DO $$
+DECLARE
+    statement text;
+BEGIN
+    FOREACH statement IN ARRAY ARRAY[
+        'SELECT FROM s WITH ( consume = ( true ) , max_batch_size = 1 )',
+        'SELECT FROM t CHANGES ( INFORMATION => DEFAULT ) AT ( OFFSET => ( 1 ) ) END ( STREAM => s )',
+        'CREATE OR REPLACE TABLE x ( a int ) CLUSTER BY ( a , a ) compression = lz4 AS SELECT ( 1 )',
+        'ALTER TABLE t RECLUSTER WHERE ( true ) LIMIT 1',
+        'ALTER TABLE t SET OPTIONS ( a = 1 , b = 2 )',
+        'SET GLOBAL a = 1'] LOOP
+        FOR words IN 1 .. cardinality(string_to_array(statement, ' ')) LOOP
+            BEGIN
+                EXECUTE array_to_string((string_to_array(statement, ' '))[:words], ' ') || ' "open';
+                RAISE 'accepted';
+            EXCEPTION WHEN syntax_error THEN
+            END;
+        END LOOP;
+    END LOOP;
+END $$;
+
+-- Nesting has a limit, and the memory for a script grows only with its length.
+SELECT repeat('(SELECT 0 FROM t AT (OFFSET => ', 33) || '0' || repeat('))', 33) AS nested \gset
+:nested;
+SELECT $$SELECT sum(total_bytes) < 20e6 AS bounded, length(current_query()) > 50000 AS whole
+         FROM pg_backend_memory_contexts;$$ ||
+    repeat('PREPARE p AS TABLE t AT (OFFSET => 0); DEALLOCATE p;', 1000) AS script \gset
+SELECT replace(:'script', ';', '\;') AS script \gset
+:script;
 
 -- Stock SQL keeps its meaning, and its errors.
 CREATE TABLE stream (stream int, append_only int);

@@ -6,43 +6,34 @@
 
 #include "nodes/makefuncs.h"
 
-#include "catalog/schema.h"
 #include "command/flashback.h"
+#include "command/raw.h"
 #include "syntax/changes.h"
 #include "syntax/from.h"
+#include "syntax/nodes.h"
 #include "syntax/points.h"
 
 /* Passes DEFAULT or APPEND_ONLY, and returns it as a constant. */
 static Node *
 parse_information(FuseCursor *cursor)
 {
-	A_Const *word = makeNode(A_Const);
+	int location = fuse_cursor_location(cursor);
 
-	word->location = fuse_cursor_location(cursor);
 	if (fuse_cursor_accept(cursor, "DEFAULT"))
-		word->val.sval = *makeString("default");
-	else if (fuse_cursor_accept(cursor, "APPEND_ONLY"))
-		word->val.sval = *makeString("append_only");
-	else
-		fuse_cursor_fail(cursor, "DEFAULT or APPEND_ONLY");
-	return (Node *) word;
+		return fuse_make_string("default", location);
+	if (fuse_cursor_accept(cursor, "APPEND_ONLY"))
+		return fuse_make_string("append_only", location);
+	fuse_cursor_fail(cursor, "DEFAULT or APPEND_ONLY");
 }
 
 /* Passes "END (point)" if that comes next; without it the end is a null. */
 static Node *
 parse_end(FuseCursor *cursor)
 {
-	A_Const *none;
-
-	if (fuse_cursor_sees(cursor, "END ("))
-	{
-		fuse_cursor_skip(cursor);
-		return fuse_parse_point(cursor, false);
-	}
-	none = makeNode(A_Const);
-	none->isnull = true;
-	none->location = -1;
-	return (Node *) none;
+	if (!fuse_cursor_sees(cursor, "END ("))
+		return fuse_raw_string(NULL);
+	fuse_cursor_skip(cursor);
+	return fuse_parse_point(cursor, false);
 }
 
 /* The node is "TABLESAMPLE fuse.changes(...)", located at the table's name. */
@@ -50,7 +41,6 @@ Node *
 fuse_parse_changes(FuseCursor *cursor)
 {
 	int table = fuse_cursor_name_before(cursor);
-	RangeTableSample *sample;
 	Node *information;
 	Node *start;
 
@@ -61,12 +51,7 @@ fuse_parse_changes(FuseCursor *cursor)
 	fuse_cursor_expect(cursor, ")");
 	if ((start = fuse_accept_point(cursor)) == NULL)
 		fuse_cursor_fail(cursor, "AT or BEFORE");
-
-	sample = makeNode(RangeTableSample);
-	sample->method = list_make2(makeString(FUSE_SCHEMA), makeString("changes"));
-	sample->args = list_make3(information, start, parse_end(cursor));
-	sample->location = table;
-	return (Node *) sample;
+	return fuse_make_sample("changes", list_make3(information, start, parse_end(cursor)), table);
 }
 
 /* Puts the join that exec/changes_clause.h describes in the table's place, under its alias. */
@@ -78,13 +63,12 @@ fuse_attach_changes(RawStmt *raw, Node *node)
 	RangeFunction *columns = makeNode(RangeFunction);
 	JoinExpr *join = makeNode(JoinExpr);
 	RangeVar *table;
-	FuncCall *call;
+	Node *call;
 
 	if (place == NULL)
 		return false;
 	table = castNode(RangeVar, *place);
-	call = makeFuncCall(list_make2(makeString(FUSE_SCHEMA), makeString("change_columns")), NIL,
-						COERCE_EXPLICIT_CALL, sample->location);
+	call = fuse_make_call("change_columns", NIL, sample->location);
 	columns->functions = list_make1(list_make2(call, NIL));
 	sample->relation = (Node *) table;
 
@@ -119,7 +103,6 @@ fuse_parse_flashback(FuseCursor *cursor)
 	table = fuse_cursor_relation(cursor, "a table name");
 	fuse_cursor_expect(cursor, "FLASHBACK TO");
 	point = fuse_parse_point(cursor, false);
-	if (!fuse_cursor_at_statement_end(cursor))
-		fuse_cursor_fail(cursor, "the end of the statement");
+	fuse_cursor_expect_end(cursor);
 	return fuse_carry_flashback(table, point);
 }

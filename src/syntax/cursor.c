@@ -8,13 +8,13 @@
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
-#include "parser/parser.h"
 #include "parser/scanner.h"
 #include "utils/builtins.h"
 #include "utils/guc.h"
 
 #include "syntax/attempt.h"
 #include "syntax/cursor.h"
+#include "syntax/reparse.h"
 
 /* Token numbers that parser/scanner.h promises.  A single character is its own number. */
 enum
@@ -123,6 +123,14 @@ fuse_cursor_location(const FuseCursor *cursor)
 	return peek(cursor)->location;
 }
 
+int
+fuse_cursor_last_end(const FuseCursor *cursor)
+{
+	const FuseToken *last = peek(cursor) - 1;
+
+	return last->location + last->length;
+}
+
 bool
 fuse_cursor_at_end(const FuseCursor *cursor)
 {
@@ -146,6 +154,29 @@ fuse_cursor_skip(FuseCursor *cursor)
 {
 	if (!fuse_cursor_at_end(cursor))
 		cursor->next++;
+}
+
+/* Whether the statement has no more tokens, be it because the scanner gave up. */
+static bool
+is_exhausted(const FuseCursor *cursor)
+{
+	return peek(cursor)->type == ';' || fuse_cursor_at_end(cursor);
+}
+
+void
+fuse_cursor_skip_group(FuseCursor *cursor)
+{
+	int depth = 0;
+
+	do
+	{
+		int type = peek(cursor)->type;
+
+		depth += (type == '(' || type == '[') - (type == ')' || type == ']');
+		if (is_exhausted(cursor) || depth < 0)
+			fuse_cursor_fail(cursor, depth > 0 ? "\")\"" : "an expression");
+		fuse_cursor_skip(cursor);
+	} while (depth > 0);
 }
 
 /* The number of tokens that spell the words from the next one on, or 0 if they don't. */
@@ -202,21 +233,16 @@ static char *
 read_unicode(FuseCursor *cursor)
 {
 	int start = fuse_cursor_location(cursor);
-	int indent = pg_mbstrlen_with_len(cursor->text, start);
-	const FuseToken *last;
-	RawStmt *raw;
 	Node *value;
 
 	fuse_cursor_skip(cursor);
 	if (fuse_cursor_accept(cursor, "UESCAPE"))
+	{
+		if (peek(cursor)->type != TOKEN_STRING)
+			fuse_cursor_fail(cursor, "a string in single quotes");
 		fuse_cursor_skip(cursor);
-	last = peek(cursor) - 1;
-
-	/* The indent keeps an error's position true. */
-	raw = linitial(raw_parser(psprintf("%*s%.*s", indent, "", last->location + last->length - start,
-									   cursor->text + start),
-							  RAW_PARSE_PLPGSQL_EXPR));
-	value = linitial_node(ResTarget, castNode(SelectStmt, raw->stmt)->targetList)->val;
+	}
+	value = fuse_cursor_expression_since(cursor, start);
 	if (IsA(value, ColumnRef))
 		return strVal(linitial(((ColumnRef *) value)->fields));
 	return strVal(&castNode(A_Const, value)->val);
@@ -291,37 +317,25 @@ fuse_cursor_name_before(const FuseCursor *cursor)
 }
 
 Node *
-fuse_cursor_last_argument(FuseCursor *cursor)
+fuse_cursor_argument(FuseCursor *cursor)
 {
 	int start = fuse_cursor_location(cursor);
-	int depth = 0;
 
-	if (peek(cursor)->type == ')')
-		fuse_cursor_fail(cursor, "an expression");
-	while (depth > 0 || peek(cursor)->type != ')')
+	while (peek(cursor)->type != ')' && peek(cursor)->type != ',')
 	{
-		int type = peek(cursor)->type;
-
-		if (type == TOKEN_END || type == ';' || (type == ',' && depth == 0))
+		if (is_exhausted(cursor))
 			fuse_cursor_fail(cursor, "\")\"");
-		depth += (type == '(' || type == '[') - (type == ')' || type == ']');
-		fuse_cursor_skip(cursor);
+		fuse_cursor_skip_group(cursor);
 	}
+	if (fuse_cursor_location(cursor) == start)
+		fuse_cursor_fail(cursor, "an expression");
 	return fuse_cursor_expression_since(cursor, start);
 }
 
 Node *
 fuse_cursor_expression_since(const FuseCursor *cursor, int start)
 {
-	int length = fuse_cursor_location(cursor) - start;
-	const char *end = fuse_cursor_at_end(cursor) ? "\n)" : ")"; /* the text may end in a comment */
-	RawStmt *raw;
-
-	/* The indent keeps locations true, and the parentheses allow nothing but an expression. */
-	check_stack_depth();
-	raw = linitial(raw_parser(psprintf("%*s%.*s%s", start, "(", length, cursor->text + start, end),
-							  RAW_PARSE_PLPGSQL_EXPR));
-	return linitial_node(ResTarget, castNode(SelectStmt, raw->stmt)->targetList)->val;
+	return fuse_reparse_expression(cursor->text, start, fuse_cursor_last_end(cursor));
 }
 
 char *
@@ -384,9 +398,7 @@ fuse_cursor_expect_end(const FuseCursor *cursor)
 char *
 fuse_cursor_text_since(const FuseCursor *cursor, int start)
 {
-	const FuseToken *last = peek(cursor) - 1;
-
-	return pnstrdup(cursor->text + start, last->location + last->length - start);
+	return pnstrdup(cursor->text + start, fuse_cursor_last_end(cursor) - start);
 }
 
 void

@@ -25,10 +25,16 @@ extern FuseCursor *fuse_cursor_open(const char *text);
 /* The byte offset of the next token. */
 extern int fuse_cursor_location(const FuseCursor *cursor);
 
+/* The one at which the token last passed ends.  A malformed token can lie between the two. */
+extern int fuse_cursor_last_end(const FuseCursor *cursor);
+
 extern bool fuse_cursor_at_end(const FuseCursor *cursor);
 extern bool fuse_cursor_at_statement_start(const FuseCursor *cursor);
 extern bool fuse_cursor_at_statement_end(const FuseCursor *cursor);
 extern void fuse_cursor_skip(FuseCursor *cursor);
+
+/* Passes a token, or a whole group in parentheses or brackets, which the statement must have. */
+extern void fuse_cursor_skip_group(FuseCursor *cursor);
 
 /* Whether the words come next.  "accept" also passes them if so, and "expect" insists. */
 extern bool fuse_cursor_sees(const FuseCursor *cursor, const char *words);
@@ -48,8 +54,8 @@ extern void fuse_cursor_expect_end(const FuseCursor *cursor);
 /* The text from a byte offset to the end of the token last passed. */
 extern char *fuse_cursor_text_since(const FuseCursor *cursor, int start);
 
-/* Passes the tokens up to a closing parenthesis, and returns them as a raw expression. */
-extern Node *fuse_cursor_last_argument(FuseCursor *cursor);
+/* Passes the tokens up to a comma or a closing parenthesis, and returns them as a raw expression. */
+extern Node *fuse_cursor_argument(FuseCursor *cursor);
 
 /* The tokens from a byte offset up to the cursor, as a raw expression. */
 extern Node *fuse_cursor_expression_since(const FuseCursor *cursor, int start);
@@ -61,7 +67,8 @@ extern bool fuse_cursor_sees_name(const FuseCursor *cursor);
 extern int fuse_cursor_name_before(const FuseCursor *cursor);
 
 /* Raises a syntax error at the next token, saying what should have come. */
-extern void fuse_cursor_fail(const FuseCursor *cursor, const char *expected);
+extern void fuse_cursor_fail(const FuseCursor *cursor, const char *expected)
+	__attribute__((noreturn));
 
 /* For ereport(): points the error at a byte offset. */
 extern int fuse_cursor_errposition(const FuseCursor *cursor, int location);

@@ -9,18 +9,17 @@
  */
 #include "postgres.h"
 
-#include "mb/pg_wchar.h"
 #include "miscadmin.h"
-#include "parser/parser.h"
 #include "utils/guc.h"
 
 #include "syntax/attempt.h"
-#include "syntax/read_options.h"
 #include "syntax/changes.h"
 #include "syntax/cursor.h"
 #include "syntax/parser.h"
 #include "syntax/points.h"
+#include "syntax/read_options.h"
 #include "syntax/redirect.h"
+#include "syntax/reparse.h"
 #include "syntax/streams.h"
 #include "syntax/tables.h"
 
@@ -60,7 +59,6 @@ typedef struct StockParse
 	const char *text;
 	RawParseMode mode;
 	List *statements;
-	const char *source; /* what the user wrote, if "text" is a blanked copy */
 } StockParse;
 
 static bool starts_statement(const FuseCursor *cursor, RawParseMode mode);
@@ -101,7 +99,7 @@ static const Form forms[] = {
 };
 
 static bool native_syntax = true;
-static List *(*stock_parser)(const char *text, RawParseMode mode) = NULL;
+static FuseParser stock_parser = NULL;
 
 /* Whether a statement can start here.  The other modes parse fragments of one. */
 static bool
@@ -152,7 +150,7 @@ parse_form(FuseCursor *cursor, RawParseMode mode)
 
 		found = palloc(sizeof(Occurrence));
 		*found =
-			(Occurrence){form, fuse_cursor_location(cursor), fuse_cursor_location(&ahead), node};
+			(Occurrence){form, fuse_cursor_location(cursor), fuse_cursor_last_end(&ahead), node};
 		*cursor = ahead;
 		return found;
 	}
@@ -205,34 +203,6 @@ parse_stock(void *arg)
 	parse->statements = stock_parser(parse->text, parse->mode);
 }
 
-/* An error's position counts characters, and blanking turns each byte into one. */
-static void
-correct_position(void *arg)
-{
-	StockParse *parse = arg;
-	int position = geterrposition();
-
-	if (position > 0)
-	{
-		int location = pg_mbcharcliplen(parse->text, strlen(parse->text), position - 1);
-
-		errposition(pg_mbstrlen_with_len(parse->source, location) + 1);
-	}
-}
-
-/* Parses the text around our forms. */
-static List *
-parse_rest(const char *text, RawParseMode mode, List *occurrences)
-{
-	StockParse parse = {blank_forms(text, occurrences), mode, NIL, text};
-	ErrorContextCallback callback = {error_context_stack, correct_position, &parse};
-
-	error_context_stack = &callback;
-	parse_stock(&parse);
-	error_context_stack = callback.previous;
-	return parse.statements;
-}
-
 /* Gives each form's node to the statement that it stood in. */
 static void
 attach_forms(const FuseCursor *cursor, List *statements, List *occurrences)
@@ -272,7 +242,7 @@ parse_extended(const char *text, RawParseMode mode, ErrorData *error)
 	if (occurrences == NIL)
 		fuse_attempt_raise(error);
 
-	statements = parse_rest(text, mode, occurrences);
+	statements = fuse_reparse(stock_parser, text, blank_forms(text, occurrences), mode);
 	attach_forms(cursor, statements, occurrences);
 	return statements;
 }
@@ -311,5 +281,5 @@ fuse_parser_init(void)
 			(errmsg(
 				"fuse_stream could not redirect the parser, so only the plain forms of its statements work: %s",
 				failure)));
-	stock_parser = (List * (*) (const char *, RawParseMode)) original;
+	stock_parser = (FuseParser) original;
 }

@@ -4,29 +4,28 @@
  */
 #include "postgres.h"
 
-#include "nodes/makefuncs.h"
-#include "parser/parser.h"
 #include "utils/builtins.h"
 
-#include "catalog/schema.h"
+#include "command/raw.h"
 #include "syntax/from.h"
+#include "syntax/nodes.h"
 #include "syntax/points.h"
 
 typedef struct PointKind
 {
 	const char *words;
-	char *argument; /* of fuse.at() and fuse.before() */
-	char *type;
+	const char *argument; /* of fuse.at() and fuse.before() */
+	const char *type;
 	Node *(*parse)(FuseCursor *cursor);
 } PointKind;
 
 static Node *parse_stream_name(FuseCursor *cursor);
 
 static const PointKind kinds[] = {
-	{"( TIMESTAMP =>", "timestamp", "timestamptz", fuse_cursor_last_argument},
-	{"( OFFSET =>", "offset", "float8", fuse_cursor_last_argument},
-	{"( STATEMENT =>", "statement", "uuid", fuse_cursor_last_argument},
-	{"( SNAPSHOT =>", "snapshot", "text", fuse_cursor_last_argument},
+	{"( TIMESTAMP =>", "timestamp", "timestamptz", fuse_cursor_argument},
+	{"( OFFSET =>", "offset", "float8", fuse_cursor_argument},
+	{"( STATEMENT =>", "statement", "uuid", fuse_cursor_argument},
+	{"( SNAPSHOT =>", "snapshot", "text", fuse_cursor_argument},
 	{"( STREAM =>", "stream", "regclass", parse_stream_name},
 };
 
@@ -35,20 +34,16 @@ static Node *
 parse_stream_name(FuseCursor *cursor)
 {
 	RangeVar *name;
-	A_Const *string;
 	char *text;
 
 	if (!fuse_cursor_sees_name(cursor))
-		return fuse_cursor_last_argument(cursor);
+		return fuse_cursor_argument(cursor);
 
 	name = fuse_cursor_relation(cursor, "a stream name");
 	text = quote_qualified_identifier(name->schemaname, name->relname);
 	if (name->catalogname != NULL)
 		text = psprintf("%s.%s", quote_identifier(name->catalogname), text);
-	string = makeNode(A_Const);
-	string->val.sval = *makeString(text);
-	string->location = name->location;
-	return (Node *) string;
+	return fuse_make_string(text, name->location);
 }
 
 /* The kind of the point that comes next, or NULL. */
@@ -61,46 +56,29 @@ find_kind(const FuseCursor *cursor)
 	return NULL;
 }
 
-/* The name of something in schema "fuse". */
-static List *
-fuse_name(const char *name)
-{
-	return list_make2(makeString(pstrdup(FUSE_SCHEMA)), makeString(pstrdup(name)));
-}
-
-bool
-fuse_sees_point(const FuseCursor *cursor)
-{
-	return find_kind(cursor) != NULL;
-}
-
 Node *
 fuse_parse_point(FuseCursor *cursor, bool before)
 {
 	const PointKind *kind = find_kind(cursor);
 	int location = fuse_cursor_location(cursor);
-	NamedArgExpr *argument = makeNode(NamedArgExpr);
-	TypeCast *cast = makeNode(TypeCast);
+	int value_location;
+	Node *cast;
 
 	if (kind == NULL)
 	{
 		fuse_cursor_expect(cursor, "(");
 		fuse_cursor_fail(cursor, "TIMESTAMP, OFFSET, STATEMENT, SNAPSHOT or STREAM, and \"=>\"");
-		pg_unreachable();
 	}
 	fuse_cursor_expect(cursor, kind->words);
 
 	/* The cast lets a driver bind any point as text. */
-	cast->location = argument->location = fuse_cursor_location(cursor);
-	cast->arg = kind->parse(cursor);
-	cast->typeName = SystemTypeName(kind->type);
+	value_location = fuse_cursor_location(cursor);
+	cast = fuse_raw_cast(kind->parse(cursor), kind->type);
+	castNode(TypeCast, cast)->location = value_location;
 	fuse_cursor_expect(cursor, ")");
-
-	argument->arg = (Expr *) cast;
-	argument->name = kind->argument;
-	argument->argnumber = -1;
-	return (Node *) makeFuncCall(fuse_name(before ? "before" : "at"), list_make1(argument),
-								 COERCE_EXPLICIT_CALL, location);
+	return fuse_make_call(before ? "before" : "at",
+						  list_make1(fuse_make_argument(kind->argument, cast, value_location)),
+						  location);
 }
 
 Node *
@@ -117,18 +95,12 @@ fuse_parse_past(FuseCursor *cursor)
 {
 	int table = fuse_cursor_name_before(cursor);
 	FuseCursor ahead = *cursor;
-	RangeTableSample *sample;
 
 	/* In stock SQL these words begin an alias, or a call of a function. */
 	fuse_cursor_skip(&ahead);
-	if (table < 0 || !(fuse_sees_point(&ahead) || fuse_cursor_sees(&ahead, "( OFFSET")))
+	if (table < 0 || (find_kind(&ahead) == NULL && !fuse_cursor_sees(&ahead, "( OFFSET")))
 		return NULL;
-
-	sample = makeNode(RangeTableSample);
-	sample->method = fuse_name("past");
-	sample->args = list_make1(fuse_accept_point(cursor));
-	sample->location = table;
-	return (Node *) sample;
+	return fuse_make_sample("past", list_make1(fuse_accept_point(cursor)), table);
 }
 
 bool

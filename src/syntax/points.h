@@ -7,9 +7,6 @@
 
 #include "syntax/cursor.h"
 
-/* Whether "(KIND =>" comes next. */
-extern bool fuse_sees_point(const FuseCursor *cursor);
-
 /* Passes "(KIND => value)", and returns the raw call of fuse.before() or fuse.at(). */
 extern Node *fuse_parse_point(FuseCursor *cursor, bool before);
 
@@ -19,9 +16,5 @@ extern Node *fuse_accept_point(FuseCursor *cursor);
 /* The clause "{AT | BEFORE} (KIND => value)" after a table's name, and its way into the tree. */
 extern Node *fuse_parse_past(FuseCursor *cursor);
 extern bool fuse_attach_past(RawStmt *raw, Node *node);
-
-/*
- * To evaluate such a call in a utility statement, see fuse_evaluate_point() in command/point.h.
- */
 
 #endif /* FUSE_POINTS_H */

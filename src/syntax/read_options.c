@@ -9,11 +9,11 @@
 
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
-#include "parser/parser.h"
 #include "utils/builtins.h"
 
 #include "compat.h"
 #include "syntax/from.h"
+#include "syntax/nodes.h"
 #include "syntax/read_options.h"
 
 /* The most tokens in "database.schema.name AS alias". */
@@ -45,49 +45,6 @@ name_location(const FuseCursor *cursor)
 	return -1;
 }
 
-/* Passes an expression that ends at a comma or a closing parenthesis. */
-static Node *
-parse_value(FuseCursor *cursor)
-{
-	int start = fuse_cursor_location(cursor);
-	int depth = 0;
-
-	while (depth > 0 || !(fuse_cursor_sees(cursor, ",") || fuse_cursor_sees(cursor, ")")))
-	{
-		if (fuse_cursor_at_statement_end(cursor))
-			fuse_cursor_fail(cursor, "\")\"");
-		depth += fuse_cursor_sees(cursor, "(") - fuse_cursor_sees(cursor, ")");
-		fuse_cursor_skip(cursor);
-	}
-	if (fuse_cursor_location(cursor) == start)
-		fuse_cursor_fail(cursor, "a value");
-	return fuse_cursor_expression_since(cursor, start);
-}
-
-/* A raw named argument. */
-static Node *
-named_argument(const char *name, Node *value, int location)
-{
-	NamedArgExpr *argument = makeNode(NamedArgExpr);
-
-	argument->name = pstrdup(name);
-	argument->arg = (Expr *) value;
-	argument->argnumber = -1;
-	argument->location = location;
-	return (Node *) argument;
-}
-
-/* A raw string constant. */
-static Node *
-string_constant(char *string, int location)
-{
-	A_Const *constant = makeNode(A_Const);
-
-	constant->val.sval = *makeString(string);
-	constant->location = location;
-	return (Node *) constant;
-}
-
 /* Passes the value of "consume".  As expressions, 1 would be an integer and "off" a column. */
 static Node *
 parse_boolean(FuseCursor *cursor)
@@ -101,14 +58,14 @@ parse_boolean(FuseCursor *cursor)
 		fuse_cursor_fail(cursor, "a value");
 	fuse_cursor_skip(&ahead);
 	if (!fuse_cursor_sees(&ahead, ",") && !fuse_cursor_sees(&ahead, ")"))
-		return parse_value(cursor);
+		return fuse_cursor_argument(cursor);
 
 	token = fuse_cursor_text_since(&ahead, start);
 	for (int i = 0; i < lengthof(words); i++)
 		if (pg_strcasecmp(token, words[i]) == 0 ||
 			pg_strcasecmp(token, psprintf("\"%s\"", words[i])) == 0)
-			return string_constant(fuse_cursor_value(cursor), start);
-	return parse_value(cursor);
+			return fuse_make_string(fuse_cursor_value(cursor), start);
+	return fuse_cursor_argument(cursor);
 }
 
 /* Passes "option = value, ...)", and returns them as named arguments. */
@@ -125,9 +82,10 @@ parse_options(FuseCursor *cursor)
 		if (!consume && !fuse_cursor_accept(cursor, "MAX_BATCH_SIZE"))
 			fuse_cursor_fail(cursor, "CONSUME or MAX_BATCH_SIZE");
 		fuse_cursor_expect(cursor, "=");
-		args = lappend(args, named_argument(consume ? "consume" : "max_batch_size",
-											consume ? parse_boolean(cursor) : parse_value(cursor),
-											location));
+		args = lappend(
+			args, fuse_make_argument(consume ? "consume" : "max_batch_size",
+									 consume ? parse_boolean(cursor) : fuse_cursor_argument(cursor),
+									 location));
 	} while (fuse_cursor_accept(cursor, ","));
 	fuse_cursor_expect(cursor, ")");
 	return args;
@@ -153,15 +111,14 @@ fuse_parse_read_options(FuseCursor *cursor)
 	if (name < 0 || sees_with_query(cursor))
 		return NULL;
 	if (fuse_cursor_accept(cursor, "WITH CONSUME"))
-		args = list_make1(named_argument("consume", string_constant("true", location), location));
+		args =
+			list_make1(fuse_make_argument("consume", fuse_make_string("true", location), location));
 	else
 	{
 		fuse_cursor_expect(cursor, "WITH (");
 		args = parse_options(cursor);
 	}
-	return (Node *) makeFuncCall(list_make2(makeString("fuse"), makeString("read_stream")),
-								 lcons(string_constant("", name), args), COERCE_EXPLICIT_CALL,
-								 location);
+	return fuse_make_call("read_stream", lcons(fuse_make_string("", name), args), location);
 }
 
 /* Where a raw query keeps its condition; NULL for any other node. */

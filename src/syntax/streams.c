@@ -53,8 +53,8 @@ parse_stream_options(FuseCursor *cursor, FuseStreamDefinition *definition)
 
 /*
  * CREATE [OR REPLACE] STREAM [IF NOT EXISTS] name
- *     {[COPY GRANTS] ON TABLE name [{AT | BEFORE} (point)] [option = value ...] | CLONE name [COPY
- * GRANTS]}
+ *     {[COPY GRANTS] ON TABLE name [{AT | BEFORE} (point)] [option = value ...] |
+ *      CLONE name [COPY GRANTS]}
  */
 Node *
 fuse_parse_create_stream(FuseCursor *cursor)

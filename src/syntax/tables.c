@@ -10,7 +10,6 @@
 #include "access/reloptions.h"
 #include "catalog/namespace.h"
 #include "nodes/makefuncs.h"
-#include "parser/parser.h"
 
 #include "catalog/options.h"
 #include "command/cluster.h"
@@ -18,6 +17,7 @@
 #include "command/raw.h"
 #include "command/set.h"
 #include "command/statement.h"
+#include "syntax/reparse.h"
 #include "syntax/tables.h"
 
 /* What CREATE TABLE has beyond the stock grammar. */
@@ -29,22 +29,6 @@ typedef struct TableClauses
 	List *options;
 } TableClauses;
 
-/* Passes a token, or a whole group in parentheses or brackets. */
-static void
-skip_group(FuseCursor *cursor)
-{
-	int depth = 0;
-
-	do
-	{
-		if (fuse_cursor_at_end(cursor) || fuse_cursor_at_statement_end(cursor))
-			fuse_cursor_fail(cursor, depth > 0 ? "\")\"" : "an expression");
-		depth += fuse_cursor_sees(cursor, "(") || fuse_cursor_sees(cursor, "[");
-		depth -= fuse_cursor_sees(cursor, ")") || fuse_cursor_sees(cursor, "]");
-		fuse_cursor_skip(cursor);
-	} while (depth > 0);
-}
-
 /* Blanks from a byte offset up to the next token. */
 static void
 blank_since(char *copy, int start, const FuseCursor *cursor)
@@ -52,21 +36,12 @@ blank_since(char *copy, int start, const FuseCursor *cursor)
 	memset(copy + start, ' ', fuse_cursor_location(cursor) - start);
 }
 
-/* Parses the statement between two byte offsets.  The indent keeps its locations true. */
-static Node *
-parse_between(const char *text, int start, int end)
-{
-	char *alone = psprintf("%*s%.*s", start, "", end - start, text + start);
-
-	return linitial_node(RawStmt, raw_parser(alone, RAW_PARSE_DEFAULT))->stmt;
-}
-
 /* Passes the rest of the statement, and returns the byte offset of its end. */
 static int
 skip_statement(FuseCursor *cursor)
 {
 	while (!fuse_cursor_at_statement_end(cursor))
-		skip_group(cursor);
+		fuse_cursor_skip_group(cursor);
 	return fuse_cursor_location(cursor);
 }
 
@@ -96,7 +71,7 @@ parse_cluster_key(FuseCursor *cursor)
 	{
 		if (fuse_cursor_at_statement_end(cursor))
 			fuse_cursor_fail(cursor, "\")\"");
-		skip_group(cursor);
+		fuse_cursor_skip_group(cursor);
 	}
 	key = fuse_cursor_text_since(cursor, start);
 	fuse_cursor_skip(cursor);
@@ -235,16 +210,21 @@ fuse_parse_create_table(FuseCursor *cursor)
 
 		if (fuse_cursor_at_statement_end(cursor))
 			fuse_cursor_fail(cursor, "a query");
-		query = parse_between(cursor->text, query_start, skip_statement(cursor));
+		query =
+			fuse_reparse_statement(cursor->text, cursor->text, query_start, skip_statement(cursor));
 		if (!IsA(query, SelectStmt))
 			fuse_cursor_fail(&at_query, "a query");
 	}
 	else if (is_fuse)
 		end = skip_statement(cursor);
 	else
+	{
+		pfree(clauses.stock);
 		return NULL;
+	}
 
-	create = parse_between(clauses.stock, start, end);
+	create = fuse_reparse_statement(cursor->text, clauses.stock, start, end);
+	pfree(clauses.stock);
 	if (is_fuse)
 		amend_create(create, clauses.options);
 	if (clauses.or_replace || query != NULL)
@@ -284,7 +264,7 @@ parse_recluster(FuseCursor *cursor, RangeVar *name)
 		int start = fuse_cursor_location(cursor);
 
 		do
-			skip_group(cursor);
+			fuse_cursor_skip_group(cursor);
 		while (!fuse_cursor_at_statement_end(cursor) && !fuse_cursor_sees(cursor, "LIMIT"));
 		condition = fuse_cursor_text_since(cursor, start);
 		parsed = fuse_cursor_expression_since(cursor, start);
@@ -367,7 +347,6 @@ fuse_parse_optimize(FuseCursor *cursor)
 				fuse_raw_call("optimize", list_make3(table, fuse_raw_string(actions[i]),
 													 fuse_raw_string(parse_limit(cursor)))));
 	fuse_cursor_fail(cursor, "COMPACT, PURGE or ALL");
-	return NULL;
 }
 
 /* VACUUM TABLE name [DRY RUN] */
@@ -417,7 +396,9 @@ fuse_parse_set_global(FuseCursor *cursor)
 	if (!fuse_cursor_accept(cursor, "TO"))
 		fuse_cursor_expect(cursor, "=");
 
-	set = (VariableSetStmt *) parse_between(stock, start, skip_statement(cursor));
+	set = (VariableSetStmt *) fuse_reparse_statement(cursor->text, stock, start,
+													 skip_statement(cursor));
+	pfree(stock);
 	if (!IsA(set, VariableSetStmt))
 		fuse_cursor_fail(&at_name, "a setting");
 	return fuse_carry_set_global(set);
