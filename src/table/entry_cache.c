@@ -7,9 +7,10 @@
 #include "utils/hsearch.h"
 #include "utils/memutils.h"
 
+#include "table/block_cache.h"
 #include "table/entry_cache.h"
 
-#define CACHE_BYTES (32 * 1024 * 1024)
+#define CACHE_BYTES ((Size) fuse_cache_size_kb * 1024 / 2)
 
 /* Segments and deletions draw their numbers from one sequence. */
 typedef struct EntryKey

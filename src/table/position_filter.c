@@ -12,9 +12,10 @@
 #include "utils/hsearch.h"
 #include "utils/memutils.h"
 
+#include "table/block_cache.h"
 #include "table/position_filter.h"
 
-#define MAX_FILTER_BYTES (64 * 1024 * 1024)
+#define MAX_FILTER_BYTES ((Size) fuse_cache_size_kb * 1024)
 #define ROWS_PER_WORD 5
 
 /* Making a filter costs about as much as one search for each of this many rows. */

@@ -13,6 +13,8 @@ from reliability.servers import Servers
 from reliability.usage import KB, MB, Series
 from reliability.workload import Workload
 
+# Caches of the default size would take hours to fill, and look like a leak until then.
+SETTINGS: dict[str, object] = {"fuse.block_cache_size": "512kB"}
 ROUND_SECONDS = 15  # between two checks of all the rows
 SAMPLE_SECONDS = 0.25
 REST = 8  # so that seven clients together work for 7/9 of the time
@@ -22,7 +24,7 @@ DISK_RULE = (1.25, 1 * MB)
 
 class Soak:
     def __init__(self, servers: Servers, seed: int) -> None:
-        servers.start({}, replicated=False)
+        servers.start(SETTINGS, replicated=False)
         self.servers = servers
         # VACUUM FULL of the other tables would hide their growth.
         self.workload = Workload(seed, servers.tablespaces, shrinkable=(TRUNCATED, REBUILT))
