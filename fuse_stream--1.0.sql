@@ -51,6 +51,8 @@ CREATE TABLE fuse.segment (
     span smallint NOT NULL,
     added_by "char" NOT NULL,
     retired_by "char" NOT NULL,
+    payload_checksum integer NOT NULL,
+    checksum integer NOT NULL,
     payload bytea NOT NULL,
     PRIMARY KEY (storage, added, seq)
 ) USING heap WITH (toast_tuple_target = 8160);

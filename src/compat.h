@@ -35,6 +35,7 @@
 #if PG_VERSION_NUM < 160000
 typedef RelFileNode RelFileLocator;
 #define rd_locator rd_node
+#define rd_firstRelfilelocatorSubid rd_firstRelfilenodeSubid
 #define RelFileLocatorEquals(a, b) RelFileNodeEquals(a, b)
 #define relation_set_new_filelocator relation_set_new_filenode
 

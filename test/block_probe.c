@@ -117,6 +117,12 @@ fuse_external_fetch(Relation rel, const FuseAddress *address, const FuseSpan *sp
 	elog(ERROR, "the probe has no objects");
 }
 
+/* Objects: so no copy of one is kept. */
+void
+fuse_external_uncache(const FuseAddress *address)
+{
+}
+
 /* Objects: nor ask the worker to remove one. */
 void
 fuse_activity_note(Oid database, Oid relid, bool vacuum)

@@ -8,6 +8,8 @@
 #include "catalog/objectaccess.h"
 #include "catalog/pg_class.h"
 #include "miscadmin.h"
+#include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
 #include "utils/syscache.h"
 
 #include "am/am.h"
@@ -87,10 +89,38 @@ end_rewrite(Oid transient, Oid original)
 		fuse_origin_move(new, original);
 }
 
+/* Whether a table's metapage is too damaged to name its storage. */
+static bool
+has_bad_metapage(Oid relid)
+{
+	Relation rel = relation_open(relid, AccessShareLock);
+	bool bad = !RELATION_IS_OTHER_TEMP(rel) && fuse_table_has_bad_metapage(rel);
+
+	relation_close(rel, NoLock);
+	return bad;
+}
+
+/* A damaged table can't hand its borrowers their blocks, and may yet be mended for their sake. */
+static void
+refuse_if_lent(FuseStorageId storage, Oid relid)
+{
+	ListCell *cell;
+
+	foreach(cell, fuse_loans_from(storage, SnapshotSelf))
+	{
+		if (((FuseLoan *) lfirst(cell))->borrower != storage)
+			ereport(ERROR, (errcode(ERRCODE_DATA_CORRUPTED),
+							errmsg("metapage of table \"%s\" is damaged", get_rel_name(relid)),
+							errdetail("Other tables have inherited its blocks."),
+							errhint("Drop those tables first.")));
+	}
+}
+
 static void
 drop_table(Oid relid)
 {
-	FuseStorageId storage = storage_in_file(relid, false);
+	bool damaged = has_bad_metapage(relid);
+	FuseStorageId storage = damaged ? 0 : storage_in_file(relid, false);
 	ListCell *cell;
 
 	if (storage != 0)
@@ -100,9 +130,16 @@ drop_table(Oid relid)
 		leave_objects(storage, relid);
 	}
 
-	/* What a crash left of an unlogged or temporary table. */
+	/* What a crash left of an unlogged or temporary table, or damage of any. */
 	foreach(cell, fuse_catalogs_exist() ? fuse_origins_of(relid) : NIL)
-		fuse_storage_drop(((FuseOrigin *) lfirst(cell))->storage);
+	{
+		storage = ((FuseOrigin *) lfirst(cell))->storage;
+		if (damaged)
+			refuse_if_lent(storage, relid);
+		fuse_storage_drop(storage);
+		if (damaged)
+			leave_objects(storage, relid);
+	}
 }
 
 static Oid

@@ -13,12 +13,18 @@
 #include "access/parallel.h"
 #include "access/table.h"
 #include "access/xact.h"
+#include "catalog/indexing.h"
+#include "lib/stringinfo.h"
+#include "miscadmin.h"
+#include "port/pg_crc32c.h"
 #include "storage/bufmgr.h"
 #include "storage/procarray.h"
 #include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 #include "utils/xid8.h"
 
+#include "catalog/history.h"
 #include "catalog/manifest.h"
 #include "catalog/schema.h"
 #include "compat.h"
@@ -42,10 +48,14 @@ typedef struct FormData_fuse_entry
 	int16 span;
 	char added_by;
 	char retired_by;
+	uint32 payload_checksum;
+	uint32 checksum; /* of all the columns above */
 } FormData_fuse_entry;
 
-#define Natts_fuse_entry 17
-#define Anum_fuse_entry_payload 17
+#define Natts_fuse_entry 19
+
+/* Where the payload begins, aligned for either kind of header. */
+#define PAYLOAD_OFFSET (offsetof(FormData_fuse_entry, checksum) + sizeof(uint32))
 
 /* The widest entry of each class.  Deletions stay within a range, so none is in the last. */
 static const int64 span_widths[] = {16, 512, 16384, PG_INT64_MAX};
@@ -68,8 +78,10 @@ static const struct
 
 struct FuseEntryRow
 {
+	FuseManifest manifest;
 	FuseCatalogScan *scan;
 	HeapTuple tuple;
+	bool audit; /* damaged rows raise no error */
 };
 
 /* The last transaction of this backend to retire or remove an entry. */
@@ -98,17 +110,50 @@ fuse_sight_end(FuseSight *sight)
 	pfree(unconstify(FusePoint *, sight->point));
 }
 
-/* Moves to the scan's next row and reads its entry. */
-static bool
-next_entry(FuseEntryRow *row, FuseEntry *entry)
+static uint32
+checksum_of(const void *data, Size len)
 {
-	const FormData_fuse_entry *form;
+	pg_crc32c crc;
 
-	row->tuple = fuse_catalog_next(row->scan);
-	if (row->tuple == NULL)
-		return false;
+	INIT_CRC32C(crc);
+	COMP_CRC32C(crc, data, len);
+	FIN_CRC32C(crc);
+	return crc;
+}
 
-	form = (const FormData_fuse_entry *) GETSTRUCT(row->tuple);
+static uint32
+columns_checksum(const FormData_fuse_entry *form)
+{
+	return checksum_of(form, offsetof(FormData_fuse_entry, checksum));
+}
+
+/* The row's columns before the payload; all zeros if the row is too short to have them. */
+static const FormData_fuse_entry *
+form_of(const FuseEntryRow *row)
+{
+	static const FormData_fuse_entry blank;
+	HeapTuple tuple = row->tuple;
+
+	if (unlikely(tuple->t_data->t_hoff != MAXALIGN(SizeofHeapTupleHeader) ||
+				 tuple->t_len <= tuple->t_data->t_hoff + PAYLOAD_OFFSET))
+		return &blank;
+	return (const FormData_fuse_entry *) GETSTRUCT(tuple);
+}
+
+bool
+fuse_entry_is_sound(FuseEntryRow *row)
+{
+	const FormData_fuse_entry *form = form_of(row);
+
+	return form->checksum == columns_checksum(form);
+}
+
+/* The row's entry, whether it is sound or not. */
+static inline void
+read_entry(const FuseEntryRow *row, FuseEntry *entry)
+{
+	const FormData_fuse_entry *form = form_of(row);
+
 	*entry = (FuseEntry){.storage = form->storage,
 						 .added = form->added,
 						 .seq = form->seq,
@@ -124,18 +169,73 @@ next_entry(FuseEntryRow *row, FuseEntry *entry)
 						 .bytes_uncompressed = form->bytes_uncompressed,
 						 .bytes_compressed = form->bytes_compressed,
 						 .index_size = form->index_size,
+						 .manifest = row->manifest,
 						 .tid = row->tuple->t_self,
 						 .writer = HeapTupleHeaderGetRawXmin(row->tuple->t_data)};
+}
+
+char *
+fuse_entry_location(const FuseEntry *entry)
+{
+	return psprintf("%016llx/%s/" UINT64_FORMAT "-%d", (unsigned long long) entry->storage,
+					entry->manifest == FUSE_MANIFEST_SEGMENTS ? "_sg" : "_d", entry->added,
+					entry->seq);
+}
+
+void
+fuse_entry_damaged(const FuseEntry *entry, const char *detail)
+{
+	char *location = fuse_entry_location(entry);
+	FuseOrigin origin;
+	char *table = fuse_origin_get(entry->storage, &origin) ? get_rel_name(origin.relid) : NULL;
+
+	ereport(ERROR, (errcode(ERRCODE_DATA_CORRUPTED),
+					table != NULL ? errmsg("manifest entry \"%s\" of table \"%s\" is damaged",
+										   location, table)
+								  : errmsg("manifest entry \"%s\" is damaged", location),
+					errdetail_internal("%s", detail), FUSE_DAMAGE_HINT));
+}
+
+/* Moves to the scan's next row and reads its entry. */
+static bool
+next_entry(FuseEntryRow *row, FuseEntry *entry)
+{
+	row->tuple = fuse_catalog_next(row->scan);
+	if (row->tuple == NULL)
+		return false;
+	read_entry(row, entry);
+	if (unlikely(!fuse_entry_is_sound(row)) && !row->audit)
+		fuse_entry_damaged(entry, "Its columns do not match their checksum.");
 	return true;
+}
+
+/* Whether a stored value's header gives the length that is left for it, and may be followed. */
+static bool
+fills_room(const char *value, Size room)
+{
+	if (VARATT_IS_EXTERNAL(value))
+		return room == VARHDRSZ_EXTERNAL + sizeof(varatt_external) &&
+			   VARATT_IS_EXTERNAL_ONDISK(value);
+	return (VARATT_IS_SHORT(value) || room >= VARHDRSZ) && VARSIZE_ANY(value) == room;
 }
 
 bytea *
 fuse_entry_payload(FuseEntryRow *row)
 {
-	bool isnull;
+	const FormData_fuse_entry *form = (const FormData_fuse_entry *) GETSTRUCT(row->tuple);
+	const char *stored = (const char *) form + PAYLOAD_OFFSET;
+	FuseEntry entry;
 
-	return DatumGetByteaPCopy(heap_getattr(row->tuple, Anum_fuse_entry_payload,
-										   RelationGetDescr(row->scan->table), &isnull));
+	Assert(fuse_entry_is_sound(row));
+	if (fills_room(stored, row->tuple->t_len - row->tuple->t_data->t_hoff - PAYLOAD_OFFSET))
+	{
+		bytea *payload = DatumGetByteaPCopy(PointerGetDatum(stored));
+
+		if (checksum_of(VARDATA(payload), VARSIZE(payload) - VARHDRSZ) == form->payload_checksum)
+			return payload;
+	}
+	read_entry(row, &entry);
+	fuse_entry_damaged(&entry, "Its payload does not match its checksum.");
 }
 
 /* Whether an entry that the sight's snapshot doesn't see is a later write that has not aborted. */
@@ -237,7 +337,7 @@ void
 fuse_manifest_search(FuseManifest manifest, FuseStorageId storage, const FuseSight *sight,
 					 FusePosition first, FusePosition last, FuseEntryVisitor visit, void *arg)
 {
-	Search search = {{NULL}, storage, sight, first, last, visit, arg};
+	Search search = {{manifest}, storage, sight, first, last, visit, arg};
 	bool more = true;
 
 	search.row.scan = fuse_catalog_begin(manifests[manifest].table, manifests[manifest].by_position,
@@ -258,6 +358,14 @@ fuse_manifest_search(FuseManifest manifest, FuseStorageId storage, const FuseSig
 		search_class(&search, fuse_current_xid(), ALL_SPANS);
 
 	fuse_catalog_end(search.row.scan);
+}
+
+/* Begins a scan for visit_writers(). */
+static FuseEntryRow
+begin_by_writer(FuseManifest manifest, Snapshot snapshot)
+{
+	return (FuseEntryRow){manifest, fuse_catalog_begin(manifests[manifest].table,
+													   manifests[manifest].by_writer, snapshot, 3)};
 }
 
 /* Visits the entries added by the transactions [low, high] of which "to" sees more than "from". */
@@ -286,8 +394,7 @@ void
 fuse_manifest_between(FuseManifest manifest, FuseStorageId storage, Snapshot snapshot,
 					  const FusePoint *from, const FusePoint *to, FuseEntryVisitor visit, void *arg)
 {
-	FuseEntryRow row = {
-		fuse_catalog_begin(manifests[manifest].table, manifests[manifest].by_writer, snapshot, 3)};
+	FuseEntryRow row = begin_by_writer(manifest, snapshot);
 	bool more = true;
 
 	for (int i = 0; more && i < from->nunseen; i++)
@@ -303,17 +410,60 @@ void
 fuse_manifest_all(FuseManifest manifest, FuseStorageId storage, Snapshot snapshot,
 				  FuseEntryVisitor visit, void *arg)
 {
-	FuseEntryRow row = {
-		fuse_catalog_begin(manifests[manifest].table, manifests[manifest].by_writer, snapshot, 3)};
+	FuseEntryRow row = begin_by_writer(manifest, snapshot);
 
 	visit_writers(&row, storage, 0, PG_UINT64_MAX, NULL, NULL, visit, arg);
 	fuse_catalog_end(row.scan);
+}
+
+/* Notes where a row is. */
+static bool
+collect_tid(const FuseEntry *entry, FuseEntryRow *row, void *tids)
+{
+	appendBinaryStringInfo(tids, (const char *) &entry->tid, sizeof(ItemPointerData));
+	return true;
+}
+
+/* The visitor may take hours, so it gets copies: a pin would hold up vacuum and replay. */
+void
+fuse_manifest_audit(FuseManifest manifest, FuseStorageId storage, Snapshot snapshot,
+					FuseEntryVisitor visit, void *arg)
+{
+	FuseEntryRow row = begin_by_writer(manifest, snapshot);
+	Relation rel = table_open(fuse_catalog_oid(manifests[manifest].table), AccessShareLock);
+	TupleTableSlot *slot = table_slot_create(rel, NULL);
+	StringInfoData tids;
+	bool more = true;
+
+	row.audit = true;
+	initStringInfo(&tids);
+	visit_writers(&row, storage, 0, PG_UINT64_MAX, NULL, NULL, collect_tid, &tids);
+	fuse_catalog_end(row.scan);
+	row.scan = NULL;
+
+	for (int at = 0; more && at < tids.len; at += sizeof(ItemPointerData))
+	{
+		FuseEntry entry;
+
+		CHECK_FOR_INTERRUPTS();
+		if (!table_tuple_fetch_row_version(rel, (ItemPointer) (tids.data + at), SnapshotAny, slot))
+			continue;
+		row.tuple = ExecCopySlotHeapTuple(slot);
+		ExecClearTuple(slot);
+		read_entry(&row, &entry);
+		more = visit(&entry, &row, arg);
+		heap_freetuple(row.tuple);
+	}
+	pfree(tids.data);
+	ExecDropSingleTupleTableSlot(slot);
+	table_close(rel, NoLock);
 }
 
 FusePosition
 fuse_manifest_floor(FuseStorageId storage, Snapshot snapshot, const FusePoint *point)
 {
 	FuseEntryRow row = {
+		FUSE_MANIFEST_DELETIONS,
 		fuse_catalog_begin(FUSE_DELETION, FUSE_DELETION_POSITION_INDEX, snapshot, 3)};
 	FusePosition floor = 1;
 	ScanKeyData keys[3];
@@ -348,9 +498,35 @@ span_of(const FuseEntry *entry)
 	return span;
 }
 
+bool
+fuse_entry_is_indexed(const FuseEntry *entry, Snapshot snapshot)
+{
+	ScanKeyData keys[5];
+	FuseCatalogScan *scan =
+		fuse_catalog_begin(manifests[entry->manifest].table, manifests[entry->manifest].by_position,
+						   snapshot, lengthof(keys));
+	ItemPointerData tid = entry->tid;
+	HeapTuple tuple;
+	bool found = false;
+
+	ScanKeyInit(&keys[0], 1, BTEqualStrategyNumber, F_INT8EQ, Int64GetDatum(entry->storage));
+	ScanKeyInit(&keys[1], 2, BTEqualStrategyNumber, F_XID8EQ, UInt64GetDatum(entry->retired));
+	ScanKeyInit(&keys[2], 3, BTEqualStrategyNumber, F_INT2EQ, Int16GetDatum(span_of(entry)));
+	ScanKeyInit(&keys[3], 4, BTEqualStrategyNumber, F_INT8EQ, Int64GetDatum(entry->first_position));
+	ScanKeyInit(&keys[4], 5, BTEqualStrategyNumber, F_INT8EQ, Int64GetDatum(entry->last_position));
+	fuse_catalog_seek(scan, keys);
+	while (!found && (tuple = fuse_catalog_next(scan)) != NULL)
+		found = ItemPointerEquals(&tuple->t_self, &tid);
+	fuse_catalog_end(scan);
+	return found;
+}
+
 static void
 insert_entry(FuseManifest manifest, const FuseEntry *entry, const bytea *payload)
 {
+	Relation rel = table_open(fuse_catalog_oid(manifests[manifest].table), RowExclusiveLock);
+	FormData_fuse_entry *form;
+	HeapTuple tuple;
 	bool isnull[Natts_fuse_entry] = {false};
 	Datum values[Natts_fuse_entry] = {
 		Int64GetDatum(entry->storage),
@@ -369,12 +545,19 @@ insert_entry(FuseManifest manifest, const FuseEntry *entry, const bytea *payload
 		Int16GetDatum(span_of(entry)),
 		CharGetDatum(entry->added_by),
 		CharGetDatum(entry->retired != 0 ? entry->retired_by : FUSE_CAUSE_NONE),
+		UInt32GetDatum(checksum_of(VARDATA(payload), VARSIZE(payload) - VARHDRSZ)),
+		UInt32GetDatum(0),
 		PointerGetDatum(payload),
 	};
 
 	Assert(entry->added_by == FUSE_CAUSE_TRUNCATE ||
 		   span_of(entry) <= manifests[manifest].widest_span);
-	fuse_catalog_insert(manifests[manifest].table, values, isnull);
+	tuple = heap_form_tuple(RelationGetDescr(rel), values, isnull);
+	form = (FormData_fuse_entry *) GETSTRUCT(tuple);
+	form->checksum = columns_checksum(form);
+	CatalogTupleInsert(rel, tuple);
+	heap_freetuple(tuple);
+	table_close(rel, NoLock);
 }
 
 void
@@ -409,10 +592,13 @@ fuse_manifest_retire(FuseManifest manifest, const FuseEntry *entry, FuseCause ca
 	altering_xid = U64FromFullTransactionId(GetTopFullTransactionId());
 	tuple = ExecCopySlotHeapTuple(slot);
 	form = (FormData_fuse_entry *) GETSTRUCT(tuple);
+	if (form->checksum != columns_checksum(form))
+		fuse_entry_damaged(entry, "Its columns do not match their checksum.");
 	Assert(form->retired == 0 && form->added == entry->added && form->seq == entry->seq);
 	form->retired = altering_xid;
 	form->retired_cid = cid;
 	form->retired_by = cause;
+	form->checksum = columns_checksum(form);
 	fuse_catalog_update(manifests[manifest].table, &tid, tuple);
 
 	heap_freetuple(tuple);

@@ -3,7 +3,8 @@
  *		The rows of fuse.segment and fuse.deletion.
  *
  * Both hold entries of one shape: who added it, who retired it, the positions that it spans, and
- * an immutable payload, which table/segment.c and table/deletion.c interpret.
+ * an immutable payload, which table/segment.c and table/deletion.c interpret.  Each has a checksum
+ * of its columns and one of its payload, and reading either raises an error unless it matches.
  */
 #ifndef FUSE_MANIFEST_H
 #define FUSE_MANIFEST_H
@@ -52,6 +53,7 @@ typedef struct FuseEntry
 	int64 index_size;
 
 	/* Not stored. */
+	FuseManifest manifest;	 /* that it was read from */
 	ItemPointerData tid;	 /* of the row version that was read */
 	TransactionId writer;	 /* its xmin, which can be a subtransaction */
 	TransactionId in_flight; /* the same, if that is another transaction and still running */
@@ -98,6 +100,13 @@ typedef bool (*FuseEntryVisitor)(const FuseEntry *entry, FuseEntryRow *row, void
 /* A palloc'd copy of the payload. */
 extern bytea *fuse_entry_payload(FuseEntryRow *row);
 
+/* The name, palloc'd, by which users know an entry that has been read. */
+extern char *fuse_entry_location(const FuseEntry *entry);
+
+/* Raises the error for a damaged entry.  "detail" is a sentence. */
+extern void fuse_entry_damaged(const FuseEntry *entry, const char *detail)
+	__attribute__((noreturn, cold));
+
 /* Visits the entries in sight that overlap [first, last], but for truncations, in no order. */
 extern void fuse_manifest_search(FuseManifest manifest, FuseStorageId storage,
 								 const FuseSight *sight, FusePosition first, FusePosition last,
@@ -115,6 +124,14 @@ extern void fuse_manifest_between(FuseManifest manifest, FuseStorageId storage, 
 /* Visits every entry of the storage that the snapshot sees; see FuseCatalogScan for NULL. */
 extern void fuse_manifest_all(FuseManifest manifest, FuseStorageId storage, Snapshot snapshot,
 							  FuseEntryVisitor visit, void *arg);
+
+/* The same for an MVCC snapshot, with damaged entries too: the visitor must ask before it trusts one. */
+extern void fuse_manifest_audit(FuseManifest manifest, FuseStorageId storage, Snapshot snapshot,
+								FuseEntryVisitor visit, void *arg);
+extern bool fuse_entry_is_sound(FuseEntryRow *row);
+
+/* Whether a search by position would find a sound entry. */
+extern bool fuse_entry_is_indexed(const FuseEntry *entry, Snapshot snapshot);
 
 /* The lowest position that outlives the truncations which the point sees (NULL: all of them). */
 extern FusePosition fuse_manifest_floor(FuseStorageId storage, Snapshot snapshot,

@@ -25,25 +25,6 @@ PG_FUNCTION_INFO_V1(fuse_inspect_segments);
 PG_FUNCTION_INFO_V1(fuse_inspect_blocks);
 PG_FUNCTION_INFO_V1(fuse_inspect_block_bytes);
 
-/* A segment's name as users see it: the key of its manifest row. */
-static char *
-segment_location(const FuseEntry *entry)
-{
-	return psprintf("%016llx/_sg/" UINT64_FORMAT "-%d", (unsigned long long) entry->storage,
-					entry->added, entry->seq);
-}
-
-/* A block's name as users see it.  An inline block has no address, but its positions are its own.
- */
-static char *
-block_location(const FuseView *view, const FuseBlock *block)
-{
-	if (block->format == FUSE_BLOCK_PARQUET)
-		return fuse_store_location(&block->address);
-	return psprintf("%016llx/_i/" INT64_FORMAT, (unsigned long long) view->storage,
-					block->first_position);
-}
-
 /* How many of a block's rows the view leaves out. */
 static int32
 count_deleted(FuseView *view, const FuseSegment *segment, const FuseBlock *block)
@@ -65,7 +46,7 @@ report_segment(FunctionCallInfo fcinfo, FuseView *view, const FuseSegment *segme
 {
 	const FuseEntry *entry = &segment->entry;
 	Datum values[] = {
-		CStringGetTextDatum(segment_location(entry)),
+		CStringGetTextDatum(fuse_entry_location(entry)),
 		Int32GetDatum(FUSE_MANIFEST_FORMAT_VERSION),
 		Int64GetDatum(entry->block_count),
 		Int64GetDatum(entry->row_count),
@@ -85,7 +66,7 @@ report_blocks(FunctionCallInfo fcinfo, FuseView *view, const FuseSegment *segmen
 		const FuseBlock *block = &segment->blocks[i];
 		bool parquet = block->format == FUSE_BLOCK_PARQUET;
 		Datum values[] = {
-			CStringGetTextDatum(block_location(view, block)),
+			CStringGetTextDatum(fuse_block_location(view->storage, block)),
 			CStringGetTextDatum(parquet ? "parquet" : "inline"),
 			CStringGetTextDatum(parquet_codec_name(parquet ? block->codec : PARQUET_CODEC_NONE)),
 			Int64GetDatum(block->row_count),
@@ -160,7 +141,7 @@ find_block(const FuseView *view, const char *location)
 
 		for (int j = 0; j < segment->entry.block_count; j++)
 		{
-			char *name = block_location(view, &segment->blocks[j]);
+			char *name = fuse_block_location(view->storage, &segment->blocks[j]);
 			bool same = strcmp(name, location) == 0;
 
 			pfree(name);
@@ -177,6 +158,7 @@ static bytea *
 read_block(const FuseView *view, const char *location)
 {
 	const FuseBlock *block = find_block(view, location);
+	FuseBlockReader *reader;
 	bytea *file;
 
 	if (block == NULL)
@@ -199,7 +181,9 @@ read_block(const FuseView *view, const char *location)
 
 	file = palloc(VARHDRSZ + block->address.size);
 	SET_VARSIZE(file, VARHDRSZ + block->address.size);
-	fuse_store_read(view->rel, &block->address, 0, block->address.size, VARDATA(file));
+	reader = fuse_block_open(view->rel, block);
+	fuse_block_read_file(reader, VARDATA(file));
+	fuse_block_close(reader);
 	return file;
 }
 

@@ -5,7 +5,8 @@
  * The high half of a hash picks a block of eight words, and the low half one bit in each.
  *
  * One lost bit would hide a row, and Parquet has no checksum here.  So each filter is followed, past
- * the length that other readers are told, by a CRC for each stripe of its bitset.
+ * the length that other readers are told, by a CRC for each stripe of its bitset.  Those start from
+ * the whole bitset's, which the footer has, so no other filter's stripe can pass for one of them.
  */
 #include "postgres.h"
 
@@ -26,7 +27,6 @@
 #define BLOCK_WORDS 8
 #define BLOCK_BYTES (BLOCK_WORDS * sizeof(uint32))
 #define MAX_BITSET_BYTES (128 * 1024 * 1024)
-#define MAX_HEADER_BYTES 32
 #define STRIPE_BYTES 512
 
 /* The field ids of BloomFilterHeader.  Each of its unions has one choice so far. */
@@ -184,11 +184,19 @@ parquet_bloom_test(FuseBytes bitset, uint64 hash)
 		   block_contains(bitset.data + block_offset(hash, bitset.len), hash);
 }
 
+/* The checksum of a filter's stripe. */
+static uint32
+stripe_checksum(ParquetExtent filter, Size number, const char *stripe, Size len)
+{
+	return parquet_crc32(filter.checksum + (uint32) number, stripe, len);
+}
+
 /* Appends a filter as a file stores it. */
 ParquetExtent
 parquet_put_bloom(ParquetBuffer *out, FuseBytes bitset)
 {
-	ParquetExtent filter = {.offset = out->len};
+	ParquetExtent filter = {.offset = out->len,
+							.checksum = parquet_crc32(0, bitset.data, bitset.len)};
 	ThriftWriter writer;
 
 	thrift_begin(&writer, out);
@@ -201,38 +209,21 @@ parquet_put_bloom(ParquetBuffer *out, FuseBytes bitset)
 
 	for (uint32 start = 0; start < bitset.len; start += STRIPE_BYTES)
 	{
-		uint32 crc = parquet_crc32(0, bitset.data + start, Min(bitset.len - start, STRIPE_BYTES));
+		uint32 crc = stripe_checksum(filter, start / STRIPE_BYTES, bitset.data + start,
+									 Min(bitset.len - start, STRIPE_BYTES));
 
 		parquet_put(out, &crc, sizeof(crc));
 	}
 	return filter;
 }
 
-/* Finds a stored filter's bitset, which is absent if the filter is of a kind that we don't know. */
+/* Finds a stored filter's bitset.  The header is shorter than a block, and says nothing more. */
 static ParquetExtent
-locate_bitset(const ParquetSource *source, ParquetExtent filter)
+locate_bitset(ParquetExtent filter)
 {
-	char bytes[MAX_HEADER_BYTES];
-	ParquetInput in = parquet_input(bytes, Min(filter.len, MAX_HEADER_BYTES));
-	ThriftStruct header;
-	ParquetExtent bitset;
+	int64 header_len = filter.len % (int64) BLOCK_BYTES;
 
-	source->read(source->arg, filter.offset, parquet_remaining(&in), bytes);
-	thrift_take_struct(&in, &header);
-	for (int id = HEADER_ALGORITHM; id <= HEADER_COMPRESSION; id++)
-	{
-		ThriftStruct choice;
-
-		thrift_struct(&header, id, &choice);
-		if (!thrift_has(&choice, ONLY_CHOICE))
-			return (ParquetExtent){0};
-	}
-
-	bitset.offset = filter.offset + (in.next - bytes);
-	bitset.len = thrift_int(&header, HEADER_BITSET_LEN, BLOCK_BYTES, PG_INT32_MAX);
-	if (bitset.len % BLOCK_BYTES != 0 || bitset.offset + bitset.len != filter.offset + filter.len)
-		parquet_corrupt("A bloom filter has an invalid length.");
-	return bitset;
+	return (ParquetExtent){filter.offset + header_len, filter.len - header_len, filter.checksum};
 }
 
 /* Finds a named filter. */
@@ -247,6 +238,7 @@ parquet_find_bloom(const ParquetSource *source, const ParquetFooter *footer, con
 		return filter;
 	filter.offset = strtoll(value, &end, 10);
 	filter.len = strtoll(end, &end, 10);
+	filter.checksum = (uint32) strtoul(end, &end, 16);
 	if (*end != '\0' || filter.offset < 0 || filter.len <= 0 ||
 		filter.len > (int64) source->size - filter.offset)
 		parquet_corrupt("A bloom filter lies outside the file.");
@@ -266,8 +258,23 @@ read_stripe(const ParquetSource *source, ParquetExtent bitset, Size number, char
 		parquet_corrupt("A bloom filter lies outside the file.");
 	source->read(source->arg, bitset.offset + start, len, stripe);
 	source->read(source->arg, crc_offset, sizeof(crc), (char *) &crc);
-	if (crc != parquet_crc32(0, stripe, len))
-		parquet_corrupt("A bloom filter does not match its checksum.");
+	if (crc != stripe_checksum(bitset, number, stripe, len))
+		source->damaged(source->arg, "A bloom filter does not match its checksum.");
+}
+
+/* Reads a stored filter whole. */
+FuseBytes
+parquet_read_bloom(const ParquetSource *source, ParquetExtent filter)
+{
+	ParquetExtent bitset = locate_bitset(filter);
+	char *bytes;
+
+	if (bitset.len > MAX_BITSET_BYTES)
+		parquet_corrupt("A bloom filter has an invalid length.");
+	bytes = palloc(bitset.len);
+	for (Size start = 0; start < bitset.len; start += STRIPE_BYTES)
+		read_stripe(source, bitset, start / STRIPE_BYTES, bytes + start);
+	return (FuseBytes){bytes, bitset.len};
 }
 
 /* Tests a filter where it is stored. */
@@ -275,10 +282,8 @@ bool
 parquet_bloom_probe(const ParquetSource *source, ParquetExtent filter, const uint64 *hashes,
 					int count)
 {
-	ParquetExtent bitset = {0};
+	ParquetExtent bitset = locate_bitset(filter);
 
-	if (filter.len > 0)
-		bitset = locate_bitset(source, filter);
 	if (bitset.len == 0)
 		return true;
 

@@ -24,6 +24,9 @@ extern bool parquet_bloom_test(FuseBytes bitset, uint64 hash);
 extern ParquetExtent parquet_find_bloom(const ParquetSource *source, const ParquetFooter *footer,
 										const char *name);
 
+/* A stored filter's bitset, in CurrentMemoryContext; empty if the filter is absent. */
+extern FuseBytes parquet_read_bloom(const ParquetSource *source, ParquetExtent filter);
+
 /* False if the filter is present and none of the hashes is in it.  Reads 512 bytes for each. */
 extern bool parquet_bloom_probe(const ParquetSource *source, ParquetExtent filter,
 								const uint64 *hashes, int count);

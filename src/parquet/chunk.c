@@ -86,6 +86,7 @@ sink_is_full(const ParquetSink *sink)
 void
 parquet_sink_put(ParquetSink *sink, const char *data, Size len)
 {
+	sink->checksum = parquet_crc32(sink->checksum, data, len);
 	while (len > 0)
 	{
 		Size part;
@@ -224,12 +225,13 @@ try_compression(ParquetChunkWriter *writer, int rows)
 	return false;
 }
 
-/* Completes a header, and writes the page that is in the work space. */
-static void
+/* Completes a header, and writes the page that is in the work space.  Returns its checksum. */
+static uint32
 emit_page(ParquetChunkWriter *writer, ParquetPageHeader *header)
 {
 	const ParquetBuffer *levels = &writer->levels;
 	const ParquetBuffer *values = header->compressed ? &writer->compressed : &writer->encoded;
+	uint32 checksum;
 
 	header->levels_len = levels->len;
 	header->uncompressed_len = levels->len + writer->encoded.len;
@@ -246,6 +248,10 @@ emit_page(ParquetChunkWriter *writer, ParquetPageHeader *header)
 
 	writer->chunk->bytes_uncompressed += writer->header.len + header->uncompressed_len;
 	writer->chunk->encodings |= 1 << header->encoding | (levels->len > 0 ? 1 << PARQUET_RLE : 0);
+
+	checksum = parquet_crc32(0, writer->header.data, writer->header.len);
+	checksum = parquet_crc32(checksum, levels->data, levels->len);
+	return parquet_crc32(checksum, values->data, values->len);
 }
 
 /* Writes the dictionary page. */
@@ -263,7 +269,7 @@ write_dictionary_page(ParquetChunkWriter *writer)
 	parquet_encode(PARQUET_PLAIN, writer->field, writer->dictionary.entries.data, header.count,
 				   &writer->encoded);
 	compress_values(writer);
-	emit_page(writer, &header);
+	writer->chunk->dictionary_checksum = emit_page(writer, &header);
 }
 
 /* Moves the range on to the next page: the rest of a batch, or as much of it as fits. */
@@ -381,7 +387,7 @@ write_data_page(ParquetChunkWriter *writer, const PageRange *range, ParquetStats
 	else
 		header.encoding = PARQUET_PLAIN; /* the one that needs no bytes to hold nothing */
 	header.compressed = try_compression(writer, range->rows);
-	emit_page(writer, &header);
+	location.checksum = emit_page(writer, &header);
 
 	location.len = writer->sink->size - location.offset;
 	parquet_put(&writer->locations, &location, sizeof(location));
@@ -404,14 +410,18 @@ write_page_index(ParquetChunkWriter *writer)
 	ParquetBuffer *bounds = &writer->appendix->column_indexes;
 	int pages = writer->locations.len / sizeof(ParquetPageLocation);
 
-	chunk->offset_index.offset = offsets->len;
-	parquet_put_offset_index(offsets, (ParquetPageLocation *) writer->locations.data, pages);
-	chunk->offset_index.len = offsets->len - chunk->offset_index.offset;
+	chunk->page_count = pages;
+	chunk->offset_index =
+		parquet_put_offset_index(offsets, (ParquetPageLocation *) writer->locations.data, pages,
+								 chunk->has_dictionary ? writer->dictionary.size : 0);
 
 	chunk->column_index.offset = bounds->len;
 	parquet_put_column_index(bounds, writer->field, (ParquetStats *) writer->page_stats.data,
 							 pages);
 	chunk->column_index.len = bounds->len - chunk->column_index.offset;
+	if (chunk->column_index.len > 0)
+		chunk->column_index.checksum =
+			parquet_crc32(0, bounds->data + chunk->column_index.offset, chunk->column_index.len);
 }
 
 /* Does a large chunk hold most of the integers between its bounds?  A filter would add little. */

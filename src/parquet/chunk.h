@@ -14,6 +14,7 @@ typedef struct ParquetSink
 {
 	ParquetBuffer pieces; /* of FuseBytes */
 	int64 size;
+	uint32 checksum;
 	char *next; /* the free end of the last piece */
 	Size room;
 	ParquetOverflow overflow;

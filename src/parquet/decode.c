@@ -11,8 +11,6 @@
 #include "parquet/format.h"
 #include "parquet/rle.h"
 
-#define MAX_DICTIONARY_HEADER_BYTES 64
-
 /* Pages can be tiny, so a scan asks the source for several at once. */
 #define WINDOW_BYTES (16 * 1024)
 
@@ -70,15 +68,11 @@ fetch_page(ParquetDecoder *decoder, const ParquetSource *source, ParquetExtent p
 	return parquet_input(decoder->stored.data + (page.offset - window->offset), page.len);
 }
 
-/* Checks a page's body, and finds its levels and its uncompressed values. */
+/* Finds the levels and the uncompressed values in a page's body. */
 static inline void
 open_body(ParquetDecoder *decoder, ParquetCodec codec, const ParquetPageHeader *header,
-		  const char *body, uintptr_t upcoming, ParquetInput *levels, ParquetInput *values)
+		  const char *body, ParquetInput *levels, ParquetInput *values)
 {
-	if (header->has_crc &&
-		parquet_crc32_prefetching(0, body, header->stored_len, upcoming) != header->crc)
-		parquet_corrupt("A page does not match its checksum.");
-
 	*levels = parquet_input(body, header->levels_len);
 	*values = parquet_input(levels->end, header->stored_len - header->levels_len);
 	if (header->compressed && codec != PARQUET_CODEC_NONE && parquet_remaining(values) > 0)
@@ -91,19 +85,27 @@ open_body(ParquetDecoder *decoder, ParquetCodec codec, const ParquetPageHeader *
 	}
 }
 
-/* Likewise for a page in the window, whose header it reads. */
+/* Checks a page in the window, header and body. */
 static void
-open_page(ParquetDecoder *decoder, ParquetCodec codec, ParquetInput in, ParquetPageHeader *header,
-		  ParquetInput *levels, ParquetInput *values)
+check_page(const ParquetDecoder *decoder, const ParquetSource *source, ParquetInput in,
+		   uint32 checksum)
 {
 	/* Each page of the window fetches its counterpart in the next. */
 	uintptr_t upcoming = decoder->upcoming != 0
 							 ? decoder->upcoming + (in.next - decoder->stored.data)
 							 : (uintptr_t) in.next;
 
+	if (parquet_crc32_prefetching(0, in.next, parquet_remaining(&in), upcoming) != checksum)
+		source->damaged(source->arg, "A page does not match its checksum.");
+}
+
+/* Reads a checked page's header, and opens its body. */
+static void
+open_page(ParquetDecoder *decoder, ParquetCodec codec, ParquetInput in, ParquetPageHeader *header,
+		  ParquetInput *levels, ParquetInput *values)
+{
 	parquet_take_page_header(&in, header);
-	open_body(decoder, codec, header, parquet_take(&in, header->stored_len), upcoming, levels,
-			  values);
+	open_body(decoder, codec, header, parquet_take(&in, header->stored_len), levels, values);
 }
 
 /* Starts the decoder's vector afresh. */
@@ -304,6 +306,7 @@ parquet_decode_page(ParquetDecoder *decoder, const ParquetColumn *column, int gr
 	ParquetPageHeader header;
 	ParquetInput levels;
 
+	check_page(decoder, column->source, in, location->checksum);
 	open_page(decoder, chunk->codec, in, &header, &levels, &in);
 	if (header.type != PARQUET_DATA_PAGE_V2 || header.repetitions_len > 0 ||
 		header.count != location->row_count || (field->required && header.null_count > 0))
@@ -369,7 +372,9 @@ parquet_decode_foreign(ParquetDecoder *decoder, const ParquetField *field, Parqu
 
 	size = decoded_size(field, header, dictionary_size);
 	check_room(size, room);
-	open_body(decoder, codec, header, body, (uintptr_t) body, &levels, &in);
+	if (header->has_crc && parquet_crc32(0, body, header->stored_len) != header->crc)
+		parquet_corrupt("A page does not match its checksum.");
+	open_body(decoder, codec, header, body, &levels, &in);
 	begin_vector(decoder, field, header->count);
 	parquet_take(&levels, header->repetitions_len);
 
@@ -407,27 +412,11 @@ parquet_decode_dictionary(ParquetDecoder *decoder, const ParquetColumn *column, 
 	if (!chunk->has_dictionary)
 		parquet_corrupt("A chunk lacks its dictionary.");
 	in = fetch_page(decoder, column->source, page, 0);
+	check_page(decoder, column->source, in, chunk->dictionary_checksum);
 	open_page(decoder, chunk->codec, in, &header, &levels, &in);
 	if (header.type != PARQUET_DICTIONARY_PAGE)
 		parquet_corrupt("A chunk lacks its dictionary.");
 
 	begin_vector(decoder, field, header.count);
 	decoder->vector.values = decode_values(decoder, field, column->convert, &header, &in);
-}
-
-/* Reads the size of a dictionary without its entries. */
-int
-parquet_dictionary_size(const ParquetColumn *column, int group)
-{
-	const ParquetChunk *chunk = column_chunk(column, group);
-	char bytes[MAX_DICTIONARY_HEADER_BYTES];
-	Size len = Min(chunk->data_offset - chunk->pages.offset, sizeof(bytes));
-	ParquetInput in = parquet_input(bytes, len);
-	ParquetPageHeader header;
-
-	if (!chunk->has_dictionary)
-		return 0;
-	column->source->read(column->source->arg, chunk->pages.offset, len, bytes);
-	parquet_take_page_header(&in, &header);
-	return header.count;
 }

@@ -27,9 +27,6 @@ extern void parquet_decoder_init(ParquetDecoder *decoder);
 extern void parquet_decode_dictionary(ParquetDecoder *decoder, const ParquetColumn *column,
 									  int group);
 
-/* The number of entries in a chunk's dictionary, from its header alone; 0 if it has none. */
-extern int parquet_dictionary_size(const ParquetColumn *column, int group);
-
 /* Decodes a data page.  "in_order" says that the chunk's next pages are likely to follow. */
 extern void parquet_decode_page(ParquetDecoder *decoder, const ParquetColumn *column, int group,
 								const ParquetPageLocation *location, int dictionary_size,

@@ -39,11 +39,23 @@ extern void parquet_put_footer(ParquetBuffer *out, const ParquetFooter *footer);
 extern ParquetInput parquet_read_extent(const ParquetSource *source, ParquetExtent extent,
 										ParquetBuffer *buffer);
 
+/* ---- checksum.c ---- */
+
+#define PARQUET_CHECKSUMS_KEY "fuse.checksums"
+
+/* Has the source raise its error unless bytes match a checksum.  "part" is a noun phrase. */
+extern void parquet_verify(const ParquetSource *source, ParquetInput bytes, uint32 checksum,
+						   const char *part);
+
+/* The value of that key, palloc'd, and the reverse: sets the checksums of the footer's chunks. */
+extern char *parquet_spell_checksums(const ParquetFooter *footer);
+extern void parquet_get_checksums(ParquetFooter *footer);
+
 /* ---- index.c ---- */
 
-/* Appends an OffsetIndex. */
-extern void parquet_put_offset_index(ParquetBuffer *out, const ParquetPageLocation *pages,
-									 int count);
+/* Appends an OffsetIndex, whose extent it returns, and what follows that. */
+extern ParquetExtent parquet_put_offset_index(ParquetBuffer *out, const ParquetPageLocation *pages,
+											  int count, int dictionary_size);
 
 /* Appends a ColumnIndex, unless some page with values lacks a bound. */
 extern void parquet_put_column_index(ParquetBuffer *out, const ParquetField *field,

@@ -1,11 +1,17 @@
 /*
  * index.c
  *		The page index: where a chunk's pages are, and the bounds of each.
+ *
+ * Parquet's own CRC covers a page's body alone, and would suit any other file's page as well.  So an
+ * offset index is followed, past the length that other readers are told, by the size of the
+ * dictionary, which a page can thus be read without, and by a checksum of each whole page.
  */
 #include "postgres.h"
 
+#include "parquet/crc.h"
 #include "parquet/format.h"
 #include "parquet/statistics.h"
+#include "parquet/writer.h"
 
 /* The field ids of OffsetIndex, of PageLocation and of ColumnIndex. */
 enum
@@ -25,9 +31,11 @@ enum
 #define UNORDERED 0
 
 /* Appends an OffsetIndex. */
-void
-parquet_put_offset_index(ParquetBuffer *out, const ParquetPageLocation *pages, int count)
+ParquetExtent
+parquet_put_offset_index(ParquetBuffer *out, const ParquetPageLocation *pages, int count,
+						 int dictionary_size)
 {
+	ParquetExtent index = {.offset = out->len};
 	ThriftWriter writer;
 
 	thrift_begin(&writer, out);
@@ -41,6 +49,13 @@ parquet_put_offset_index(ParquetBuffer *out, const ParquetPageLocation *pages, i
 		thrift_end_struct(&writer);
 	}
 	thrift_end_struct(&writer);
+	index.len = out->len - index.offset;
+
+	parquet_put(out, &dictionary_size, sizeof(uint32));
+	for (int i = 0; i < count; i++)
+		parquet_put(out, &pages[i].checksum, sizeof(uint32));
+	index.checksum = parquet_crc32(0, out->data + index.offset, out->len - index.offset);
+	return index;
 }
 
 /* Writes the list BOUNDS_MINS or BOUNDS_MAXES. */
@@ -93,8 +108,10 @@ parquet_read_page_map(const ParquetSource *source, const ParquetFooter *footer, 
 	int32 rows = footer->groups[group].row_count;
 	int64 next_offset = chunk->data_offset;
 	int64 end = chunk->pages.offset + chunk->pages.len;
+	ParquetExtent whole = chunk->offset_index;
 	ParquetBuffer bytes;
 	ParquetInput in;
+	const char *after;
 	ThriftStruct stored;
 	ParquetPageMap *map;
 	Size size;
@@ -103,17 +120,24 @@ parquet_read_page_map(const ParquetSource *source, const ParquetFooter *footer, 
 	if (chunk->offset_index.len == 0)
 		parquet_unsupported("no offset index");
 
+	whole.len += (1 + (int64) chunk->page_count) * (int64) sizeof(uint32);
+	if (whole.len > (int64) source->size - whole.offset)
+		parquet_corrupt("An offset index lies outside the file.");
 	parquet_buffer_init(&bytes);
-	in = parquet_read_extent(source, chunk->offset_index, &bytes);
+	in = parquet_read_extent(source, whole, &bytes);
+	parquet_verify(source, in, whole.checksum, "An offset index");
+	after = in.end = in.next + chunk->offset_index.len;
+
 	thrift_take_struct(&in, &stored);
 	count = thrift_list(&stored, OFFSETS_PAGES, THRIFT_STRUCT, &in);
-	if (count > rows || (count == 0 && rows > 0))
+	if (count != chunk->page_count || count > rows || (count == 0 && rows > 0))
 		parquet_corrupt("An offset index has the wrong number of pages.");
 
 	size = offsetof(ParquetPageMap, pages) + count * sizeof(ParquetPageLocation);
 	map = palloc(size);
 	map->size = size;
 	map->page_count = count;
+	map->dictionary_size = (int) Min(parquet_load32(after), PARQUET_MAX_GROUP_ROWS);
 	for (int i = 0; i < count; i++)
 	{
 		ParquetPageLocation *page = &map->pages[i];
@@ -121,6 +145,7 @@ parquet_read_page_map(const ParquetSource *source, const ParquetFooter *footer, 
 		thrift_take_struct(&in, &stored);
 		page->offset = thrift_int(&stored, LOCATION_OFFSET, next_offset, end);
 		page->len = thrift_int(&stored, LOCATION_LEN, 1, Min(end - page->offset, PG_INT32_MAX));
+		page->checksum = parquet_load32(after + (1 + i) * sizeof(uint32));
 		next_offset = page->offset + page->len;
 
 		if (i == 0)
@@ -195,6 +220,7 @@ parquet_read_page_stats(const ParquetSource *source, const ParquetFooter *footer
 	bytes = (char *) (pages + map->page_count);
 	source->read(source->arg, extent.offset, extent.len, bytes);
 	in = parquet_input(bytes, extent.len);
+	parquet_verify(source, in, extent.checksum, "A column index");
 	thrift_take_struct(&in, &stored);
 
 	null_pages = page_list(&stored, BOUNDS_NULL_PAGES, THRIFT_TRUE, map);

@@ -309,23 +309,29 @@ parquet_locate_footer(const ParquetSource *source)
 
 /* Reads the footer.  Its bytes stay, since statistics are decoded only when asked for. */
 ParquetFooter *
-parquet_read_footer(const ParquetSource *source)
+parquet_read_footer(const ParquetSource *source, const ParquetSeal *seal)
 {
 	ParquetFooter *footer = palloc0(sizeof(ParquetFooter));
 	ParquetBuffer bytes;
 	ParquetInput in;
 	ThriftStruct file;
 
+	if (seal->ending_len <= TRAILER_LEN || seal->ending_len > Min(source->size, MaxAllocSize))
+		parquet_corrupt("The footer has an invalid length.");
 	parquet_buffer_init(&bytes);
-	in = parquet_read_extent(source, parquet_locate_footer(source), &bytes);
+	in = parquet_read_extent(
+		source, (ParquetExtent){source->size - seal->ending_len, seal->ending_len}, &bytes);
+	parquet_verify(source, in, seal->ending_checksum, "The footer");
+	in.end -= TRAILER_LEN;
 	thrift_take_struct(&in, &file);
 	if (thrift_int(&file, FILE_VERSION, 0, PG_INT32_MAX) > FORMAT_VERSION)
 		parquet_unsupported("a newer format version");
 
 	footer->fields = parquet_get_schema(&file, FILE_SCHEMA, &footer->field_count);
 	get_groups(&file, source->size, footer);
-	check_column_orders(&file, footer);
 	get_key_values(&file, footer);
+	parquet_get_checksums(footer);
+	check_column_orders(&file, footer);
 
 	footer->by_field_id = palloc(footer->field_count * sizeof(int));
 	for (int i = 0; i < footer->field_count; i++)

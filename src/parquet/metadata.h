@@ -2,7 +2,9 @@
  * metadata.h
  *		A Parquet file's footer and page index, as read.
  *
- * All that is read here is immutable.  Damaged bytes raise ERRCODE_DATA_CORRUPTED.
+ * All that is read here is immutable.  No byte is parsed before it has matched a checksum, and those
+ * form a chain: the caller keeps the footer's, the footer has those of each chunk's parts, and an
+ * offset index those of its pages.  Bytes that break the format raise ERRCODE_DATA_CORRUPTED.
  */
 #ifndef FUSE_PARQUET_METADATA_H
 #define FUSE_PARQUET_METADATA_H
@@ -23,6 +25,9 @@ typedef struct ParquetSource
 	 */
 	uint64 (*prefetch)(void *arg, uint64 offset, uint64 end, uint64 asked);
 
+	/* Raises the error for bytes that don't match their checksum.  "problem" is a sentence. */
+	void (*damaged)(void *arg, const char *problem);
+
 	/* Where in memory the bytes after the last read may be: only a hint for the processor. */
 	uintptr_t upcoming;
 } ParquetSource;
@@ -32,7 +37,16 @@ typedef struct ParquetExtent
 {
 	int64 offset;
 	int64 len;
+	uint32 checksum; /* of an index or a bloom filter */
 } ParquetExtent;
+
+/* What the keeper of a file must remember, to tell it from all other bytes. */
+typedef struct ParquetSeal
+{
+	uint32 ending_len; /* of the footer, its length and the closing magic */
+	uint32 ending_checksum;
+	uint32 file_checksum;
+} ParquetSeal;
 
 /* One column of one row group. */
 typedef struct ParquetChunk
@@ -42,6 +56,8 @@ typedef struct ParquetChunk
 	uint32 encodings;	 /* bit n is set if a page uses ParquetEncoding n */
 	ParquetExtent pages; /* the dictionary page, if any, then the data pages */
 	int64 data_offset;	 /* of the first data page */
+	uint32 dictionary_checksum;
+	uint32 page_count; /* of data pages */
 	int64 bytes_uncompressed;
 	ParquetExtent offset_index;
 	ParquetExtent column_index;
@@ -78,7 +94,10 @@ typedef struct ParquetFooter
  * Reads the footer into CurrentMemoryContext.  It doesn't refer to the source, so a cache can keep
  * it: give it a context of its own.
  */
-extern ParquetFooter *parquet_read_footer(const ParquetSource *source);
+extern ParquetFooter *parquet_read_footer(const ParquetSource *source, const ParquetSeal *seal);
+
+/* Reads all of a file, a piece at a time, and checks it against its seal. */
+extern void parquet_verify_file(const ParquetSource *source, const ParquetSeal *seal);
 
 /* The number, from 0, of the column with this field id; -1 if there is none. */
 extern int parquet_find_column(const ParquetFooter *footer, int32 field_id);
@@ -96,6 +115,7 @@ typedef struct ParquetPageLocation
 	int32 len;		 /* with its header */
 	int32 first_row; /* within the group */
 	int32 row_count;
+	uint32 checksum; /* of its header and body */
 } ParquetPageLocation;
 
 /* A chunk's data pages, in row order. */
@@ -103,6 +123,7 @@ typedef struct ParquetPageMap
 {
 	Size size; /* of this allocation, which holds no pointer */
 	int page_count;
+	int dictionary_size; /* in entries; 0 if the chunk has none */
 	ParquetPageLocation pages[FLEXIBLE_ARRAY_MEMBER];
 } ParquetPageMap;
 

@@ -81,7 +81,8 @@ make_page(const FuseVector *vector, Size value_size, int32 first_row)
 
 /* Reads the data page at a location, or the dictionary if that is NULL, to stand alone. */
 static ParquetPage *
-read_alone(const ParquetColumn *column, int group, const ParquetPageLocation *location)
+read_alone(const ParquetColumn *column, int group, const ParquetPageLocation *location,
+		   int dictionary_size)
 {
 	MemoryContext work =
 		AllocSetContextCreate(CurrentMemoryContext, "Parquet page", ALLOCSET_DEFAULT_SIZES);
@@ -93,8 +94,7 @@ read_alone(const ParquetColumn *column, int group, const ParquetPageLocation *lo
 	if (location == NULL)
 		parquet_decode_dictionary(&decoder, column, group);
 	else
-		parquet_decode_page(&decoder, column, group, location,
-							parquet_dictionary_size(column, group), false);
+		parquet_decode_page(&decoder, column, group, location, dictionary_size, false);
 
 	MemoryContextSwitchTo(caller);
 	page = make_page(&decoder.vector, parquet_value_size(&column->footer->fields[column->column]),
@@ -108,14 +108,14 @@ ParquetPage *
 parquet_read_page(const ParquetColumn *column, int group, const ParquetPageMap *map, int page)
 {
 	Assert(page >= 0 && page < map->page_count);
-	return read_alone(column, group, &map->pages[page]);
+	return read_alone(column, group, &map->pages[page], map->dictionary_size);
 }
 
 /* Reads a dictionary page. */
 ParquetPage *
 parquet_read_dictionary(const ParquetColumn *column, int group)
 {
-	return read_alone(column, group, NULL);
+	return read_alone(column, group, NULL, 0);
 }
 
 /* Makes a cursor. */

@@ -8,6 +8,7 @@
 #include "postgres.h"
 
 #include "parquet/chunk.h"
+#include "parquet/crc.h"
 #include "parquet/format.h"
 #include "parquet/writer.h"
 
@@ -23,6 +24,7 @@ struct ParquetWriter
 	int next_column;		  /* of the last group; field_count once that is complete */
 	int first_waiting;		  /* the first of its columns whose filter is not yet in the file */
 	int64 named_bloom_bytes;
+	ParquetAudience audience;
 	ParquetSink sink;
 	ParquetAppendix appendix;
 	ParquetChunkWriter *chunk_writer;
@@ -72,6 +74,7 @@ parquet_writer_stream(ParquetWriter *writer, void (*put)(void *arg, const char *
 void
 parquet_writer_set_audience(ParquetWriter *writer, ParquetAudience audience)
 {
+	writer->audience = audience;
 	parquet_chunk_writer_set_audience(writer->chunk_writer, audience);
 }
 
@@ -161,8 +164,9 @@ parquet_writer_add_bloom(ParquetWriter *writer, const char *name, FuseBytes bits
 	filter = parquet_put_bloom(&buffer, bitset);
 	filter.offset = flush_buffer(writer, &buffer);
 	writer->named_bloom_bytes += filter.len;
-	parquet_writer_add_key_value(
-		writer, name, psprintf(INT64_FORMAT " " INT64_FORMAT, filter.offset, filter.len));
+	parquet_writer_add_key_value(writer, name,
+								 psprintf(INT64_FORMAT " " INT64_FORMAT " %08x", filter.offset,
+										  filter.len, filter.checksum));
 }
 
 /* Ends the file. */
@@ -191,8 +195,14 @@ parquet_writer_finish(ParquetWriter *writer, ParquetOutput *output)
 		}
 	}
 
+	if (writer->audience != PARQUET_FOR_ALL)
+		parquet_writer_add_key_value(writer, PARQUET_CHECKSUMS_KEY,
+									 parquet_spell_checksums(footer));
 	parquet_put_footer(&ending, footer);
+	output->seal.ending_len = ending.len;
+	output->seal.ending_checksum = parquet_crc32(0, ending.data, ending.len);
 	flush_buffer(writer, &ending);
+	output->seal.file_checksum = writer->sink.checksum;
 
 	output->pieces = (const FuseBytes *) writer->sink.pieces.data;
 	output->piece_count = writer->sink.pieces.len / sizeof(FuseBytes);

@@ -6,8 +6,7 @@
 #define FUSE_PARQUET_WRITER_H
 
 #include "parquet/encoding.h"
-#include "parquet/codec.h"
-#include "parquet/schema.h"
+#include "parquet/metadata.h"
 
 /* Most rows in a row group. */
 #define PARQUET_MAX_GROUP_ROWS (1 << 24)
@@ -21,6 +20,7 @@ typedef struct ParquetOutput
 	int64 size;
 	int64 bytes_uncompressed; /* of the pages, encoded but not compressed */
 	int64 bloom_bytes;
+	ParquetSeal seal;
 } ParquetOutput;
 
 /*
@@ -52,7 +52,7 @@ extern void parquet_writer_stream(ParquetWriter *writer,
 
 /*
  * Keeps to the encodings that an audience reads.  PARQUET_FOR_ALL also leaves out the
- * page index, which would grow in memory with the file.  Call it before any chunk.
+ * page index, which would grow in memory with the file, and the checksums that only we read.  Call it before any chunk.
  */
 extern void parquet_writer_set_audience(ParquetWriter *writer, ParquetAudience audience);
 

@@ -241,3 +241,16 @@ fuse_chunk_cache_put(FuseObjectKey key, uint64 chunk, const char *bytes, size_t 
 		slot->used_at = 0;
 	SpinLockRelease(&set->mutex);
 }
+
+void
+fuse_chunk_cache_drop(FuseObjectKey key, uint64 chunk)
+{
+	Set *set = lock_set(key, chunk);
+	Slot *slot;
+
+	if (set == NULL)
+		return;
+	if ((slot = find_slot(set, key, chunk)) != NULL && slot->version % 2 == 0)
+		slot->used_at = 0;
+	SpinLockRelease(&set->mutex);
+}

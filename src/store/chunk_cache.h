@@ -32,4 +32,7 @@ extern bool fuse_chunk_cache_get(FuseObjectKey key, uint64 chunk, size_t offset,
 /* Offers a whole chunk.  A full disk is no error: the chunk is then not kept. */
 extern void fuse_chunk_cache_put(FuseObjectKey key, uint64 chunk, const char *bytes, size_t len);
 
+/* Forgets a chunk, unless it is just being fetched anew. */
+extern void fuse_chunk_cache_drop(FuseObjectKey key, uint64 chunk);
+
 #endif /* FUSE_CHUNK_CACHE_H */

@@ -8,6 +8,8 @@
  *
  * The relation extension lock serializes changes.  Buffer locks come after it, the metapage's
  * first.
+ *
+ * Nothing goes on past a damaged entry, since its block's pages would be taken for free ones.
  */
 #include "postgres.h"
 
@@ -17,6 +19,8 @@
 
 #include "store/layout.h"
 
+#define PAGE_BYTES (FUSE_SLOTS_PER_PAGE * sizeof(FuseDirectoryEntry))
+
 /* Which of the directory's extents holds a slot. */
 static int
 extent_of_slot(uint32 slot)
@@ -24,8 +28,8 @@ extent_of_slot(uint32 slot)
 	return pg_leftmost_one_pos32(slot / FUSE_SLOTS_PER_PAGE + 1);
 }
 
-static BlockNumber
-page_of_slot(const FuseMetapage *meta, uint32 slot)
+BlockNumber
+fuse_directory_page(const FuseMetapage *meta, uint32 slot)
 {
 	int extent = extent_of_slot(slot);
 
@@ -38,27 +42,60 @@ entry_of_slot(Page page, uint32 slot)
 	return (FuseDirectoryEntry *) PageGetContents(page) + slot % FUSE_SLOTS_PER_PAGE;
 }
 
+static uint32
+entry_checksum(const FuseDirectoryEntry *entry)
+{
+	return fuse_page_checksum(entry, offsetof(FuseDirectoryEntry, checksum));
+}
+
+bool
+fuse_directory_peek(Page page, uint32 slot, FuseDirectoryEntry *entry)
+{
+	*entry = *entry_of_slot(page, slot);
+	return fuse_page_holds(page, PAGE_BYTES) && entry->slot == slot &&
+		   entry->checksum == entry_checksum(entry);
+}
+
+/* Copies a slot's entry from its locked page. */
+static void
+get_entry(Relation rel, Buffer buffer, uint32 slot, FuseDirectoryEntry *entry)
+{
+	if (!fuse_directory_peek(BufferGetPage(buffer), slot, entry))
+		ereport(ERROR,
+				(errcode(ERRCODE_DATA_CORRUPTED),
+				 errmsg("block directory of table \"%s\" is damaged", RelationGetRelationName(rel)),
+				 errdetail("Slot %u, on page %u, does not match its checksum.", slot,
+						   BufferGetBlockNumber(buffer)),
+				 FUSE_DAMAGE_HINT));
+}
+
+static void
+set_entry(Page page, uint32 slot, FuseDirectoryEntry entry)
+{
+	entry.slot = slot;
+	entry.checksum = entry_checksum(&entry);
+	*entry_of_slot(page, slot) = entry;
+}
+
 static void
 read_entry(Relation rel, BlockNumber blkno, uint32 slot, FuseDirectoryEntry *entry)
 {
 	Buffer buffer = ReadBuffer(rel, blkno);
 
 	LockBuffer(buffer, BUFFER_LOCK_SHARE);
-	*entry = *entry_of_slot(BufferGetPage(buffer), slot);
+	get_entry(rel, buffer, slot, entry);
 	UnlockReleaseBuffer(buffer);
 }
 
 bool
 fuse_directory_get(Relation rel, uint32 slot, FuseDirectoryEntry *entry)
 {
-	Buffer buffer = fuse_metapage_lock(rel, BUFFER_LOCK_SHARE);
-	FuseMetapage *meta = fuse_metapage_of(BufferGetPage(buffer));
-	BlockNumber blkno = slot < meta->slot_count ? page_of_slot(meta, slot) : InvalidBlockNumber;
+	FuseMetapage meta;
 
-	UnlockReleaseBuffer(buffer);
-	if (blkno == InvalidBlockNumber)
+	fuse_metapage_read(rel, &meta);
+	if (slot >= meta.slot_count)
 		return false;
-	read_entry(rel, blkno, slot, entry);
+	read_entry(rel, fuse_directory_page(&meta, slot), slot, entry);
 	return true;
 }
 
@@ -122,7 +159,7 @@ find_free_slot(Relation rel, const FuseMetapage *meta)
 	{
 		FuseDirectoryEntry entry;
 
-		read_entry(rel, page_of_slot(meta, slot), slot, &entry);
+		read_entry(rel, fuse_directory_page(meta, slot), slot, &entry);
 		if (entry.id == 0)
 			break;
 	}
@@ -137,6 +174,7 @@ update_metapage(GenericXLogState *state, Buffer buffer, FuseMetapage *meta)
 
 	/* Positions are handed out under the buffer lock alone, so our copy of them is stale. */
 	meta->next_position = stored->next_position;
+	fuse_metapage_seal(meta);
 	*stored = *meta;
 }
 
@@ -162,17 +200,21 @@ place_entry(Relation rel, FuseMetapage *meta, uint32 slot, FuseDirectoryEntry *e
 	fuse_pages_extend(rel, meta->end);
 
 	metabuffer = fuse_metapage_lock(rel, BUFFER_LOCK_EXCLUSIVE);
-	buffer = ReadBufferExtended(rel, MAIN_FORKNUM, page_of_slot(meta, slot),
+	buffer = ReadBufferExtended(rel, MAIN_FORKNUM, fuse_directory_page(meta, slot),
 								new_page ? RBM_ZERO_AND_LOCK : RBM_NORMAL, NULL);
 	if (!new_page)
+	{
+		/* Any slot that the page has already tells whether it is still a directory page. */
 		LockBuffer(buffer, BUFFER_LOCK_EXCLUSIVE);
+		get_entry(rel, buffer, slot - slot % FUSE_SLOTS_PER_PAGE, &(FuseDirectoryEntry){0});
+	}
 
 	state = GenericXLogStart(rel);
 	update_metapage(state, metabuffer, meta);
 	page = GenericXLogRegisterBuffer(state, buffer, new_page ? GENERIC_XLOG_FULL_IMAGE : 0);
 	if (new_page)
-		fuse_page_init(page, FUSE_SLOTS_PER_PAGE * sizeof(FuseDirectoryEntry));
-	*entry_of_slot(page, slot) = *entry;
+		fuse_page_init(page, PAGE_BYTES);
+	set_entry(page, slot, *entry);
 	GenericXLogFinish(state);
 
 	UnlockReleaseBuffer(buffer);
@@ -215,11 +257,11 @@ read_directory(Relation rel, const FuseMetapage *meta)
 
 	for (uint32 slot = 0; slot < meta->slot_count; slot += FUSE_SLOTS_PER_PAGE)
 	{
-		Buffer buffer = ReadBuffer(rel, page_of_slot(meta, slot));
+		Buffer buffer = ReadBuffer(rel, fuse_directory_page(meta, slot));
 
 		LockBuffer(buffer, BUFFER_LOCK_SHARE);
-		memcpy(&entries[slot], entry_of_slot(BufferGetPage(buffer), slot),
-			   Min(meta->slot_count - slot, FUSE_SLOTS_PER_PAGE) * sizeof(FuseDirectoryEntry));
+		for (uint32 i = slot; i < Min(meta->slot_count, slot + FUSE_SLOTS_PER_PAGE); i++)
+			get_entry(rel, buffer, i, &entries[i]);
 		UnlockReleaseBuffer(buffer);
 	}
 	return entries;
@@ -259,15 +301,17 @@ fuse_store_capacity(Relation rel)
 static void
 clear_slot(Relation rel, const FuseMetapage *meta, const FuseStoredBlock *block)
 {
-	Buffer buffer = ReadBuffer(rel, page_of_slot(meta, block->slot));
+	Buffer buffer = ReadBuffer(rel, fuse_directory_page(meta, block->slot));
+	FuseDirectoryEntry entry;
 
 	LockBuffer(buffer, BUFFER_LOCK_EXCLUSIVE);
-	if (entry_of_slot(BufferGetPage(buffer), block->slot)->id == block->id)
+	get_entry(rel, buffer, block->slot, &entry);
+	if (entry.id == block->id)
 	{
 		GenericXLogState *state = GenericXLogStart(rel);
 
-		*entry_of_slot(GenericXLogRegisterBuffer(state, buffer, 0), block->slot) =
-			(FuseDirectoryEntry){0};
+		set_entry(GenericXLogRegisterBuffer(state, buffer, 0), block->slot,
+				  (FuseDirectoryEntry){0});
 		GenericXLogFinish(state);
 	}
 	UnlockReleaseBuffer(buffer);

@@ -217,14 +217,14 @@ report_missing(Relation rel, const FuseAddress *address)
 					   "dropped it since.")));
 }
 
-/* Raises the error for an object that doesn't have the bytes that are wanted. */
+/* Raises the error for an object that is not as long as it should be. */
 static void
-report_short(Relation rel, const FuseAddress *address)
+report_size(Relation rel, const FuseAddress *address, const char *detail)
 {
 	ereport(ERROR, (errcode(ERRCODE_DATA_CORRUPTED),
 					errmsg("block \"%s\" of table \"%s\" is damaged",
 						   fuse_external_location(address), RelationGetRelationName(rel)),
-					errdetail("It is too short.")));
+					errdetail_internal("%s", detail), FUSE_DAMAGE_HINT));
 }
 
 /* Empties an element of open_blocks. */
@@ -288,7 +288,7 @@ read_file(Relation rel, const OpenBlock *block, uint64 offset, size_t len, char 
 							errmsg("could not read block \"%s\": %m", location)));
 		}
 		if (got == 0)
-			report_short(rel, &block->address);
+			report_size(rel, &block->address, "It is too short.");
 		dest += got;
 		offset += got;
 		len -= got;
@@ -376,7 +376,7 @@ fuse_external_read(Relation rel, const FuseAddress *address, uint64 offset, size
 	FuseReadHints hints = {0};
 
 	if (offset > address->size || len > address->size - offset)
-		report_short(rel, address);
+		report_size(rel, address, "It is too short.");
 	if (block->file >= 0)
 		read_file(rel, block, offset, len, dest);
 	else
@@ -411,6 +411,36 @@ fuse_external_fetch(Relation rel, const FuseAddress *address, const FuseSpan *sp
 	}
 	if (count > 0)
 		pfree(download(rel, block, chunks, count));
+}
+
+void
+fuse_external_uncache(const FuseAddress *address)
+{
+	FuseObjectKey key;
+
+	if (address->store != FUSE_STORE_OBJECT)
+		return;
+	close_block(&open_blocks[address->id % lengthof(open_blocks)]);
+	if (!fuse_uri_is_remote(address->uri))
+		return;
+	key = fuse_chunk_cache_key(fuse_external_location(address), address->size);
+	for (uint64 chunk = 0; chunk * FUSE_CHUNK_BYTES < address->size; chunk++)
+		fuse_chunk_cache_drop(key, chunk);
+}
+
+void
+fuse_external_check_size(Relation rel, const FuseAddress *address)
+{
+	int64 size =
+		fuse_object_size(fuse_place_open(fuse_external_directory(address), rel->rd_rel->relowner),
+						 block_name(address->xid, address->id));
+
+	if (size < 0)
+		report_missing(rel, address);
+	if (size != address->size)
+		report_size(rel, address,
+					psprintf("It has " INT64_FORMAT " bytes instead of " UINT64_FORMAT ".", size,
+							 address->size));
 }
 
 /* An open file would keep the space of a block that vacuum has removed. */

@@ -61,9 +61,13 @@ typedef struct FuseSpan
 extern void fuse_external_fetch(Relation rel, const FuseAddress *address, const FuseSpan *spans,
 								int nspans);
 
+/* Forgets what this server has of a block in object storage.  Any other block has no such copy. */
+extern void fuse_external_uncache(const FuseAddress *address);
+
 /* What store.c's functions of the same names do for an object. */
 extern FuseReadHints fuse_external_read(Relation rel, const FuseAddress *address, uint64 offset,
 										size_t len, char *dest);
+extern void fuse_external_check_size(Relation rel, const FuseAddress *address);
 extern char *fuse_external_location(const FuseAddress *address);
 
 extern void fuse_external_init(void);

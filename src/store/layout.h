@@ -3,11 +3,13 @@
  *		The pages of a fuse table's relation.  Private to store/.
  *
  * Page 0 is the metapage.  Every other page belongs to the block directory, or to one block, or is
- * free.  All have the standard header, with pd_lower at the end of what they hold.
+ * free.  All have the standard header, with pd_lower at the end of what they hold.  The server's
+ * data checksums may be off, so the metapage and each directory entry have their own.
  */
 #ifndef FUSE_LAYOUT_H
 #define FUSE_LAYOUT_H
 
+#include "port/pg_crc32c.h"
 #include "storage/bufmgr.h"
 #include "storage/bufpage.h"
 
@@ -32,6 +34,8 @@ typedef struct FuseMetapage
 	uint32 version;
 	FuseStorageId storage;
 	int64 next_position;
+	uint32 head_checksum;  /* of the fields above, which every later version keeps */
+	uint32 space_checksum; /* of those below, up to the last used element of "free" */
 	uint64 next_block_id;
 	BlockNumber end;		/* no page from here on has been handed out */
 	uint32 slot_count;		/* directory entries, used or not */
@@ -51,6 +55,8 @@ typedef struct FuseDirectoryEntry
 	uint64 writer; /* the top-level xid8 that wrote the block */
 	FuseExtent head;
 	FuseExtent tail; /* the pages that the head had no room for; mostly none */
+	uint32 slot;	 /* its own */
+	uint32 checksum; /* of the fields above */
 } FuseDirectoryEntry;
 
 static inline BlockNumber
@@ -79,6 +85,26 @@ typedef struct FuseDataHeader
 #define FUSE_SLOTS_PER_PAGE (FUSE_PAGE_SPACE / sizeof(FuseDirectoryEntry))
 #define FUSE_BYTES_PER_PAGE (FUSE_PAGE_SPACE - sizeof(FuseDataHeader))
 
+static inline uint32
+fuse_page_checksum(const void *data, Size len)
+{
+	pg_crc32c crc;
+
+	INIT_CRC32C(crc);
+	COMP_CRC32C(crc, data, len);
+	FIN_CRC32C(crc);
+	return crc;
+}
+
+/* Whether a page's header says that it holds "size" bytes.  WAL drops any that lie beyond. */
+static inline bool
+fuse_page_holds(Page page, Size size)
+{
+	PageHeader header = (PageHeader) page;
+
+	return header->pd_lower == MAXALIGN(SizeOfPageHeaderData) + size && header->pd_upper == BLCKSZ;
+}
+
 /* Initializes a page that will hold "size" bytes, and returns where they go. */
 static inline void *
 fuse_page_init(Page page, Size size)
@@ -88,7 +114,7 @@ fuse_page_init(Page page, Size size)
 	return PageGetContents(page);
 }
 
-/* Returns the metapage, locked and verified.  The relation must have one. */
+/* Returns the metapage, locked and with its head verified.  The relation must have one. */
 extern Buffer fuse_metapage_lock(Relation rel, int mode);
 
 static inline FuseMetapage *
@@ -97,7 +123,11 @@ fuse_metapage_of(Page page)
 	return (FuseMetapage *) PageGetContents(page);
 }
 
+/* Copies the metapage, all of it verified. */
 extern void fuse_metapage_read(Relation rel, FuseMetapage *meta);
+
+/* Sets both checksums. */
+extern void fuse_metapage_seal(FuseMetapage *meta);
 
 /* Writes the first metapage, unless there is one already; returns whether it did. */
 extern bool fuse_metapage_write_first(Relation rel, const FuseMetapage *meta);
@@ -107,6 +137,12 @@ extern void fuse_pages_extend(Relation rel, BlockNumber length);
 
 /* Finds as many pages as the entry counts, sets its extents, and enters it in the directory. */
 extern uint32 fuse_directory_add(Relation rel, FuseDirectoryEntry *entry);
+
+/* Whether a directory page has a sound entry for one of its slots, and that entry either way. */
+extern bool fuse_directory_peek(Page page, uint32 slot, FuseDirectoryEntry *entry);
+
+/* The page that has a slot. */
+extern BlockNumber fuse_directory_page(const FuseMetapage *meta, uint32 slot);
 
 /* Reads a slot's entry; false if there is no such slot. */
 extern bool fuse_directory_get(Relation rel, uint32 slot, FuseDirectoryEntry *entry);

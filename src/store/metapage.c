@@ -14,22 +14,60 @@
 
 StaticAssertDecl(sizeof(FuseMetapage) <= FUSE_PAGE_SPACE, "the metapage must fit a page");
 
+static uint32
+head_checksum(const FuseMetapage *meta)
+{
+	return fuse_page_checksum(meta, offsetof(FuseMetapage, head_checksum));
+}
+
+static uint32
+space_checksum(const FuseMetapage *meta)
+{
+	const char *start = (const char *) &meta->next_block_id;
+
+	return fuse_page_checksum(start, (const char *) (meta->free + meta->free_count) - start);
+}
+
+void
+fuse_metapage_seal(FuseMetapage *meta)
+{
+	meta->head_checksum = head_checksum(meta);
+	meta->space_checksum = space_checksum(meta);
+}
+
+void
+fuse_metapage_damaged(Relation rel, const char *detail)
+{
+	ereport(ERROR, (errcode(ERRCODE_DATA_CORRUPTED),
+					errmsg("metapage of table \"%s\" is damaged", RelationGetRelationName(rel)),
+					errdetail_internal("%s", detail), FUSE_DAMAGE_HINT));
+}
+
+/* Whether a page is a metapage of some version, as far as its head tells. */
+static bool
+has_sound_head(Page page)
+{
+	const FuseMetapage *meta = fuse_metapage_of(page);
+
+	return meta->magic == FUSE_MAGIC && meta->head_checksum == head_checksum(meta) &&
+		   meta->storage != 0 &&
+		   (meta->version > FUSE_PAGES_VERSION || fuse_page_holds(page, sizeof(FuseMetapage)));
+}
+
 /* Refuses a page that is not a metapage of a format that we know. */
 static void
 verify_metapage(Relation rel, Page page)
 {
 	FuseMetapage *meta = fuse_metapage_of(page);
 
-	if (meta->magic == FUSE_MAGIC && meta->version > FUSE_PAGES_VERSION)
+	if (!has_sound_head(page))
+		fuse_metapage_damaged(rel, "It does not match its checksum.");
+	if (meta->version > FUSE_PAGES_VERSION)
 		ereport(ERROR,
 				(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				 errmsg("table \"%s\" has format version %u, but this build reads only up to %d",
 						RelationGetRelationName(rel), meta->version, FUSE_PAGES_VERSION),
 				 errhint("Install a newer fuse_stream.")));
-	if (meta->magic != FUSE_MAGIC || meta->storage == 0 || meta->free_count > FUSE_FREE_EXTENTS)
-		ereport(ERROR,
-				(errcode(ERRCODE_DATA_CORRUPTED),
-				 errmsg("metapage of table \"%s\" is damaged", RelationGetRelationName(rel))));
 }
 
 Buffer
@@ -49,6 +87,23 @@ fuse_metapage_read(Relation rel, FuseMetapage *meta)
 
 	*meta = *fuse_metapage_of(BufferGetPage(buffer));
 	UnlockReleaseBuffer(buffer);
+	if (meta->free_count > FUSE_FREE_EXTENTS || meta->space_checksum != space_checksum(meta))
+		fuse_metapage_damaged(rel, "Its record of the file's pages does not match its checksum.");
+}
+
+bool
+fuse_metapage_is_damaged(Relation rel)
+{
+	Buffer buffer;
+	bool damaged;
+
+	if (RelationGetNumberOfBlocks(rel) == 0)
+		return false;
+	buffer = ReadBuffer(rel, FUSE_METAPAGE);
+	LockBuffer(buffer, BUFFER_LOCK_SHARE);
+	damaged = !PageIsNew(BufferGetPage(buffer)) && !has_sound_head(BufferGetPage(buffer));
+	UnlockReleaseBuffer(buffer);
+	return damaged;
 }
 
 FuseStorageId
@@ -90,9 +145,9 @@ fuse_metapage_write_first(Relation rel, const FuseMetapage *meta)
 	Buffer buffer;
 	bool is_new;
 
+	/* Held to the end, so that whoever takes it sees no blank page but for a crash or damage. */
 	LockRelationForExtension(rel, ExclusiveLock);
 	fuse_pages_extend(rel, FUSE_METAPAGE + 1);
-	UnlockRelationForExtension(rel, ExclusiveLock);
 
 	buffer = ReadBuffer(rel, FUSE_METAPAGE);
 	LockBuffer(buffer, BUFFER_LOCK_EXCLUSIVE);
@@ -103,9 +158,11 @@ fuse_metapage_write_first(Relation rel, const FuseMetapage *meta)
 		Page page = GenericXLogRegisterBuffer(state, buffer, GENERIC_XLOG_FULL_IMAGE);
 
 		memcpy(fuse_page_init(page, sizeof(FuseMetapage)), meta, sizeof(FuseMetapage));
+		fuse_metapage_seal(fuse_metapage_of(page));
 		GenericXLogFinish(state);
 	}
 	UnlockReleaseBuffer(buffer);
+	UnlockRelationForExtension(rel, ExclusiveLock);
 	return is_new;
 }
 
@@ -145,8 +202,10 @@ static void
 set_next_position(Relation rel, Buffer buffer, int64 next)
 {
 	GenericXLogState *state = GenericXLogStart(rel);
+	FuseMetapage *meta = fuse_metapage_of(GenericXLogRegisterBuffer(state, buffer, 0));
 
-	fuse_metapage_of(GenericXLogRegisterBuffer(state, buffer, 0))->next_position = next;
+	meta->next_position = next;
+	meta->head_checksum = head_checksum(meta);
 	GenericXLogFinish(state);
 }
 

@@ -38,6 +38,19 @@ typedef struct KnownBlock
 
 static KnownBlock known_blocks[256];
 
+typedef struct BlockRead
+{
+	Relation rel;
+	const FuseAddress *address;
+} BlockRead;
+
+/* How many pages a block of this size takes. */
+static uint64
+pages_for(uint64 size)
+{
+	return (size + FUSE_BYTES_PER_PAGE - 1) / FUSE_BYTES_PER_PAGE;
+}
+
 char *
 fuse_store_location(const FuseAddress *address)
 {
@@ -47,17 +60,34 @@ fuse_store_location(const FuseAddress *address)
 					(unsigned long long) address->id);
 }
 
+/* Raises the error for a block whose pages are not there.  "detail" is a sentence. */
 static void
-report_missing_block(Relation rel, const FuseAddress *address)
+report_missing_block(Relation rel, const FuseAddress *address, const char *detail)
 {
-	ereport(
-		ERROR,
-		(errcode(RecoveryInProgress() ? ERRCODE_T_R_SERIALIZATION_FAILURE : ERRCODE_DATA_CORRUPTED),
-		 errmsg("block \"%s\" of table \"%s\" is missing or damaged", fuse_store_location(address),
-				RelationGetRelationName(rel)),
-		 RecoveryInProgress()
-			 ? errhint("The primary may have vacuumed it; hot_standby_feedback prevents that.")
-			 : 0));
+	FuseDirectoryEntry entry;
+
+	/* Vacuum empties a block's slot before its pages are reused. */
+	if (RecoveryInProgress() && fuse_directory_get(rel, address->slot, &entry) &&
+		entry.id != address->id)
+		ereport(ERROR,
+				(errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+				 errmsg("block \"%s\" of table \"%s\" is missing", fuse_store_location(address),
+						RelationGetRelationName(rel)),
+				 errhint("The primary may have vacuumed it; hot_standby_feedback prevents that.")));
+	ereport(ERROR, (errcode(ERRCODE_DATA_CORRUPTED),
+					errmsg("block \"%s\" of table \"%s\" is damaged", fuse_store_location(address),
+						   RelationGetRelationName(rel)),
+					errdetail_internal("%s", detail), FUSE_DAMAGE_HINT));
+}
+
+/* Names the block in an error about one of its pages, which the buffer manager may raise too. */
+static void
+name_block(void *arg)
+{
+	const BlockRead *read = arg;
+
+	errcontext("reading block \"%s\" of table \"%s\"", fuse_store_location(read->address),
+			   RelationGetRelationName(read->rel));
 }
 
 /* What is known of a block, after checking that it has the bytes [offset, offset + len). */
@@ -68,14 +98,14 @@ locate_block(Relation rel, const FuseAddress *address, uint64 offset, size_t len
 	FuseDirectoryEntry entry;
 
 	if (offset > address->size || len > address->size - offset)
-		report_missing_block(rel, address);
+		report_missing_block(rel, address, "It is too short.");
 
 	if (known->entry.id != address->id || known->storage != address->storage ||
 		!RelFileLocatorEquals(known->file, rel->rd_locator))
 	{
 		if (!fuse_directory_get(rel, address->slot, &entry) || entry.id != address->id ||
 			(uint64) fuse_entry_page_count(&entry) * FUSE_BYTES_PER_PAGE < address->size)
-			report_missing_block(rel, address);
+			report_missing_block(rel, address, "The block directory does not list its pages.");
 		*known = (KnownBlock){rel->rd_locator, address->storage, entry};
 	}
 	return known;
@@ -142,7 +172,12 @@ read_pages(Relation rel, const FuseAddress *address, uint64 offset, size_t len, 
 		upcoming = (uintptr_t) (header + 1) + skip + part;
 		UnlockReleaseBuffer(buffer);
 		if (!ours)
-			report_missing_block(rel, address);
+		{
+			known->entry.id = 0;
+			report_missing_block(
+				rel, address,
+				psprintf("Page %u of the table is not its own.", fuse_entry_page(&entry, ordinal)));
+		}
 
 		dest += part;
 		len -= part;
@@ -154,9 +189,27 @@ read_pages(Relation rel, const FuseAddress *address, uint64 offset, size_t len, 
 FuseReadHints
 fuse_store_read(Relation rel, const FuseAddress *address, uint64 offset, size_t len, char *dest)
 {
+	ErrorContextCallback context = {error_context_stack, name_block, &(BlockRead){rel, address}};
+	FuseReadHints hints;
+
 	if (address->store == FUSE_STORE_OBJECT)
 		return fuse_external_read(rel, address, offset, len, dest);
-	return read_pages(rel, address, offset, len, dest);
+	error_context_stack = &context;
+	hints = read_pages(rel, address, offset, len, dest);
+	error_context_stack = context.previous;
+	return hints;
+}
+
+void
+fuse_store_check_size(Relation rel, const FuseAddress *address)
+{
+	FuseDirectoryEntry entry;
+
+	if (address->store == FUSE_STORE_OBJECT)
+		fuse_external_check_size(rel, address);
+	else if (!fuse_directory_get(rel, address->slot, &entry) || entry.id != address->id ||
+			 fuse_entry_page_count(&entry) != pages_for(address->size))
+		report_missing_block(rel, address, "The block directory does not list its pages.");
 }
 
 /* Asks the kernel for some of a block's pages. */
@@ -213,7 +266,7 @@ fuse_store_write(Relation rel, uint64 size, const FuseBytes *pieces, int npieces
 	address.size = size;
 	Assert(address.storage != 0 && address.size > 0);
 
-	entry.head.count = (address.size + FUSE_BYTES_PER_PAGE - 1) / FUSE_BYTES_PER_PAGE;
+	entry.head.count = pages_for(address.size);
 	address.slot = fuse_directory_add(rel, &entry);
 	address.id = entry.id;
 

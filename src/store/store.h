@@ -16,6 +16,9 @@
 /* Names a table's history.  Random, and kept through VACUUM FULL; 0 before the first write. */
 typedef uint64 FuseStorageId;
 
+/* The hint of every error that reports damage to a table. */
+#define FUSE_DAMAGE_HINT errhint("fuse.check() lists all that is damaged in a table.")
+
 typedef enum FuseStoreKind
 {
 	FUSE_STORE_PAGES, /* the pages of the table's own relation */
@@ -85,6 +88,15 @@ extern int64 fuse_store_capacity(Relation rel);
 
 /* Copies the storage, with no gaps, into an empty relation.  Every address holds there too. */
 extern void fuse_store_copy(Relation from, Relation to);
+
+/* Hears of a problem, which is a sentence, with the part of a table that "location" names. */
+typedef void (*FuseProblemReport)(void *arg, const char *location, const char *problem);
+
+/* Reports what is wrong with the directory and the free space.  A bad metapage raises its error. */
+extern void fuse_store_check(Relation rel, FuseProblemReport report, void *arg);
+
+/* Raises an error unless the space that a block has in its store fits its size exactly. */
+extern void fuse_store_check_size(Relation rel, const FuseAddress *address);
 
 /* The block's name as users see it, palloc'd: for an object, its full URI. */
 extern char *fuse_store_location(const FuseAddress *address);

@@ -12,6 +12,7 @@
 
 #include "catalog/manifest.h"
 #include "catalog/options.h"
+#include "parquet/metadata.h"
 #include "vector/vector.h"
 
 /* A row version in memory. */
@@ -54,6 +55,7 @@ typedef struct FuseBlock
 
 	/* FUSE_BLOCK_PARQUET */
 	FuseAddress address;
+	ParquetSeal seal;
 	ParquetCodec codec;
 	int32 group_count;
 	int64 bloom_bytes;
@@ -107,6 +109,9 @@ extern void fuse_block_close(FuseBlockReader *reader);
  * old rows when the relation already has its new types: only the scan's slot describes them.
  */
 extern FuseBlockReader *fuse_block_open_as(Relation rel, TupleDesc desc, const FuseBlock *block);
+
+/* Copies a Parquet block's whole file to "dest", and checks it. */
+extern void fuse_block_read_file(FuseBlockReader *reader, char *dest);
 
 /* The rows of a row group.  An inline block has one group. */
 extern void fuse_block_group(FuseBlockReader *reader, int group, int32 *first_row, int32 *count);

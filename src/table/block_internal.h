@@ -90,6 +90,9 @@ extern bool fuse_block_group_stats(FuseBlockReader *reader, int field_id, int gr
 extern bool fuse_block_batch_stats(FuseBlockReader *reader, int field_id, int32 first_row,
 								   int count, FuseColumnStats *stats);
 
+/* Makes the next reads of a block in object storage go to the store. */
+extern void fuse_block_uncache(FuseBlockReader *reader);
+
 /* Raises the error for a block that contradicts itself or its descriptor. */
 extern void fuse_block_damaged(FuseBlockReader *reader, const char *detail);
 

@@ -10,6 +10,7 @@
 #include "utils/memutils.h"
 
 #include "compat.h"
+#include "parquet/crc.h"
 #include "store/external.h"
 #include "table/block_internal.h"
 #include "table/borrow.h"
@@ -42,6 +43,13 @@ prefetch_stored(void *arg, uint64 offset, uint64 end, uint64 asked)
 	return fuse_store_prefetch(reader->rel, &reader->block->address, offset, end, asked);
 }
 
+/* Reports bytes that fail their checksum. */
+static void
+report_damage(void *arg, const char *problem)
+{
+	fuse_block_damaged(arg, problem);
+}
+
 /* Opens a block with the relation's columns. */
 FuseBlockReader *
 fuse_block_open(Relation rel, const FuseBlock *block)
@@ -63,7 +71,8 @@ fuse_block_open_as(Relation rel, TupleDesc desc, const FuseBlock *block)
 	reader->block = block;
 	reader->columns =
 		MemoryContextAllocZero(context, (desc->natts + FUSE_HIDDEN_FIELDS) * sizeof(BlockColumn *));
-	reader->source = (ParquetSource){read_stored, reader, block->address.size, prefetch_stored};
+	reader->source =
+		(ParquetSource){read_stored, reader, block->address.size, prefetch_stored, report_damage};
 	return reader;
 }
 
@@ -74,15 +83,36 @@ fuse_block_close(FuseBlockReader *reader)
 	MemoryContextDelete(reader->context);
 }
 
-/* Reports a damaged block. */
+/* Drops the local copy of a remote block. */
+void
+fuse_block_uncache(FuseBlockReader *reader)
+{
+	const FuseBlock *block = reader->block;
+
+	fuse_external_uncache(reader->loan != NULL ? &reader->loan->held : &block->address);
+}
+
+/* Reports a damaged block.  The damage may be only in a copy, or be mended before the next read. */
 void
 fuse_block_damaged(FuseBlockReader *reader, const char *detail)
 {
+	fuse_block_uncache(reader);
 	ereport(ERROR, (errcode(ERRCODE_DATA_CORRUPTED),
 					errmsg("block \"%s\" of table \"%s\" is damaged",
 						   fuse_store_location(&reader->block->address),
 						   RelationGetRelationName(reader->rel)),
-					errdetail_internal("%s", detail)));
+					errdetail_internal("%s", detail), FUSE_DAMAGE_HINT));
+}
+
+/* Copies the whole file. */
+void
+fuse_block_read_file(FuseBlockReader *reader, char *dest)
+{
+	const FuseBlock *block = reader->block;
+
+	read_stored(reader, 0, block->address.size, dest);
+	if (parquet_crc32(0, dest, block->address.size) != block->seal.file_checksum)
+		fuse_block_damaged(reader, "The file does not match its checksum.");
 }
 
 /* Reads a footer for the cache, and checks what the rest of the reader relies on. */
@@ -90,7 +120,7 @@ static const void *
 load_footer(const FuseCacheKey *key, void *arg)
 {
 	FuseBlockReader *reader = arg;
-	ParquetFooter *footer = parquet_read_footer(&reader->source);
+	ParquetFooter *footer = parquet_read_footer(&reader->source, &reader->block->seal);
 	const char *version = parquet_find_value(footer, FUSE_BLOCK_VERSION_KEY);
 
 	if (version == NULL)

@@ -31,6 +31,17 @@ fuse_block_size(const FuseBlock *block)
 	return size;
 }
 
+char *
+fuse_block_location(FuseStorageId storage, const FuseBlock *block)
+{
+	if (block->format == FUSE_BLOCK_PARQUET)
+		return fuse_store_location(&block->address);
+
+	/* An inline block has no address, but its positions are its own. */
+	return psprintf("%016llx/_i/" INT64_FORMAT, (unsigned long long) storage,
+					block->first_position);
+}
+
 static void *
 copy_of(const void *data, Size size)
 {
@@ -144,6 +155,9 @@ put_parquet(StringInfo out, const FuseBlock *block)
 	FusePosition next = block->first_position;
 
 	put_address(out, &block->address);
+	fuse_wire_put(out, block->seal.ending_len);
+	fuse_wire_put_checksum(out, block->seal.ending_checksum);
+	fuse_wire_put_checksum(out, block->seal.file_checksum);
 	fuse_wire_put(out, block->codec);
 	fuse_wire_put(out, block->group_count);
 	fuse_wire_put(out, block->bloom_bytes);
@@ -166,6 +180,9 @@ get_parquet(FuseWire *wire, FuseBlock *block)
 	FuseRun *runs;
 
 	get_address(wire, &block->address);
+	block->seal.ending_len = fuse_wire_get_up_to(wire, Min(block->address.size, PG_UINT32_MAX));
+	block->seal.ending_checksum = fuse_wire_get_checksum(wire);
+	block->seal.file_checksum = fuse_wire_get_checksum(wire);
 	block->codec = fuse_wire_get_up_to(wire, PG_INT8_MAX);
 	block->group_count = fuse_wire_get_up_to(wire, block->row_count);
 	block->bloom_bytes = fuse_wire_get_up_to(wire, block->address.size);

@@ -45,6 +45,9 @@ extern CommandId fuse_segment_command(const FuseSegment *segment, FusePosition p
 /* A block's stored size: of its Parquet file, or of its tuples. */
 extern int64 fuse_block_size(const FuseBlock *block);
 
+/* The name, palloc'd, by which users know a block of the storage. */
+extern char *fuse_block_location(FuseStorageId storage, const FuseBlock *block);
+
 /* A copy of a block's description, and of all that it points to, in CurrentMemoryContext. */
 extern FuseBlock *fuse_block_copy(const FuseBlock *block);
 

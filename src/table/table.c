@@ -5,15 +5,21 @@
 #include "postgres.h"
 
 #include "access/genam.h"
+#include "access/parallel.h"
 #include "access/xact.h"
 #include "catalog/storage.h"
+#include "miscadmin.h"
+#include "storage/bufmgr.h"
+#include "storage/lmgr.h"
 #include "storage/predicate.h"
 #include "utils/inval.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 #include "utils/syscache.h"
 
+#include "catalog/history.h"
 #include "catalog/schema.h"
+#include "compat.h"
 #include "store/metapage.h"
 #include "table/borrow.h"
 #include "table/buffer.h"
@@ -37,6 +43,37 @@ typedef struct TableCache
 	FuseOptions options;
 } TableCache;
 
+/* Whether a relation has no metapage, though the manifests say that it had one. */
+static bool
+has_lost_metapage(Relation rel)
+{
+	bool lost;
+
+	/* A file that this transaction made starts blank, which only its own backend knows. */
+	if (rel->rd_createSubid != InvalidSubTransactionId ||
+		rel->rd_firstRelfilelocatorSubid != InvalidSubTransactionId ||
+		OidIsValid(rel->rd_rel->relrewrite) || IsParallelWorker() || IsBinaryUpgrade)
+		return false;
+
+	/* Others are emptied by a crash, or by ON COMMIT DELETE ROWS, but then have no page at all. */
+	if ((!RelationIsPermanent(rel) && RelationGetNumberOfBlocks(rel) == 0) ||
+		!fuse_catalogs_exist() || fuse_origins_of(RelationGetRelid(rel)) == NIL)
+		return false;
+
+	/* A first writer may be at work, or have been since the caller looked. */
+	LockRelationForExtension(rel, ShareLock);
+	lost = fuse_metapage_storage(rel) == 0;
+	UnlockRelationForExtension(rel, ShareLock);
+	return lost;
+}
+
+bool
+fuse_table_has_bad_metapage(Relation rel)
+{
+	return fuse_metapage_is_damaged(rel) ||
+		   (fuse_metapage_storage(rel) == 0 && has_lost_metapage(rel));
+}
+
 static TableCache *
 cache_of(Relation rel)
 {
@@ -44,6 +81,8 @@ cache_of(Relation rel)
 	{
 		FuseStorageId storage = fuse_metapage_storage(rel);
 
+		if (storage == 0 && has_lost_metapage(rel))
+			fuse_metapage_damaged(rel, "It is blank or missing, but the table has a history.");
 		if (storage == 0)
 			return NULL;
 		rel->rd_amcache = MemoryContextAlloc(CacheMemoryContext, sizeof(TableCache));

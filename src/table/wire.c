@@ -40,6 +40,12 @@ fuse_wire_put_signed(StringInfo out, int64 value)
 }
 
 void
+fuse_wire_put_checksum(StringInfo out, uint32 checksum)
+{
+	appendBinaryStringInfo(out, (const char *) &checksum, sizeof(checksum));
+}
+
+void
 fuse_wire_put_bytes(StringInfo out, FuseBytes bytes)
 {
 	fuse_wire_put(out, bytes.len);
@@ -69,10 +75,7 @@ fuse_wire_open(const FuseEntry *entry, const bytea *payload, int version)
 void
 fuse_wire_damaged(const FuseWire *wire)
 {
-	ereport(ERROR, (errcode(ERRCODE_DATA_CORRUPTED),
-					errmsg("manifest entry %llu/%d of storage %016llx is damaged",
-						   (unsigned long long) wire->entry->added, wire->entry->seq,
-						   (unsigned long long) wire->entry->storage)));
+	fuse_entry_damaged(wire->entry, "Its payload breaks the format.");
 }
 
 static FuseBytes
@@ -82,6 +85,15 @@ take_bytes(FuseWire *wire, Size padding, uint64 len)
 		fuse_wire_damaged(wire);
 	wire->next += padding + len;
 	return (FuseBytes){wire->next - len, len};
+}
+
+uint32
+fuse_wire_get_checksum(FuseWire *wire)
+{
+	uint32 checksum;
+
+	memcpy(&checksum, take_bytes(wire, 0, sizeof(checksum)).data, sizeof(checksum));
+	return checksum;
 }
 
 FuseBytes

@@ -25,6 +25,7 @@ extern bytea *fuse_wire_finish(StringInfo out);
 
 extern void fuse_wire_put(StringInfo out, uint64 value);
 extern void fuse_wire_put_signed(StringInfo out, int64 value);
+extern void fuse_wire_put_checksum(StringInfo out, uint32 checksum);
 extern void fuse_wire_put_bytes(StringInfo out, FuseBytes bytes);
 
 /* Like fuse_wire_put_bytes(), with padding so that they can be used in place as a struct. */
@@ -87,6 +88,7 @@ fuse_wire_get_count(FuseWire *wire)
 	return fuse_wire_get_up_to(wire, wire->end - wire->next);
 }
 
+extern uint32 fuse_wire_get_checksum(FuseWire *wire);
 extern FuseBytes fuse_wire_get_bytes(FuseWire *wire);
 extern FuseBytes fuse_wire_get_aligned(FuseWire *wire);
 
