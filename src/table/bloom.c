@@ -281,6 +281,18 @@ probe_dictionary(FuseBlockReader *reader, ParquetColumn *column, int group, cons
 	return false;
 }
 
+/* Where a chunk's filter of this kind is. */
+static ParquetExtent
+find_filter(const ParquetColumn *column, int group, FuseBloomKind kind)
+{
+	char name[NAME_SIZE];
+
+	if (kind == FUSE_BLOOM_STORED)
+		return column->footer->groups[group].chunks[column->column].bloom;
+	filter_name(name, kind, column->footer->fields[column->column].field_id, group);
+	return parquet_find_bloom(column->source, column->footer, name);
+}
+
 /* Asks whatever filter of this kind the chunk has. */
 bool
 fuse_bloom_probe(FuseBlockReader *reader, AttrNumber attnum, int group, FuseBloomKind kind,
@@ -288,16 +300,78 @@ fuse_bloom_probe(FuseBlockReader *reader, AttrNumber attnum, int group, FuseBloo
 {
 	ParquetColumn *column = &fuse_block_column(reader, attnum)->parquet;
 	const ParquetChunk *chunk = &column->footer->groups[group].chunks[column->column];
-	ParquetExtent filter = chunk->bloom;
-	char name[NAME_SIZE];
 
-	if (kind != FUSE_BLOOM_STORED)
-	{
-		filter_name(name, kind, column->footer->fields[column->column].field_id, group);
-		filter = parquet_find_bloom(column->source, column->footer, name);
-	}
-	if (!parquet_bloom_probe(column->source, filter, hashes, count))
+	if (!parquet_bloom_probe(column->source, find_filter(column, group, kind), hashes, count))
 		return false;
 	return kind != FUSE_BLOOM_STORED || !chunk->has_dictionary ||
 		   probe_dictionary(reader, column, group, hashes, count);
+}
+
+/* Whether a bitset has all of a vector's stored values.  The vector has no dictionary. */
+static bool
+has_values(FuseBytes bitset, FuseBloomKind kind, Form_pg_attribute attr, const FuseVector *vector)
+{
+	ParquetBuffer hashes;
+	bool all = true;
+
+	parquet_buffer_init(&hashes);
+	if (kind != FUSE_BLOOM_STORED)
+		(void) hash_vector(kind, attr, vector, &hashes);
+	for (int i = 0; kind == FUSE_BLOOM_STORED && i < vector->count; i++)
+		if (vector->nulls == NULL || !vector->nulls[i])
+			put_hash(&hashes, parquet_bloom_hash(vector->rep, vector->values, i));
+
+	for (Size at = 0; all && at < hashes.len; at += sizeof(uint64))
+		all = parquet_bloom_test(bitset, parquet_load64(hashes.data + at));
+	if (hashes.data != NULL)
+		pfree(hashes.data);
+	return all;
+}
+
+/* Whether a bitset has all of a chunk's values. */
+static bool
+has_chunk(FuseBytes bitset, FuseBloomKind kind, const BlockColumn *column, int group)
+{
+	ParquetColumn stored = column->parquet;
+	const ParquetGroup *rows = &stored.footer->groups[group];
+	ParquetCursor *cursor;
+
+	stored.convert = NULL;
+	if (rows->chunks[stored.column].has_dictionary)
+		return has_values(bitset, kind, column->attr,
+						  &parquet_read_dictionary(&stored, group)->vector);
+
+	cursor = parquet_cursor_create(&stored);
+	for (int32 row = 0; row < rows->row_count; row += FUSE_BATCH_ROWS)
+	{
+		FuseVector vector;
+
+		parquet_cursor_read(cursor, group, row, Min(rows->row_count - row, FUSE_BATCH_ROWS), NULL,
+							&vector);
+		if (!has_values(bitset, kind, column->attr, &vector))
+			return false;
+	}
+	return true;
+}
+
+/* Holds a chunk's filter against its values. */
+bool
+fuse_bloom_covers(FuseBlockReader *reader, AttrNumber attnum, int group)
+{
+	const BlockColumn *column = fuse_block_column(reader, attnum);
+	FuseBloomKind kind = fuse_bloom_kind(column->attr->atttypid, column->field);
+	MemoryContext work;
+	MemoryContext caller;
+	FuseBytes bitset;
+	bool covers;
+
+	if (kind == FUSE_BLOOM_NONE)
+		return true;
+	work = AllocSetContextCreate(CurrentMemoryContext, "fuse bloom check", ALLOCSET_DEFAULT_SIZES);
+	caller = MemoryContextSwitchTo(work);
+	bitset = parquet_read_bloom(&reader->source, find_filter(&column->parquet, group, kind));
+	covers = bitset.len == 0 || has_chunk(bitset, kind, column, group);
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(work);
+	return covers;
 }

@@ -38,4 +38,7 @@ extern void fuse_bloom_write_chunk(ParquetWriter *writer, Form_pg_attribute attr
 extern bool fuse_bloom_probe(FuseBlockReader *reader, AttrNumber attnum, int group,
 							 FuseBloomKind kind, const uint64 *hashes, int count);
 
+/* Whether the filter that such a probe asks, if there is one, has all of the chunk's values. */
+extern bool fuse_bloom_covers(FuseBlockReader *reader, AttrNumber attnum, int group);
+
 #endif /* FUSE_BLOOM_H */

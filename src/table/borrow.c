@@ -151,6 +151,18 @@ fuse_borrow_fetch(const FuseLoan *loan, const FuseSpan *spans, int nspans)
 	relation_close(holder, NoLock);
 }
 
+/* Checks the size of a block where it is held. */
+void
+fuse_borrow_check_size(const FuseLoan *loan)
+{
+	Relation holder = open_holder(loan);
+
+	if (holder == NULL)
+		return;
+	fuse_store_check_size(holder, &loan->held);
+	relation_close(holder, NoLock);
+}
+
 /* Locks a storage's holders. */
 bool
 fuse_borrow_lock_holders(FuseStorageId borrower)

@@ -24,6 +24,9 @@ extern uint64 fuse_borrow_prefetch(const FuseLoan *loan, uint64 offset, uint64 e
 /* Does fuse_external_fetch() likewise. */
 extern void fuse_borrow_fetch(const FuseLoan *loan, const FuseSpan *spans, int nspans);
 
+/* Does fuse_store_check_size() for the bytes that a loan names. */
+extern void fuse_borrow_check_size(const FuseLoan *loan);
+
 /* Locks the tables that hold blocks for a storage; false if there are none. */
 extern bool fuse_borrow_lock_holders(FuseStorageId borrower);
 

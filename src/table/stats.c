@@ -52,6 +52,13 @@ static const FuseOrder rep_orders[] = {
 	[FUSE_REP_DECIMAL128] = FUSE_ORDER_DECIMAL, [FUSE_REP_BYTES] = FUSE_ORDER_BYTES,
 };
 
+/* Looks one up. */
+FuseOrder
+fuse_rep_order(FuseRep rep)
+{
+	return rep_orders[rep];
+}
+
 /* Translates a bound from a file. */
 static FuseBound
 bound_from_parquet(const ParquetField *field, ParquetValue value)

@@ -39,6 +39,9 @@ typedef struct FuseColumnStats
 /* Negative, zero or positive, as a is below, equal to or above b. */
 extern int fuse_bound_compare(FuseOrder order, const FuseBound *a, const FuseBound *b);
 
+/* The order of the bounds of values in a representation. */
+extern FuseOrder fuse_rep_order(FuseRep rep);
+
 /* Translates the statistics of a chunk or a page.  Byte bounds are not copied. */
 extern void fuse_stats_from_parquet(const ParquetField *field, const ParquetStats *parquet,
 									int64 row_count, FuseColumnStats *stats);
