@@ -151,6 +151,20 @@ CREATE FUNCTION fuse.block_bytes(relation regclass, block_location text)
 CREATE FUNCTION fuse.block_bytes(schema_name name, table_name name, block_location text)
     RETURNS bytea LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'fuse_inspect_block_bytes';
 
+CREATE TYPE fuse.problem_info AS (
+    location text,
+    problem text,
+    relation regclass,
+    in_history boolean,
+    first_ctid tid,
+    last_ctid tid
+);
+
+CREATE FUNCTION fuse.check(relation regclass) RETURNS SETOF fuse.problem_info
+    LANGUAGE c STRICT ROWS 1 AS 'MODULE_PATHNAME', 'fuse_inspect_check';
+CREATE FUNCTION fuse.check(schema_name name, table_name name) RETURNS SETOF fuse.problem_info
+    LANGUAGE c STRICT ROWS 1 AS 'MODULE_PATHNAME', 'fuse_inspect_check';
+
 CREATE FUNCTION fuse.share_snapshot(relation regclass, snapshot_id text)
     RETURNS text LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'fuse_share_snapshot_function';
 

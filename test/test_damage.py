@@ -16,6 +16,8 @@ import pyarrow.parquet as pq
 import pytest
 from psycopg import errors
 
+from harness import wait_until
+
 PAGE = 8192
 CONTENTS = 24  # where a page's contents start
 DATA = CONTENTS + 16
@@ -95,6 +97,12 @@ class Entry:
 
     def change(self, assignment, *parameters):
         self.db.execute(f"UPDATE {self.table} SET {assignment} {self.where}", parameters)
+        # A search checks the row's old version too, for as long as any snapshot could see that.
+        idle = """SELECT pg_snapshot_xmin(now) = pg_snapshot_xmax(now) AND NOT EXISTS (
+                      SELECT FROM pg_stat_activity WHERE datname = current_database()
+                      AND pid <> pg_backend_pid() AND backend_xmin IS NOT NULL)
+                  FROM pg_current_snapshot() now"""
+        wait_until(lambda: self.db.value(idle), "no snapshot sees the old row")
 
     def forge(self, assignment, *parameters):
         """Changes the row, and gives it the right checksums."""
@@ -161,7 +169,7 @@ def test_every_flipped_bit_of_a_block_is_found(db, uri):
         SET enable_seqscan = off""")
     queries = [
         "SELECT ctid, * FROM t",
-        "SELECT * FROM t WHERE ctid = ANY ('{\"(0,1)\", \"(0,77)\"}')",
+        'SELECT * FROM t WHERE ctid = ANY (\'{"(0,1)", "(0,77)"}\')',
         "SELECT count(*) FROM t WHERE id = 70 AND word = 'w1' OR id = 7",
         "SELECT id FROM t WHERE id = 77",
         "SELECT id FROM t WHERE j ->> 'k' = '3'",
@@ -237,8 +245,11 @@ def test_no_path_hides_or_spreads_damage(db, uri):
     db.execute(f"CREATE TABLE u (id int, note text) USING fuse WITH (snapshot_loc = '{place}')")
     right = digest(db)
     good = file_of(name).read_bytes()
-    file_of(name).write_bytes(flipped(good, 100 + pq.read_metadata(io.BytesIO(good))
-                                      .row_group(0).column(1).data_page_offset))
+    file_of(name).write_bytes(
+        flipped(
+            good, 100 + pq.read_metadata(io.BytesIO(good)).row_group(0).column(1).data_page_offset
+        )
+    )
 
     db.execute("VACUUM FULL t")
     for statement in [
@@ -476,7 +487,9 @@ def test_damaged_pages(make_cluster):
         assert found[0][0].endswith(place), (name, found)
         assert len(found) == 1 or "/_b/" not in place, (name, found)
         statements = [f"VACUUM {name}", f"OPTIMIZE TABLE {name} ALL"]
-        statements += [f"INSERT INTO {name} VALUES (0)"] * (place == "metapage" and "end" not in name)
+        statements += [f"INSERT INTO {name} VALUES (0)"] * (
+            place == "metapage" and "end" not in name
+        )
         for statement in statements:
             try:
                 db.execute(statement)
@@ -557,11 +570,9 @@ def test_partitions_and_ownership(db, uri):
     fill(db, "t", 1, 300)
     [name] = blocks(db, "leaf")
     file_of(name).unlink()
-    notices = []
     with db.connect() as other:
-        other.add_notice_handler(lambda notice: notices.append(notice.message_primary))
         found = other.execute("SELECT relation::text, location FROM fuse.check('t')").fetchall()
-        assert (found, notices) == ([("leaf", name)], ['skipping partition "plain"'])
+        assert found == [("leaf", name)]
         with pytest.raises(errors.WrongObjectType):
             other.execute("SELECT * FROM fuse.check('plain')")
 

@@ -24,8 +24,8 @@
 #include "utils/snapmgr.h"
 #include "utils/xid8.h"
 
-#include "catalog/history.h"
 #include "catalog/manifest.h"
+#include "catalog/origin.h"
 #include "catalog/schema.h"
 #include "compat.h"
 

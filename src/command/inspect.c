@@ -38,8 +38,8 @@ fuse_inspect_check_readable(Relation rel)
 }
 
 /* The relation that the arguments name. */
-static Oid
-named_relation(FunctionCallInfo fcinfo, int nargs)
+Oid
+fuse_inspect_relid(FunctionCallInfo fcinfo, int nargs)
 {
 	if (nargs == 1)
 		return PG_GETARG_OID(0);
@@ -50,7 +50,7 @@ named_relation(FunctionCallInfo fcinfo, int nargs)
 Relation
 fuse_inspect_open(FunctionCallInfo fcinfo, int nargs)
 {
-	Oid relid = named_relation(fcinfo, nargs);
+	Oid relid = fuse_inspect_relid(fcinfo, nargs);
 	Relation rel = try_relation_open(relid, AccessShareLock);
 
 	if (rel == NULL)

@@ -11,9 +11,12 @@
 /* The format_version that they report: that of the manifests which this build reads. */
 #define FUSE_MANIFEST_FORMAT_VERSION 1
 
+/* The relation that a function's first "nargs" arguments name: a regclass, or a schema and a table. */
+extern Oid fuse_inspect_relid(FunctionCallInfo fcinfo, int nargs);
+
 /*
- * Opens the fuse table that a function's first "nargs" arguments name: a regclass, or a schema and
- * a table.  Checks SELECT on it, and writes out the transaction's buffered rows where it can.
+ * Opens the fuse table that those name.  Checks SELECT on it, and writes out the transaction's
+ * buffered rows where it can.
  */
 extern Relation fuse_inspect_open(FunctionCallInfo fcinfo, int nargs);
 

@@ -5,17 +5,11 @@
 #include "postgres.h"
 
 #include "access/relation.h"
-#include "access/xlog.h"
-#include "catalog/objectaddress.h"
-#include "catalog/pg_inherits.h"
 #include "funcapi.h"
-#include "miscadmin.h"
-#include "utils/acl.h"
 #include "utils/builtins.h"
-#include "utils/lsyscache.h"
 
-#include "catalog/schema.h"
 #include "command/inspect.h"
+#include "command/ownership.h"
 #include "compat.h"
 #include "maintenance/check.h"
 #include "table/table.h"
@@ -55,69 +49,20 @@ report_problem(const FuseProblem *problem, void *arg)
 	fuse_inspect_emit(reporter->fcinfo, values, isnull, lengthof(values));
 }
 
-/* Locks and opens a relation of the user's own; NULL if it doesn't exist. */
-static Relation
-open_own(Oid relid)
-{
-	Relation rel;
-	char *name = get_rel_name(relid);
-
-	/* Before the lock too, so that nobody can queue for another's table. */
-	if (name != NULL && !object_ownercheck(RelationRelationId, relid, GetUserId()))
-		aclcheck_error(ACLCHECK_NOT_OWNER, get_relkind_objtype(get_rel_relkind(relid)), name);
-	rel = try_relation_open(relid, AccessShareLock);
-	if (rel != NULL && !object_ownercheck(RelationRelationId, relid, GetUserId()))
-		aclcheck_error(ACLCHECK_NOT_OWNER, get_relkind_objtype(rel->rd_rel->relkind),
-					   RelationGetRelationName(rel));
-	return rel;
-}
-
-/* Checks a fuse table. */
-static void
-check_table(FunctionCallInfo fcinfo, Relation rel)
-{
-	fuse_inspect_check_readable(rel);
-	fuse_check_table(rel, report_problem, &(Reporter){fcinfo, RelationGetRelid(rel)});
-}
-
-/* Checks the partitions that it can, at any depth.  Each is locked only for its turn. */
-static void
-check_partitions(FunctionCallInfo fcinfo, Oid parent)
-{
-	ListCell *cell;
-
-	foreach(cell, find_all_inheritors(parent, NoLock, NULL))
-	{
-		Relation rel = open_own(lfirst_oid(cell));
-
-		if (rel == NULL)
-			continue;
-		if (fuse_is_table(rel) && (RelationIsPermanent(rel) || !RecoveryInProgress()))
-			check_table(fcinfo, rel);
-		else if (rel->rd_rel->relkind != RELKIND_PARTITIONED_TABLE)
-			ereport(NOTICE,
-					(errmsg("skipping partition \"%s\"", RelationGetRelationName(rel)),
-					 fuse_is_table(rel) ? errdetail("It is unlogged, and this server is in recovery.")
-										: errdetail("It is not a fuse table.")));
-		relation_close(rel, AccessShareLock);
-	}
-}
-
 /* fuse.check(regclass), fuse.check(schema, table) */
 Datum
 fuse_inspect_check(PG_FUNCTION_ARGS)
 {
-	Oid relid = fuse_inspect_relid(fcinfo, PG_NARGS());
-	Relation rel = open_own(relid);
+	List *tables = fuse_own_tables_under(fuse_inspect_relid(fcinfo, PG_NARGS()), AccessShareLock);
+	ListCell *cell;
 
-	if (rel == NULL)
-		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_TABLE),
-						errmsg("relation with OID %u does not exist", relid)));
 	InitMaterializedSRF(fcinfo, 0);
-	if (rel->rd_rel->relkind == RELKIND_PARTITIONED_TABLE)
-		check_partitions(fcinfo, relid);
-	else
-		check_table(fcinfo, rel);
-	relation_close(rel, AccessShareLock);
+	foreach(cell, tables)
+	{
+		Relation rel = fuse_open_own_table(lfirst_oid(cell), NoLock);
+
+		fuse_check_table(rel, report_problem, &(Reporter){fcinfo, RelationGetRelid(rel)});
+		relation_close(rel, NoLock);
+	}
 	return (Datum) 0;
 }

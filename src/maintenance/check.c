@@ -8,17 +8,16 @@
  */
 #include "postgres.h"
 
-#include "access/xact.h"
 #include "access/xlog.h"
 #include "utils/hsearch.h"
 #include "utils/memutils.h"
-#include "utils/resowner.h"
 #include "utils/snapmgr.h"
 
-#include "catalog/history.h"
+#include "catalog/origin.h"
 #include "maintenance/census.h"
 #include "maintenance/check.h"
 #include "store/metapage.h"
+#include "subtransaction.h"
 #include "table/deletion.h"
 #include "table/table.h"
 #include "table/verify.h"
@@ -56,7 +55,8 @@ typedef struct Check
 	int npositions;
 } Check;
 
-typedef void (*CheckStep)(Check *check);
+/* Takes the Check. */
+typedef void (*CheckStep)(void *arg);
 
 /* Whether an error is the fault of what was read, and not of the reader's circumstances. */
 static bool
@@ -73,27 +73,7 @@ is_damage(const ErrorData *error)
 static ErrorData *
 attempt(Check *check, CheckStep step)
 {
-	MemoryContext context = CurrentMemoryContext;
-	ResourceOwner owner = CurrentResourceOwner;
-	ErrorData *volatile error = NULL;
-
-	BeginInternalSubTransaction(NULL);
-	MemoryContextSwitchTo(context);
-	PG_TRY();
-	{
-		step(check);
-		ReleaseCurrentSubTransaction();
-	}
-	PG_CATCH();
-	{
-		MemoryContextSwitchTo(context);
-		error = CopyErrorData();
-		FlushErrorState();
-		RollbackAndReleaseCurrentSubTransaction();
-	}
-	PG_END_TRY();
-	MemoryContextSwitchTo(context);
-	CurrentResourceOwner = owner;
+	ErrorData *error = fuse_try(step, check);
 
 	if (error != NULL && !is_damage(error))
 		ReThrowError(error);
@@ -130,8 +110,9 @@ report_positions(void *arg, FusePosition first, FusePosition last, const char *p
 
 /* Step: reads the metapage, after the snapshot, so that it covers all entries which that sees. */
 static void
-check_metapage(Check *check)
+check_metapage(void *arg)
 {
+	Check *check = arg;
 	FuseStorageId storage = fuse_table_storage(check->rel);
 	FuseOrigin origin;
 
@@ -146,8 +127,10 @@ check_metapage(Check *check)
 
 /* Step: checks the block directory. */
 static void
-check_directory(Check *check)
+check_directory(void *arg)
 {
+	Check *check = arg;
+
 	fuse_store_check(check->rel, report_store, check);
 }
 
@@ -168,23 +151,28 @@ open_entry(const Check *check)
 
 /* Step: decodes a segment, which stays set even if it then turns out to be wrong. */
 static void
-check_segment(Check *check)
+check_segment(void *arg)
 {
+	Check *check = arg;
+
 	check->segment = fuse_segment_decode(check->entry, open_entry(check));
 	fuse_segment_verify(check->rel, check->segment);
 }
 
 /* Step: checks a block, and finds its positions. */
 static void
-check_block(Check *check)
+check_block(void *arg)
 {
+	Check *check = arg;
+
 	check->positions = fuse_block_verify(check->rel, check->block);
 }
 
 /* Step: checks a deletion, and finds the positions that it deletes. */
 static void
-check_deletion(Check *check)
+check_deletion(void *arg)
 {
+	Check *check = arg;
 	const FuseEntry *entry = check->entry;
 	bytea *payload = open_entry(check);
 	FusePosition *positions;
@@ -369,7 +357,8 @@ fuse_check_table(Relation rel, FuseProblemVisitor visit, void *arg)
 	MemoryContext context =
 		AllocSetContextCreate(CurrentMemoryContext, "fuse check", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(context);
-	Check check = {rel, RegisterSnapshot(GetLatestSnapshot()), visit, arg, .floor = 1, .complete = true};
+	Check check = {
+		rel, RegisterSnapshot(GetLatestSnapshot()), visit, arg, .floor = 1, .complete = true};
 	ErrorData *error;
 
 	if ((error = attempt(&check, check_metapage)) != NULL)

@@ -115,9 +115,9 @@ find_overlaps(const DirectoryCheck *check)
 	for (const PageUse *use = check->uses; use < check->uses + check->count; use++)
 	{
 		if (use->extent.first == FUSE_METAPAGE || end_of(use) > check->meta.end)
-			check->report(check->arg, "directory",
-						  psprintf("Pages that were not handed out belong to %s.",
-								   describe_use(check, use)));
+			check->report(
+				check->arg, "directory",
+				psprintf("Pages that were not handed out belong to %s.", describe_use(check, use)));
 		if (furthest != NULL && use->extent.first < end_of(furthest))
 			check->report(check->arg, "directory",
 						  psprintf("Page %u belongs to both %s and %s.", use->extent.first,

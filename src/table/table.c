@@ -17,7 +17,7 @@
 #include "utils/snapmgr.h"
 #include "utils/syscache.h"
 
-#include "catalog/history.h"
+#include "catalog/origin.h"
 #include "catalog/schema.h"
 #include "compat.h"
 #include "store/metapage.h"

@@ -179,8 +179,9 @@ verify_column(FuseBlockReader *reader, AttrNumber attnum)
 	bool listed = fuse_stats_find(block->stats, attnum, &of_block.stats);
 
 	if (block->stats.len > 0 && listed != (column->field != NULL))
-		fuse_block_damaged(reader, psprintf("It and its segment differ on whether it has column \"%s\".",
-											NameStr(column->attr->attname)));
+		fuse_block_damaged(reader,
+						   psprintf("It and its segment differ on whether it has column \"%s\".",
+									NameStr(column->attr->attname)));
 	if (column->field == NULL)
 		return;
 	for (int group = 0; group < block->group_count; group++)
@@ -231,7 +232,8 @@ read_field(FuseBlockReader *reader, FuseHiddenField field_id)
 		parquet_cursor_read(cursor, group, row - reader->footer->groups[group].first_row,
 							Min(reader->block->row_count - row, FUSE_BATCH_ROWS), NULL, &vector);
 		for (int i = 0; i < vector.count; i++)
-			numbers[row + i] = bound_of(&vector, vector.codes != NULL ? vector.codes[i] : i).integer;
+			numbers[row + i] =
+				bound_of(&vector, vector.codes != NULL ? vector.codes[i] : i).integer;
 	}
 	return numbers;
 }
@@ -335,10 +337,12 @@ follows_from(const FuseColumnStats *stored, const FuseColumnStats *known)
 
 	return stored->row_count == known->row_count &&
 		   (stored->null_count < 0 || stored->null_count == known->null_count) &&
-		   (!stored->has_min || (comparable && known->has_min && stored->min_exact <= known->min_exact &&
-								 fuse_bound_compare(known->order, &stored->min, &known->min) == 0)) &&
-		   (!stored->has_max || (comparable && known->has_max && stored->max_exact <= known->max_exact &&
-								 fuse_bound_compare(known->order, &stored->max, &known->max) == 0));
+		   (!stored->has_min ||
+			(comparable && known->has_min && stored->min_exact <= known->min_exact &&
+			 fuse_bound_compare(known->order, &stored->min, &known->min) == 0)) &&
+		   (!stored->has_max ||
+			(comparable && known->has_max && stored->max_exact <= known->max_exact &&
+			 fuse_bound_compare(known->order, &stored->max, &known->max) == 0));
 }
 
 /* Checks a segment. */
@@ -370,7 +374,8 @@ fuse_segment_verify(Relation rel, const FuseSegment *segment)
 
 		if (!attr->attisdropped && (listed != fuse_stats_find(merged, i + 1, &known) ||
 									(listed && !follows_from(&stored, &known))))
-			fuse_entry_damaged(entry, psprintf("Its statistics of column \"%s\" are not those of its blocks.",
-											   NameStr(attr->attname)));
+			fuse_entry_damaged(
+				entry, psprintf("Its statistics of column \"%s\" are not those of its blocks.",
+								NameStr(attr->attname)));
 	}
 }
