@@ -130,8 +130,8 @@ def test_sound_tables_have_no_problem(db, uri):
         CREATE TABLE t (id int, f float8, n numeric, c char(5), j jsonb, d date, b bool, o oid,
                         u uuid, at timestamp, m numeric(30, 2)) USING fuse
             WITH ({QUIET}, row_per_block = 2500, change_tracking = true);
-        CREATE VIEW made AS
-        SELECT g AS id, CASE g % 3000 WHEN 1 THEN 'NaN' WHEN 2 THEN '-0' ELSE sqrt(g) END::float8,
+        CREATE VIEW made (id, f, n, c, j, d, b, o, u, at, m) AS
+        SELECT g, CASE g % 3000 WHEN 1 THEN 'NaN' WHEN 2 THEN '-0' ELSE sqrt(g) END::float8,
             CASE WHEN g = 4000 THEN 'NaN' ELSE g * 0.5 END, (g % 7)::text::char(5),
             jsonb_build_object('k', g), CASE WHEN g = 9 THEN 'infinity' ELSE current_date + g END,
             nullif(g % 3, 0) = 1, g::oid, md5(g::text)::uuid,
@@ -251,7 +251,6 @@ def test_no_path_hides_or_spreads_damage(db, uri):
         )
     )
 
-    db.execute("VACUUM FULL t")
     for statement in [
         "SELECT * FROM t",
         "SET enable_seqscan = off; SELECT * FROM t WHERE id = 5",
@@ -260,6 +259,7 @@ def test_no_path_hides_or_spreads_damage(db, uri):
         "SELECT * FROM u",
         "OPTIMIZE TABLE t COMPACT",
         "OPTIMIZE TABLE u COMPACT",
+        "VACUUM FULL t",
         "ALTER TABLE t CLUSTER BY (note); ALTER TABLE t RECLUSTER FINAL",
         "ALTER TABLE t SET ACCESS METHOD heap, ADD x int",
         f"SELECT fuse.block_bytes('t', '{name}')",
@@ -271,6 +271,7 @@ def test_no_path_hides_or_spreads_damage(db, uri):
     assert db.value("SELECT sum(id) FROM t") == 600 * 601 // 2
 
     db.execute("OPTIMIZE TABLE t COMPACT SEGMENT; TRUNCATE t")
+    db.execute("VACUUM FULL t")
     problems = db.rows("SELECT location, problem, in_history FROM fuse.check('t')")
     assert problems == [(name, "A page does not match its checksum.", True)]
 
