@@ -280,6 +280,8 @@ def test_update(make_cluster, monkeypatch):
     db.execute("ALTER EXTENSION fuse_stream UPDATE")
 
     check_answers(db, present)
+    for table in [*TYPED, *CHANGING]:
+        assert db.rows(f"SELECT * FROM fuse.check('{table}')") == []
     fresh = create_database(cluster, "fresh")
     fresh.execute(f"CREATE TABLE borrowed (id int, note text) snapshot_loc = '{manifest}'")
     assert rows_of(fresh, "borrowed") == rows_of(db, "outside")
