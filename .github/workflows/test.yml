@@ -32,7 +32,7 @@ jobs:
           apt-get install -y -qq --no-install-recommends ca-certificates ccache git gnupg postgresql-common
           echo 'create_main_cluster = false' >>/etc/postgresql-common/createcluster.conf
           /usr/share/postgresql-common/pgdg/apt.postgresql.org.sh -y
-          apt-get install -y -qq --no-install-recommends \
+          apt-get install -y -qq --no-install-recommends postgresql-common-dev \
             postgresql-${{ matrix.postgres }} postgresql-server-dev-${{ matrix.postgres }}
           git config --global --add safe.directory '*'
           echo /usr/lib/ccache >>"$GITHUB_PATH"
