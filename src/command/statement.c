@@ -13,13 +13,13 @@
 #include "utils/snapmgr.h"
 
 #include "catalog/schema.h"
-#include "command/cluster.h"
 #include "command/command_tag.h"
 #include "command/create_table.h"
 #include "command/flashback.h"
 #include "command/ownership.h"
 #include "command/point.h"
 #include "command/raw.h"
+#include "command/recluster.h"
 #include "command/set.h"
 #include "command/statement.h"
 

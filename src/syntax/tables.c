@@ -12,9 +12,9 @@
 #include "nodes/makefuncs.h"
 
 #include "catalog/options.h"
-#include "command/cluster.h"
 #include "command/create_table.h"
 #include "command/raw.h"
+#include "command/recluster.h"
 #include "command/set.h"
 #include "command/statement.h"
 #include "syntax/reparse.h"

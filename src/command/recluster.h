@@ -1,0 +1,17 @@
+/*
+ * recluster.h
+ *		ALTER TABLE ... RECLUSTER, and its plain form.
+ */
+#ifndef FUSE_COMMAND_RECLUSTER_H
+#define FUSE_COMMAND_RECLUSTER_H
+
+#include "command/utility.h"
+
+/* The condition comes as text and as a raw expression; it and the limit can be NULL. */
+extern Node *fuse_carry_recluster(RangeVar *table, bool final, const char *condition, Node *parsed,
+								  const char *limit);
+extern bool fuse_carries_recluster(const Node *stmt);
+extern Node *fuse_recluster_parameters(Node *stmt);
+extern void fuse_run_recluster(Node *stmt, FuseUtility *call);
+
+#endif /* FUSE_COMMAND_RECLUSTER_H */
