@@ -177,9 +177,11 @@ get_rel_relam(Oid relid)
 #define fuse_item_permissions(item) ((item)->p_perminfo)
 #define fuse_check_permissions(pstate)                                                             \
 	ExecCheckPermissions((pstate)->p_rtable, (pstate)->p_rteperminfos, true)
+#define fuse_has_permissions(rtable, infos) ExecCheckPermissions(rtable, infos, false)
 #else
 #define fuse_item_permissions(item) ((item)->p_rte)
 #define fuse_check_permissions(pstate) ExecCheckRTPerms((pstate)->p_rtable, true)
+#define fuse_has_permissions(rtable, infos) ExecCheckRTPerms(rtable, false)
 #endif
 
 /* Whether COPY's "defexprs" has an entry for each column, or one for each entry of "defmap". */

@@ -235,6 +235,10 @@ stream_planner(Query *parse, const char *query_string, int options, ParamListInf
 		if (RecoveryInProgress() ||
 			!(modifies_tables(plan) || fuse_options_may_consume(plan, rte->relid)))
 			continue;
+
+		/* A client can stop short of the executor's checks, and would keep the lock. */
+		if (!fuse_has_permissions(plan->rtable, plan->permInfos))
+			continue;
 		LockRelationOid(rte->relid, FUSE_CONSUMER_LOCK);
 		rte->rellockmode = FUSE_CONSUMER_LOCK;
 	}

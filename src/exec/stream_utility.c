@@ -7,11 +7,14 @@
 #include "access/xact.h"
 #include "catalog/namespace.h"
 #include "commands/prepare.h"
+#include "executor/executor.h"
+#include "nodes/nodeFuncs.h"
 #include "rewrite/rewriteHandler.h"
 #include "storage/lmgr.h"
 #include "tcop/utility.h"
 #include "utils/snapmgr.h"
 
+#include "compat.h"
 #include "exec/stream_scan.h"
 #include "stream/consume.h"
 
@@ -31,13 +34,33 @@ filling_queries(const CreateTableAsStmt *stmt)
 		return QueryRewrite(query);
 	}
 	prepared = FetchPreparedStatement(castNode(ExecuteStmt, query->utilityStmt)->name, false);
-	return prepared != NULL ? prepared->plansource->query_list : NIL;
+	if (prepared == NULL)
+		return NIL;
+
+	/* This analyzes the statement again if its relations have changed. */
+	(void) CachedPlanGetTargetList(prepared->plansource, NULL);
+	return prepared->plansource->is_valid ? prepared->plansource->query_list : NIL;
+}
+
+/* Tree walker: finds a relation, in whatever subquery, on which the executor will deny access. */
+static bool
+lacks_permission(Node *node, void *context)
+{
+	Query *query = (Query *) node;
+
+	if (node == NULL)
+		return false;
+	if (!IsA(node, Query))
+		return expression_tree_walker(node, lacks_permission, context);
+	return !fuse_has_permissions(query->rtable, query->rteperminfos) ||
+		   query_tree_walker(query, lacks_permission, context, QTW_IGNORE_JOINALIASES);
 }
 
 /* Takes the consumer's locks for a CREATE TABLE AS that may yet take a newer snapshot. */
 static bool
 lock_consumed_streams(const CreateTableAsStmt *stmt)
 {
+	List *queries;
 	List *streams;
 	ListCell *cell;
 
@@ -45,10 +68,15 @@ lock_consumed_streams(const CreateTableAsStmt *stmt)
 		XactReadOnly || IsInParallelMode())
 		return false;
 
-	streams = fuse_streams_named(filling_queries(stmt));
+	/* IF NOT EXISTS can end the statement before core checks anything, and the locks would stay. */
+	queries = filling_queries(stmt);
+	streams = fuse_streams_named(queries);
+	if (streams == NIL || lacks_permission((Node *) queries, NULL))
+		return false;
+
 	foreach(cell, streams)
 		LockRelationOid(lfirst_oid(cell), FUSE_CONSUMER_LOCK);
-	return streams != NIL;
+	return true;
 }
 
 /* An entry of a raw target list: a column's name, or a star. */
