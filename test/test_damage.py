@@ -218,6 +218,8 @@ def test_objects_that_are_replaced_cut_or_missing(db, uri):
         files[0].write_bytes(content)
         with pytest.raises(errors.DataCorrupted, match=f'(?s)"{names[0]}" of table "t".*{problem}'):
             digest(db)
+        with db.connect() as other, pytest.raises(errors.DataCorrupted, match=names[0]):
+            other.execute("SELECT fuse.publish('t')")
 
     files[1].write_bytes(good[1] + b"x")
     files[3].unlink()
@@ -448,6 +450,7 @@ PAGE_DAMAGE = {
     "next_position": (flip(CONTENTS + 17), "metapage"),
     "end_of_pages": (flip(CONTENTS + 40), "metapage"),
     "metapage_length": (flip(12), "metapage"),
+    "metapage_header": (lambda path: patch(path, 12, b"\xff" * 6), "metapage"),
     "blank_directory": (lambda path: patch(path, PAGE, bytes(PAGE)), "directory"),
     "directory_entry": (flip(PAGE + CONTENTS + 16), "directory"),
     "shared_pages": (share_pages, "directory"),
@@ -470,6 +473,11 @@ def test_damaged_pages(make_cluster):
         fill(db, name, 301, 300)
         files[name] = cluster.data / db.value("SELECT pg_relation_filepath(%s)", [name])
     right = digest(db, "data")
+    db.execute("CREATE TABLE copied (id int, note text) USING fuse WITH (compression = none)")
+    fill(db, "copied", 1, 300)
+    copied = cluster.data / db.value("SELECT pg_relation_filepath('copied')")
+    db.execute("CREATE UNLOGGED TABLE emptied USING fuse AS SELECT 1 AS n")
+    emptied = cluster.data / db.value("SELECT pg_relation_filepath('emptied')")
     has_checksums = db.value("SHOW data_checksums") == "on"
     cluster.stop()
     cluster.disconnect()
@@ -479,10 +487,23 @@ def test_damaged_pages(make_cluster):
     assert len(good["data"]) == 6 * PAGE
     for name, (damage, _) in PAGE_DAMAGE.items():
         damage(files[name])
+    flip(2 * PAGE + DATA + 3000)(copied)
+    os.truncate(emptied, 0)
     cluster.start()
 
+    db.execute("VACUUM FULL copied")
+    assert [problem for _, problem in check(db, "copied")] == [
+        "A page does not match its checksum."
+    ]
+
+    # That is what a crash leaves of an unlogged table, and no damage.
+    assert (db.rows("TABLE emptied"), check(db, "emptied")) == ([], [])
+    db.execute("ALTER TABLE emptied SET LOGGED")
+    assert (db.rows("TABLE emptied"), check(db, "emptied")) == ([], [])
+    db.execute("DROP TABLE copied, emptied")
+
     for name, (_, place) in PAGE_DAMAGE.items():
-        with pytest.raises(errors.DataCorrupted, match=f'of table "{name}"'):
+        with pytest.raises(errors.DataCorrupted, match=f'of table "{name}"|in block 0'):
             db.execute(DIGEST.format(name))
         found = check(db, name)
         assert found[0][0].endswith(place), (name, found)
@@ -500,9 +521,9 @@ def test_damaged_pages(make_cluster):
     assert "belongs to both block" in check(db, "shared_pages")[0][1]
 
     # Nothing was lost by all that: the files from before are whole tables again.
-    db.execute("DROP TABLE blank_metapage, storage_id, blank_directory")
+    db.execute("DROP TABLE blank_metapage, storage_id, metapage_header, blank_directory")
     left = [name for (name,) in db.rows("SELECT relid::regclass::text FROM fuse.storage")]
-    assert len(left) == len(PAGE_DAMAGE) - 3
+    assert len(left) == len(PAGE_DAMAGE) - 4
     cluster.stop()
     cluster.disconnect()
     for name in left:

@@ -17,6 +17,7 @@
 #include "catalog/schema.h"
 #include "store/ledger.h"
 #include "stream/backlog.h"
+#include "subtransaction.h"
 #include "table/activity.h"
 #include "table/borrow.h"
 #include "table/table.h"
@@ -89,15 +90,23 @@ end_rewrite(Oid transient, Oid original)
 		fuse_origin_move(new, original);
 }
 
-/* Whether a table's metapage is too damaged to name its storage. */
+/* The step that reads a table's metapage. */
+static void
+read_metapage(void *relid)
+{
+	(void) storage_in_file(*(Oid *) relid, false);
+}
+
+/* Whether a table's file is too damaged to name its storage.  The server may refuse the page itself. */
 static bool
 has_bad_metapage(Oid relid)
 {
-	Relation rel = relation_open(relid, AccessShareLock);
-	bool bad = !RELATION_IS_OTHER_TEMP(rel) && fuse_table_has_bad_metapage(rel);
+	ErrorData *error = fuse_try(read_metapage, &relid);
 
-	relation_close(rel, NoLock);
-	return bad;
+	if (error != NULL && error->sqlerrcode != ERRCODE_DATA_CORRUPTED &&
+		error->sqlerrcode != ERRCODE_UNDEFINED_FILE)
+		ReThrowError(error);
+	return error != NULL;
 }
 
 /* A damaged table can't hand its borrowers their blocks, and may yet be mended for their sake. */
