@@ -36,6 +36,7 @@ typedef struct Publisher
 	FuseView *view;
 	IcebergCopier *copier;
 	FusePublished row;
+	FusePublished latest; /* the publication before, with its blocks sorted; zeros if none */
 } Publisher;
 
 /* Whether a block is where the publication's readers look, and stays for as long as we say. */
@@ -57,6 +58,30 @@ is_ours(const Publisher *publisher, const FuseBlock *block)
 	return false;
 }
 
+/* Orders the ids of blocks. */
+static int
+compare_ids(const void *a, const void *b)
+{
+	uint64 x = DatumGetUInt64(*(const Datum *) a);
+	uint64 y = DatumGetUInt64(*(const Datum *) b);
+
+	return (x > y) - (x < y);
+}
+
+/* Other engines check none of our checksums, so a block is read whole when it is first listed. */
+static void
+verify_if_new(const Publisher *publisher, FuseBlockReader *reader)
+{
+	const FusePublished *latest = &publisher->latest;
+	Datum id = UInt64GetDatum(reader->block->address.id);
+
+	if (latest->nblocks > 0 &&
+		bsearch(&id, latest->blocks, latest->nblocks, sizeof(Datum), compare_ids) != NULL)
+		return;
+	fuse_block_uncache(reader);
+	parquet_verify_file(&reader->source, &reader->block->seal);
+}
+
 /* Adds the rows that the view sees of a block. */
 static void
 publish_block(Publisher *publisher, const FuseSegment *segment, const FuseBlock *block)
@@ -75,6 +100,7 @@ publish_block(Publisher *publisher, const FuseSegment *segment, const FuseBlock 
 		return;
 	}
 
+	verify_if_new(publisher, reader);
 	uri = fuse_store_location(&block->address);
 	iceberg_add_file(&publisher->table,
 					 (IcebergFile){ICEBERG_DATA, uri, (int64) block->address.size, block->row_count,
@@ -113,15 +139,18 @@ publish_rows(Publisher *publisher)
 	iceberg_copier_end(publisher->copier);
 }
 
-/* Begins the row of the table's next publication. */
+/* Begins the row of the table's next publication, and finds the latest. */
 static FusePublished
-next_publication(Relation rel)
+next_publication(Relation rel, FusePublished *latest)
 {
 	FusePublished row = {fuse_table_ensure_storage(rel), 1, .time = GetCurrentTimestamp()};
 	List *earlier = fuse_published_list(row.storage, SnapshotSelf);
 
 	if (earlier != NIL)
-		row.sequence += ((FusePublished *) llast(earlier))->sequence;
+		*latest = *(FusePublished *) llast(earlier);
+	if (latest->nblocks > 0)
+		qsort(latest->blocks, latest->nblocks, sizeof(Datum), compare_ids);
+	row.sequence += latest->sequence;
 	if (!pg_strong_random(&row.id, sizeof(row.id)))
 		ereport(ERROR, (errcode(ERRCODE_INTERNAL_ERROR),
 						errmsg("could not generate a random snapshot id")));
@@ -161,7 +190,7 @@ fuse_iceberg_publish(Relation rel, Snapshot snapshot)
 	char *location;
 
 	iceberg_describe(table);
-	publisher.row = next_publication(rel);
+	publisher.row = next_publication(rel, &publisher.latest);
 	table->storage = publisher.row.storage;
 	table->snapshot_id = publisher.row.id;
 	table->sequence = publisher.row.sequence;
