@@ -69,12 +69,6 @@ set_fate(Pass *pass, FusePosition position, Fate fate)
 	pass->fates[i / FATES_PER_BYTE] |= fate << (i % FATES_PER_BYTE * 2);
 }
 
-static inline bool
-has_row(const uint64 *bitmap, int32 row)
-{
-	return bitmap != NULL && ((bitmap[row / 64] >> (row % 64)) & 1);
-}
-
 /* Sets the fates of a block's rows. */
 static void
 survey_block(Pass *pass, FuseView *view, const FuseSegment *segment, const FuseBlock *block)
@@ -83,30 +77,24 @@ survey_block(Pass *pass, FuseView *view, const FuseSegment *segment, const FuseB
 	int32 count;
 	uint64 *dead = fuse_view_dead_rows(view, segment, block, reader, &count);
 	uint64 *hidden = fuse_view_hidden_rows(view, segment, block, reader, &count);
-	int ngroups = block->format == FUSE_BLOCK_PARQUET ? block->group_count : 1;
 
-	for (int group = 0; group < ngroups; group++)
+	/* Row groups are whole batches, but for the block's last. */
+	for (int64 first = 0; first < block->row_count; first += FUSE_BATCH_ROWS)
 	{
-		int32 start;
+		FuseVector vector;
 
-		fuse_block_group(reader, group, &start, &count);
-		for (int32 row = start; row < start + count; row += FUSE_BATCH_ROWS)
+		count = Min(FUSE_BATCH_ROWS, block->row_count - first);
+		fuse_block_read(reader, FUSE_ATTR_POSITION, first, count, NULL, &vector);
+		for (int i = 0; i < count; i++)
 		{
-			int batch = Min(FUSE_BATCH_ROWS, start + count - row);
-			FuseVector vector;
+			FusePosition position = ((const FusePosition *) vector.values)[i];
+			bool is_dead = fuse_row_is_marked(dead, first + i);
 
-			fuse_block_read(reader, FUSE_ATTR_POSITION, row, batch, NULL, &vector);
-			for (int i = 0; i < batch; i++)
-			{
-				FusePosition position = ((const int64 *) vector.values)[i];
-				bool is_dead = has_row(dead, row + i);
-
-				if (position < pass->first || position >= pass->end)
-					continue;
-				set_fate(pass, position, is_dead ? FATE_DEAD : FATE_KEPT);
-				pass->kept += !is_dead;
-				pass->recently_dead += !is_dead && has_row(hidden, row + i);
-			}
+			if (position < pass->first || position >= pass->end)
+				continue;
+			set_fate(pass, position, is_dead ? FATE_DEAD : FATE_KEPT);
+			pass->kept += !is_dead;
+			pass->recently_dead += !is_dead && fuse_row_is_marked(hidden, first + i);
 		}
 	}
 	fuse_block_close(reader);

@@ -15,6 +15,7 @@
 #include "storage/lmgr.h"
 
 #include "maintenance/compact.h"
+#include "maintenance/packer.h"
 #include "maintenance/progress.h"
 #include "maintenance/rewrite.h"
 #include "table/cluster_key.h"

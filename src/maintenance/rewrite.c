@@ -2,9 +2,9 @@
  * rewrite.c
  *		Replacing blocks by new ones that hold the same rows, less the dead.
  *
- * Rows flow from the old blocks, through the sort if there is one, into one open block; blocks,
- * new or carried, flow into one open segment.  Besides those two, memory holds a few old segments
- * and a bit for each position of the ranges that lose rows.
+ * Rows flow from the old blocks, through the sort if there is one, into the packer, and so do the
+ * blocks that are carried.  Besides those, memory holds a few old segments and a bit for each
+ * position of the ranges that lose rows.
  *
  * The manifests are searched as FUSE_SEE_LATEST, which unlike a snapshot's sight does not go through
  * all that this transaction has retired.
@@ -18,6 +18,7 @@
 
 #include "maintenance/key_sort.h"
 #include "maintenance/mend.h"
+#include "maintenance/packer.h"
 #include "maintenance/progress.h"
 #include "maintenance/rewrite.h"
 #include "table/cluster_key.h"
@@ -30,34 +31,19 @@
 /* How many old segments are in memory at once. */
 #define WINDOW_SEGMENTS 64
 
-/* A segment is read whole, so one is full with this much of inline blocks. */
-#define SEGMENT_INLINE_BYTES (1024 * 1024)
-
 struct FuseRewrite
 {
 	Relation rel;
-	FuseOptions options;
 	MemoryContext context;
 	Snapshot snapshot;
 	CommandId cid;
 	FusePosition floor;
 	FuseView *view; /* of the deletions alone */
 	FuseMending *mending;
+	FusePacker *packer;
 	FuseKeySort *sort; /* NULL unless rows are being put in key order */
 	int64 sorted_rows;
 	bool replaced;
-
-	/* The open block. */
-	MemoryContext rows_context;
-	FuseRow *rows;
-	int nrows;
-	Size rows_capacity;
-	int64 data_bytes;
-
-	/* The open segment. */
-	MemoryContext blocks_context;
-	List *blocks;
-	int64 inline_bytes;
 };
 
 /* One search for segments. */
@@ -92,7 +78,6 @@ fuse_rewrite_begin(Relation rel)
 	FuseXid horizon;
 
 	rewrite->rel = rel;
-	rewrite->options = fuse_table_options(rel);
 	rewrite->context = context;
 	rewrite->snapshot = RegisterSnapshot(GetTransactionSnapshot());
 	rewrite->cid = GetCurrentCommandId(true);
@@ -101,10 +86,7 @@ fuse_rewrite_begin(Relation rel)
 	horizon = fuse_horizon(rel);
 	rewrite->view = fuse_view_open_deletions(rel, rewrite->snapshot, horizon);
 	rewrite->mending = fuse_mending_create(rewrite->view, horizon);
-	rewrite->rows_context =
-		AllocSetContextCreate(context, "fuse rewritten rows", ALLOCSET_DEFAULT_SIZES);
-	rewrite->blocks_context =
-		AllocSetContextCreate(context, "fuse rewritten blocks", ALLOCSET_DEFAULT_SIZES);
+	rewrite->packer = fuse_packer_create(rel, rewrite->cid);
 	MemoryContextSwitchTo(caller);
 	return rewrite;
 }
@@ -210,14 +192,6 @@ fuse_rewrite_dead_rows(FuseRewrite *rewrite, const FuseSegment *segment, const F
 	return count;
 }
 
-/* The fuller of a segment's two measures. */
-double
-fuse_segment_fill(const FuseOptions *options, int nblocks, int64 inline_bytes)
-{
-	return Max((double) nblocks / options->block_per_segment,
-			   (double) inline_bytes / SEGMENT_INLINE_BYTES);
-}
-
 /* Orders positions. */
 int
 fuse_compare_positions(const void *a, const void *b)
@@ -228,118 +202,7 @@ fuse_compare_positions(const void *a, const void *b)
 	return (x > y) - (x < y);
 }
 
-/* Orders a list of blocks by position. */
-static int
-compare_blocks(const ListCell *a, const ListCell *b)
-{
-	return fuse_compare_positions(&((const FuseBlock *) lfirst(a))->first_position,
-								  &((const FuseBlock *) lfirst(b))->first_position);
-}
-
-/* Adds the open segment to the manifest. */
-static void
-close_segment(FuseRewrite *rewrite)
-{
-	FuseSegment segment = {.entry = {.storage = rewrite->view->storage,
-									 .added_cid = rewrite->cid,
-									 .added_by = FUSE_CAUSE_COMPACTION}};
-	MemoryContext caller;
-	ListCell *cell;
-
-	if (rewrite->blocks == NIL)
-		return;
-
-	caller = MemoryContextSwitchTo(rewrite->blocks_context);
-	if (rewrite->sort == NULL)
-		list_sort(rewrite->blocks, compare_blocks);
-	segment.blocks = palloc(list_length(rewrite->blocks) * sizeof(FuseBlock));
-	foreach(cell, rewrite->blocks)
-		segment.blocks[segment.entry.block_count++] = *(FuseBlock *) lfirst(cell);
-	fuse_segment_add(rewrite->rel, &segment);
-	MemoryContextSwitchTo(caller);
-
-	MemoryContextReset(rewrite->blocks_context);
-	rewrite->blocks = NIL;
-	rewrite->inline_bytes = 0;
-}
-
-/* Adds a copy of a block's description to the open segment. */
-static void
-add_block(FuseRewrite *rewrite, const FuseBlock *block)
-{
-	MemoryContext caller = MemoryContextSwitchTo(rewrite->blocks_context);
-
-	rewrite->blocks = lappend(rewrite->blocks, fuse_block_copy(block));
-	MemoryContextSwitchTo(caller);
-
-	if (block->format == FUSE_BLOCK_INLINE)
-		rewrite->inline_bytes += fuse_block_size(block);
-	if (fuse_segment_fill(&rewrite->options, list_length(rewrite->blocks), rewrite->inline_bytes) >=
-		1)
-		close_segment(rewrite);
-}
-
-#define ST_SORT sort_rows
-#define ST_ELEMENT_TYPE FuseRow
-#define ST_COMPARE(a, b) (((a)->position > (b)->position) - ((a)->position < (b)->position))
-#define ST_CHECK_FOR_INTERRUPTS
-#define ST_SCOPE static
-#define ST_DEFINE
-#include "lib/sort_template.h"
-
-/* Writes the open block. */
-static void
-close_block(FuseRewrite *rewrite)
-{
-	MemoryContext caller;
-	const FuseRow *rows;
-	FuseBytes key_range;
-	FuseBlock block;
-
-	if (rewrite->nrows == 0)
-		return;
-
-	caller = MemoryContextSwitchTo(rewrite->rows_context);
-	if (rewrite->sort == NULL)
-		sort_rows(rewrite->rows, rewrite->nrows);
-	rows = fuse_cluster_sort(rewrite->rel, rewrite->rows, rewrite->nrows, &key_range);
-	fuse_block_write(rewrite->rel, &rewrite->options, rows, rewrite->nrows, SIZE_MAX, &block);
-	block.key_range = key_range;
-	add_block(rewrite, &block);
-	MemoryContextSwitchTo(caller);
-
-	MemoryContextReset(rewrite->rows_context);
-	rewrite->rows = NULL;
-	rewrite->nrows = 0;
-	rewrite->rows_capacity = 0;
-	rewrite->data_bytes = 0;
-}
-
-/* Adds a copy of a row to the open block, which ends where a writer's would. */
-static void
-add_row(FuseRewrite *rewrite, const FuseRow *row)
-{
-	int64 data_len = row->len - row->tuple->t_hoff;
-	FuseRow *copy;
-
-	if (rewrite->nrows >= rewrite->options.row_per_block ||
-		rewrite->data_bytes + data_len > rewrite->options.block_size_threshold)
-		close_block(rewrite);
-
-	if (rewrite->rows == NULL)
-		rewrite->rows = MemoryContextAlloc(rewrite->rows_context,
-										   (rewrite->rows_capacity = 64) * sizeof(FuseRow));
-	else if ((Size) rewrite->nrows == rewrite->rows_capacity)
-		rewrite->rows =
-			repalloc_huge(rewrite->rows, (rewrite->rows_capacity *= 2) * sizeof(FuseRow));
-
-	copy = &rewrite->rows[rewrite->nrows++];
-	*copy = *row;
-	copy->tuple = memcpy(MemoryContextAlloc(rewrite->rows_context, row->len), row->tuple, row->len);
-	rewrite->data_bytes += data_len;
-}
-
-/* Passes on the selected rows of a batch, formed under the table's present columns. */
+/* Passes on the live rows of a batch, formed under the table's present columns. */
 static void
 move_rows(FuseRewrite *rewrite, FuseBlockReader *reader, int32 first, int count,
 		  const FusePosition *positions, const uint64 *dead)
@@ -385,7 +248,7 @@ move_rows(FuseRewrite *rewrite, FuseBlockReader *reader, int32 first, int count,
 			rewrite->sorted_rows++;
 		}
 		else
-			add_row(rewrite, &row);
+			fuse_packer_add_row(rewrite->packer, &row);
 		heap_freetuple(tuple);
 	}
 }
@@ -440,7 +303,7 @@ fuse_rewrite_replace(FuseRewrite *rewrite, const FuseSegment *segment, const Fus
 	{
 		CHECK_FOR_INTERRUPTS();
 		if (fates[i] == FUSE_BLOCK_CARRY)
-			add_block(rewrite, &segment->blocks[i]);
+			fuse_packer_add_block(rewrite->packer, &segment->blocks[i]);
 		else
 			rewrite_block(rewrite, segment, &segment->blocks[i]);
 	}
@@ -459,12 +322,12 @@ write_sorted(FuseRewrite *rewrite)
 	for (int64 done = 1; fuse_key_sort_next(rewrite->sort, &row); done++)
 	{
 		CHECK_FOR_INTERRUPTS();
-		add_row(rewrite, &row);
+		fuse_packer_add_row(rewrite->packer, &row);
 		MemoryContextReset(scratch);
 		if (done % FUSE_BATCH_ROWS == 0)
 			fuse_progress_advance(FUSE_BATCH_ROWS);
 	}
-	close_block(rewrite);
+	fuse_packer_keep_order(rewrite->packer, false);
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(scratch);
 }
@@ -477,7 +340,7 @@ fuse_rewrite_visit_sorted(FuseRewrite *rewrite, const FusePosition *firsts, int6
 	MemoryContext caller = MemoryContextSwitchTo(rewrite->context);
 	FuseOwnerGuard guard = fuse_cluster_enter(rewrite->rel);
 
-	close_block(rewrite);
+	fuse_packer_keep_order(rewrite->packer, true);
 	rewrite->sort = fuse_key_sort_begin(fuse_cluster_key_require(rewrite->rel));
 	rewrite->sorted_rows = 0;
 	fuse_rewrite_visit(rewrite, firsts, count, visit, arg);
@@ -509,8 +372,7 @@ fuse_rewrite_end(FuseRewrite *rewrite, FuseOperation operation)
 {
 	bool changed;
 
-	close_block(rewrite);
-	close_segment(rewrite);
+	fuse_packer_finish(rewrite->packer);
 	changed = fuse_mending_apply(rewrite->mending, rewrite->cid) || rewrite->replaced;
 	if (changed)
 	{

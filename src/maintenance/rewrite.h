@@ -54,9 +54,6 @@ extern bool fuse_rewrite_end(FuseRewrite *rewrite, FuseOperation operation);
 /* Ends a rewrite that has replaced no segment, and changes nothing. */
 extern void fuse_rewrite_abandon(FuseRewrite *rewrite);
 
-/* How full a segment of these blocks is; at 1 it takes no more. */
-extern double fuse_segment_fill(const FuseOptions *options, int nblocks, int64 inline_bytes);
-
 /* Orders FusePositions, for qsort() and bsearch(). */
 extern int fuse_compare_positions(const void *a, const void *b);
 
