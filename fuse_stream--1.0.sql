@@ -27,12 +27,18 @@ CREATE TABLE fuse.snapshot (
     storage bigint NOT NULL,
     committed_at timestamptz NOT NULL,
     xid xid8 NOT NULL,
-    keeps_since timestamptz NOT NULL,
     operations integer NOT NULL,
     query_ids bytea NOT NULL,
     PRIMARY KEY (storage, committed_at)
 ) USING heap;
 CREATE INDEX snapshot_xid_index ON fuse.snapshot (storage, xid);
+
+CREATE TABLE fuse.cutoff (
+    storage bigint NOT NULL,
+    kept_since timestamptz NOT NULL,
+    xid xid8 NOT NULL,
+    PRIMARY KEY (storage, kept_since, xid)
+) USING heap;
 
 CREATE TABLE fuse.segment (
     storage bigint NOT NULL,

@@ -76,3 +76,46 @@ def test_a_standby_reads_what_it_has_replayed(make_cluster: Callable[..., Privat
     copy.execute("SELECT pg_wal_replay_resume()")
     standby.catch_up(primary)
     assert copy.rows(query, [later]) == [(2,), (3,)]
+
+
+def test_a_stalled_commit_changes_no_past(make_cluster: Callable[..., PrivateCluster]) -> None:
+    primary = make_cluster({"fuse.worker": "off"})
+    db = primary.create_database()
+    db.execute("CREATE TABLE t (id int) USING fuse; CREATE TABLE other (id int)")
+    standby = make_cluster(standby_of=primary)
+    copy = standby.database(db.name)
+    writer, holder = db.connect(), db.connect()
+    waits = "SELECT count(*) FROM pg_locks WHERE NOT granted"
+    query = "SELECT id FROM t AT (TIMESTAMP => %s) ORDER BY id"
+
+    # The lock stops a writer between drawing its time and recording it.
+    with ThreadPoolExecutor() as pool:
+        holder.execute("BEGIN; LOCK fuse.snapshot IN SHARE MODE")
+        try:
+            stalled = pool.submit(writer.execute, "INSERT INTO t VALUES (1)")
+            wait_until(lambda: db.value(waits), "the writer stalls")
+            during = db.value("SELECT clock_timestamp()")
+            db.execute("SELECT pg_sleep(0.2)")
+            db.execute("INSERT INTO other VALUES (1)")
+            standby.catch_up(primary)
+            assert copy.rows(query, [during]) == []
+
+            # This close to the last commit, the writer might yet keep its time.
+            with pytest.raises(psycopg.errors.DatetimeFieldOverflow, match="has not replayed"):
+                copy.rows(query, [copy.value("SELECT pg_last_xact_replay_timestamp()")])
+        finally:
+            holder.execute("COMMIT")
+        stalled.result()
+        standby.catch_up(primary)
+        assert copy.rows(query, [during]) == db.rows(query, [during]) == []
+        assert copy.rows(query, [copy.value("SELECT pg_last_xact_replay_timestamp()")]) == [(1,)]
+
+        # Nor does a writer keep its time once a later one has been recorded.
+        holder.execute("BEGIN; LOCK fuse.snapshot IN SHARE MODE; INSERT INTO t VALUES (2)")
+        try:
+            stalled = pool.submit(writer.execute, "INSERT INTO t VALUES (3), (4)")
+            wait_until(lambda: db.value(waits), "the writer stalls")
+        finally:
+            holder.execute("COMMIT")
+        stalled.result()
+    assert db.rows("SELECT row_count FROM fuse_snapshot('t')") == [(4,), (2,), (1,)]

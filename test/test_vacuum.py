@@ -9,7 +9,7 @@ TOTAL = "SELECT count(*), sum(id) FROM t"
 
 @pytest.fixture
 def cluster(make_cluster):
-    return make_cluster({"autovacuum": "off"})
+    return make_cluster({"autovacuum": "off", "max_prepared_transactions": 2})
 
 
 def create(cluster, options):
@@ -104,6 +104,28 @@ def test_auto_vacuum_trims_without_the_lock(cluster):
         for _ in range(4):
             db.execute(LOAD)
         assert db.rows("SELECT row_count FROM fuse_snapshot('t')") == [(80000,), (60000,)]
+
+
+def test_trimmed_snapshots_do_not_come_back(cluster):
+    db = create(cluster, "data_retention_num_snapshots_to_keep = 1")
+    listed = "SELECT row_count FROM fuse_snapshot('t')"
+    db.execute("INSERT INTO t VALUES (1, 'a')")
+    first = db.value("SELECT snapshot_id FROM fuse_snapshot('t')")
+    db.execute("BEGIN; SET LOCAL enable_auto_vacuum = 1; INSERT INTO t VALUES (2, 'b'); COMMIT")
+    db.execute("INSERT INTO t VALUES (3, 'c')")
+    assert db.rows(listed) == [(3,), (2,)]
+    with pytest.raises(psycopg.Error, match="does not reach back"):
+        db.rows("SELECT * FROM t AT (SNAPSHOT => %s)", [first])
+
+    for ending, kept in [("ROLLBACK", [(4,), (3,)]), ("COMMIT", [(5,), (4,)])]:
+        db.execute("VACUUM t")
+        db.execute("BEGIN; OPTIMIZE TABLE t ALL; PREPARE TRANSACTION 'p'")
+        db.execute(f"{ending} PREPARED 'p'")
+        db.execute("INSERT INTO t VALUES (4, 'd')")
+        assert db.rows(listed) == kept, ending
+
+    db.execute("VACUUM t")
+    assert db.value("SELECT count(*) FROM fuse.cutoff") == 0
 
 
 def test_failed_auto_vacuum_lets_the_commit_go_on(cluster):

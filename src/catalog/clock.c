@@ -10,21 +10,28 @@
 #include "catalog/clock.h"
 #include "shmem.h"
 
-/* The last time that was drawn. */
-static pg_atomic_uint64 *last_time;
+typedef struct Clock
+{
+	pg_atomic_uint64 drawn;	   /* the last time that was drawn */
+	pg_atomic_uint64 recorded; /* the latest whose rows have been inserted */
+} Clock;
+
+static Clock *shared_clock;
 
 static Size
 clock_size(void)
 {
-	return sizeof(pg_atomic_uint64);
+	return sizeof(Clock);
 }
 
 static void
 clock_attach(void *memory, bool fresh)
 {
-	last_time = memory;
-	if (fresh)
-		pg_atomic_init_u64(last_time, 0);
+	shared_clock = memory;
+	if (!fresh)
+		return;
+	pg_atomic_init_u64(&shared_clock->drawn, 0);
+	pg_atomic_init_u64(&shared_clock->recorded, 0);
 }
 
 void
@@ -39,13 +46,13 @@ TimestampTz
 fuse_clock_draw(TimestampTz after)
 {
 	TimestampTz now = Max(GetCurrentTimestamp(), after + 1);
-	uint64 last = pg_atomic_read_u64(last_time);
+	uint64 last = pg_atomic_read_u64(&shared_clock->drawn);
 
 	for (;;)
 	{
 		TimestampTz time = Max(now, (TimestampTz) last + 1);
 
-		if (pg_atomic_compare_exchange_u64(last_time, &last, time))
+		if (pg_atomic_compare_exchange_u64(&shared_clock->drawn, &last, time))
 			return time;
 	}
 }
@@ -54,7 +61,20 @@ TimestampTz
 fuse_clock_now(void)
 {
 	TimestampTz now = GetCurrentTimestamp();
-	TimestampTz drawn = pg_atomic_read_u64(last_time);
+	TimestampTz drawn = pg_atomic_read_u64(&shared_clock->drawn);
 
 	return Max(now, drawn);
+}
+
+bool
+fuse_clock_recorded(TimestampTz time)
+{
+	uint64 latest = 0;
+
+	while (!pg_atomic_compare_exchange_u64(&shared_clock->recorded, &latest, time))
+	{
+		if ((TimestampTz) latest > time)
+			return false;
+	}
+	return fuse_clock_now() < time + FUSE_PROMPT_USECS;
 }

@@ -7,6 +7,9 @@
  * "clock lock", in a mode that they share, from drawing the time until their rows are inserted.  A
  * reader of the past takes it in a conflicting mode for an instant, and then knows that each
  * earlier commit can be found, if only by a dirty snapshot.
+ *
+ * A standby can't take that lock, and goes by what it has replayed.  So a writer that was overtaken
+ * or slow between drawing and inserting withdraws its rows, and draws again.
  */
 #include "postgres.h"
 
@@ -14,12 +17,15 @@
 #include "access/xact.h"
 #include "access/xlog.h"
 #include "catalog/pg_am.h"
+#include "miscadmin.h"
 #include "storage/lmgr.h"
 #include "utils/fmgroids.h"
+#include "utils/memutils.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
 #include "catalog/clock.h"
+#include "catalog/cutoff.h"
 #include "catalog/history.h"
 #include "catalog/manifest.h"
 #include "catalog/schema.h"
@@ -31,12 +37,14 @@ typedef struct FormData_fuse_snapshot
 	int64 storage;
 	TimestampTz committed_at;
 	uint64 xid;
-	TimestampTz keeps_since;
 	int32 operations;
 } FormData_fuse_snapshot;
 
-#define Natts_fuse_snapshot 6
-#define Anum_fuse_snapshot_query_ids 6
+#define Natts_fuse_snapshot 5
+#define Anum_fuse_snapshot_query_ids 5
+
+/* A visit reads this many commits at a time. */
+#define PAGE_COMMITS 64
 
 /* The sub-id, within the access method's lock tag, of the clock lock. */
 #define CLOCK_LOCK 1
@@ -72,12 +80,8 @@ insert_commit(const FuseCommit *commit)
 	bytea *query_ids = palloc(VARHDRSZ + size);
 	bool isnull[Natts_fuse_snapshot] = {false};
 	Datum values[Natts_fuse_snapshot] = {
-		Int64GetDatum(commit->storage),
-		TimestampTzGetDatum(commit->time),
-		UInt64GetDatum(commit->xid),
-		TimestampTzGetDatum(Min(commit->keeps_since, commit->time)),
-		Int32GetDatum(commit->operations),
-		PointerGetDatum(query_ids)};
+		Int64GetDatum(commit->storage), TimestampTzGetDatum(commit->time),
+		UInt64GetDatum(commit->xid), Int32GetDatum(commit->operations), PointerGetDatum(query_ids)};
 
 	SET_VARSIZE(query_ids, VARHDRSZ + size);
 	if (size > 0)
@@ -86,23 +90,14 @@ insert_commit(const FuseCommit *commit)
 	pfree(query_ids);
 }
 
-void
-fuse_history_record(List *commits)
+/* Inserts the rows under a new time.  Returns whether they were as prompt as standbys assume. */
+static bool
+insert_commits(List *commits, TimestampTz after)
 {
 	FuseXid xid = U64FromFullTransactionId(GetTopFullTransactionId());
-	Oid am = fuse_am_oid();
-	TimestampTz time = 0;
+	TimestampTz time = fuse_clock_draw(after);
 	ListCell *cell;
 
-	foreach(cell, commits)
-	{
-		TimestampTz inherited = inherited_time(((FuseCommit *) lfirst(cell))->storage);
-
-		time = Max(time, inherited);
-	}
-
-	LockDatabaseObject(AccessMethodRelationId, am, CLOCK_LOCK, RowExclusiveLock);
-	time = fuse_clock_draw(time);
 	foreach(cell, commits)
 	{
 		FuseCommit *commit = lfirst(cell);
@@ -111,7 +106,46 @@ fuse_history_record(List *commits)
 		commit->xid = xid;
 		insert_commit(commit);
 	}
+	return fuse_clock_recorded(time);
+}
+
+void
+fuse_history_record(List *commits)
+{
+	Oid am = fuse_am_oid();
+	TimestampTz after = 0;
+	ListCell *cell;
+
+	foreach(cell, commits)
+	{
+		TimestampTz inherited = inherited_time(((FuseCommit *) lfirst(cell))->storage);
+
+		after = Max(after, inherited);
+	}
+
+	LockDatabaseObject(AccessMethodRelationId, am, CLOCK_LOCK, RowExclusiveLock);
+	if (!insert_commits(commits, after) && XLogStandbyInfoActive())
+	{
+		foreach(cell, commits)
+		{
+			const FuseCommit *commit = lfirst(cell);
+
+			fuse_history_remove(fuse_history_of(commit->storage, SnapshotSelf, commit->xid));
+		}
+
+		/* This time may be slow too: a dirty snapshot sees the withdrawn rows, and waits for us. */
+		(void) insert_commits(commits, after);
+	}
 	UnlockDatabaseObject(AccessMethodRelationId, am, CLOCK_LOCK, RowExclusiveLock);
+
+	foreach(cell, commits)
+	{
+		const FuseCommit *commit = lfirst(cell);
+		TimestampTz since = Min(commit->keeps_since, commit->time);
+
+		if (since != 0 && since > fuse_history_kept_since(commit->storage))
+			fuse_cutoff_add(commit->storage, since);
+	}
 }
 
 TimestampTz
@@ -120,10 +154,7 @@ fuse_history_settle(void)
 	Oid am = fuse_am_oid();
 	TimestampTz time;
 
-	/* A standby has no writers to wait for; it knows what it has replayed. */
-	if (RecoveryInProgress())
-		return GetCurrentTimestamp();
-
+	Assert(!RecoveryInProgress());
 	LockDatabaseObject(AccessMethodRelationId, am, CLOCK_LOCK, ShareLock);
 	time = fuse_clock_draw(0);
 	UnlockDatabaseObject(AccessMethodRelationId, am, CLOCK_LOCK, ShareLock);
@@ -148,7 +179,6 @@ read_commits(FuseCatalogScan *scan, int limit)
 		commit->storage = form->storage;
 		commit->time = form->committed_at;
 		commit->xid = form->xid;
-		commit->keeps_since = form->keeps_since;
 		commit->tid = tuple->t_self;
 		commit->operations = form->operations;
 		commit->nquery_ids = VARSIZE_ANY_EXHDR(query_ids) / sizeof(pg_uuid_t);
@@ -161,10 +191,91 @@ read_commits(FuseCatalogScan *scan, int limit)
 	return commits;
 }
 
+/* At most "limit" commits after a time, oldest first. */
+static List *
+read_forward(FuseStorageId storage, Snapshot snapshot, TimestampTz after, int limit)
+{
+	ScanKeyData key;
+
+	ScanKeyInit(&key, 2, BTGreaterStrategyNumber, F_TIMESTAMPTZ_GT, TimestampTzGetDatum(after));
+	return read_commits(
+		fuse_catalog_scan_storage(FUSE_SNAPSHOT, FUSE_SNAPSHOT_PKEY, storage, snapshot, &key),
+		limit);
+}
+
 List *
 fuse_history_since(FuseStorageId storage, Snapshot snapshot, TimestampTz after)
 {
-	return fuse_history_page(storage, snapshot, after, PG_INT32_MAX);
+	return read_forward(storage, snapshot, after, PG_INT32_MAX);
+}
+
+bool
+fuse_history_visit(FuseStorageId storage, Snapshot snapshot, TimestampTz after,
+				   FuseCommitVisitor visit, void *arg)
+{
+	MemoryContext scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "fuse commits", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(scratch);
+	bool more = true;
+	int count = PAGE_COMMITS;
+
+	while (more && count == PAGE_COMMITS)
+	{
+		List *page = read_forward(storage, snapshot, after, PAGE_COMMITS);
+
+		count = list_length(page);
+		for (int i = 0; more && i < count; i++)
+		{
+			const FuseCommit *commit = list_nth(page, i);
+
+			CHECK_FOR_INTERRUPTS();
+			after = commit->time;
+			more = visit(commit, arg);
+		}
+		MemoryContextReset(scratch);
+	}
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(scratch);
+	return more;
+}
+
+/* The transactions that a point is not to see. */
+typedef struct Unseen
+{
+	TimestampTz upkeep_through;
+	FuseXid *xids;
+	int count;
+	int capacity;
+} Unseen;
+
+/* Adds a commit to those. */
+static bool
+visit_unseen(const FuseCommit *commit, void *arg)
+{
+	Unseen *unseen = arg;
+
+	if (!fuse_commit_is_listed(commit) && commit->time <= unseen->upkeep_through)
+		return true;
+	if (unseen->count == unseen->capacity)
+		unseen->xids = repalloc(unseen->xids, (unseen->capacity *= 2) * sizeof(FuseXid));
+	unseen->xids[unseen->count++] = commit->xid;
+	return true;
+}
+
+FusePoint *
+fuse_history_point(FuseStorageId storage, Snapshot snapshot, TimestampTz time,
+				   TimestampTz upkeep_through)
+{
+	FusePoint *point = fuse_point_uncut(fuse_point_from_snapshot(snapshot), false);
+	Unseen unseen = {upkeep_through, .count = point->nunseen,
+					 .capacity = point->nunseen + PAGE_COMMITS};
+
+	unseen.xids = palloc(unseen.capacity * sizeof(FuseXid));
+	memcpy(unseen.xids, point->unseen, point->nunseen * sizeof(FuseXid));
+	fuse_history_visit(storage, snapshot, time, visit_unseen, &unseen);
+	point = fuse_point_make(point->xmax, unseen.xids, unseen.count, 0, 0);
+	pfree(unseen.xids);
+	return point;
 }
 
 List *
@@ -175,17 +286,6 @@ fuse_history_by_xid(FuseStorageId storage, Snapshot snapshot, FuseXid first, int
 	ScanKeyInit(&key, 2, BTGreaterEqualStrategyNumber, F_XID8GE, UInt64GetDatum(first));
 	return read_commits(
 		fuse_catalog_scan_storage(FUSE_SNAPSHOT, FUSE_SNAPSHOT_XID_INDEX, storage, snapshot, &key),
-		limit);
-}
-
-List *
-fuse_history_page(FuseStorageId storage, Snapshot snapshot, TimestampTz after, int limit)
-{
-	ScanKeyData key;
-
-	ScanKeyInit(&key, 2, BTGreaterStrategyNumber, F_TIMESTAMPTZ_GT, TimestampTzGetDatum(after));
-	return read_commits(
-		fuse_catalog_scan_storage(FUSE_SNAPSHOT, FUSE_SNAPSHOT_PKEY, storage, snapshot, &key),
 		limit);
 }
 
@@ -255,8 +355,8 @@ fuse_history_remove(const FuseCommit *commit)
 TimestampTz
 fuse_history_kept_since(FuseStorageId storage)
 {
-	List *latest = fuse_history_newest(storage, SnapshotSelf, DT_NOEND, 1);
-	TimestampTz time = latest != NIL ? ((FuseCommit *) linitial(latest))->keeps_since : 0;
+	/* This comes first, since vacuum moves it to the origin. */
+	TimestampTz time = fuse_cutoff_highest(storage);
 	FuseOrigin origin;
 
 	return fuse_origin_get(storage, &origin) ? Max(time, origin.kept_since) : time;
@@ -272,7 +372,7 @@ fuse_history_start(FuseStorageId storage)
 	if (!fuse_origin_get(storage, &origin))
 	{
 		/* Either it is new, or a rollback took the row from a storage that stayed in the file. */
-		List *commits = fuse_history_page(storage, SnapshotSelf, DT_NOBEGIN, 1);
+		List *commits = read_forward(storage, SnapshotSelf, DT_NOBEGIN, 1);
 
 		return commits != NIL ? Max(((FuseCommit *) linitial(commits))->time, kept_since)
 							  : DT_NOEND;
@@ -306,5 +406,6 @@ fuse_history_drop(FuseStorageId storage)
 	delete_rows(FUSE_DELETION, FUSE_DELETION_PKEY, storage);
 	delete_rows(FUSE_LOAN, FUSE_LOAN_PKEY, storage);
 	delete_rows(FUSE_SNAPSHOT, FUSE_SNAPSHOT_PKEY, storage);
+	delete_rows(FUSE_CUTOFF, FUSE_CUTOFF_PKEY, storage);
 	delete_rows(FUSE_STORAGE, FUSE_STORAGE_PKEY, storage);
 }

@@ -30,12 +30,14 @@ typedef struct FuseCommit
 	FuseStorageId storage;
 	TimestampTz time; /* strictly increasing, and the same for all of a transaction's tables */
 	FuseXid xid;
-	TimestampTz keeps_since; /* if not 0, the history before this time is not to be read any more */
 	int operations;
 	int nquery_ids;
 	pg_uuid_t *query_ids;
-	TransactionId in_flight; /* not stored: set by a dirty snapshot while it is still committing */
-	ItemPointerData tid;	 /* not stored */
+
+	/* Not stored in that row. */
+	TimestampTz keeps_since; /* to record: if not 0, the history before this time expires */
+	TransactionId in_flight; /* set by a dirty snapshot while it is still committing */
+	ItemPointerData tid;
 } FuseCommit;
 
 /* Whether users know a commit as a snapshot.  Upkeep changes no row, and nobody asked for it. */
@@ -54,9 +56,19 @@ extern void fuse_history_record(List *commits);
 /* The storage's FuseCommits later than "after" that the snapshot sees, oldest first. */
 extern List *fuse_history_since(FuseStorageId storage, Snapshot snapshot, TimestampTz after);
 
-/* Like fuse_history_since(), but no more than "limit" of them. */
-extern List *fuse_history_page(FuseStorageId storage, Snapshot snapshot, TimestampTz after,
-							   int limit);
+/* Returns false to stop.  The commit, and what the visitor allocates, last only for the call. */
+typedef bool (*FuseCommitVisitor)(const FuseCommit *commit, void *arg);
+
+/* Visits the same commits, in little memory.  Returns false if the visitor has stopped. */
+extern bool fuse_history_visit(FuseStorageId storage, Snapshot snapshot, TimestampTz after,
+							   FuseCommitVisitor visit, void *arg);
+
+/*
+ * What an MVCC snapshot sees, less the current transaction and the storage's commits after a time.
+ * Unlisted commits up to "upkeep_through" stay seen.
+ */
+extern FusePoint *fuse_history_point(FuseStorageId storage, Snapshot snapshot, TimestampTz time,
+									 TimestampTz upkeep_through);
 
 /* At most "limit" FuseCommits of the transactions from "first" on, in the order of their xids. */
 extern List *fuse_history_by_xid(FuseStorageId storage, Snapshot snapshot, FuseXid first,
@@ -80,7 +92,7 @@ extern TimestampTz fuse_history_kept_since(FuseStorageId storage);
 /* The earliest time at which the storage can be read; DT_NOEND if no history has committed. */
 extern TimestampTz fuse_history_start(FuseStorageId storage);
 
-/* Returns a time such that every commit at or before it has already inserted its rows. */
+/* On a primary: a time such that every commit at or before it has already inserted its rows. */
 extern TimestampTz fuse_history_settle(void);
 
 /* Deletes all manifest rows of a storage. */

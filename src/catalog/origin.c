@@ -11,6 +11,7 @@
 #include "utils/timestamp.h"
 
 #include "catalog/clock.h"
+#include "catalog/cutoff.h"
 #include "catalog/origin.h"
 #include "catalog/schema.h"
 #include "compat.h"
@@ -116,6 +117,7 @@ fuse_origin_set_kept(FuseStorageId storage, Oid relid, TimestampTz kept_since,
 	((FormData_fuse_storage *) GETSTRUCT(tuple))->purged_through = purged_through;
 	fuse_catalog_update(FUSE_STORAGE, &tuple->t_self, tuple);
 	fuse_catalog_end(scan);
+	fuse_cutoff_remove(storage, kept_since);
 }
 
 void

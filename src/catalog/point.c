@@ -98,6 +98,21 @@ fuse_point_copy(const FusePoint *point)
 }
 
 FusePoint *
+fuse_point_uncut(const FusePoint *point, bool whole)
+{
+	FuseXid xmax = whole ? Max(point->xmax, point->cut_xid + 1) : point->xmax;
+	FusePoint *uncut = allocate_point(xmax, point->nunseen + (xmax - point->xmax) + 1, 0, 0);
+
+	uncut->nunseen = point->nunseen;
+	memcpy(uncut->unseen, point->unseen, point->nunseen * sizeof(FuseXid));
+	for (FuseXid xid = point->xmax; xid + 1 < xmax; xid++)
+		uncut->unseen[uncut->nunseen++] = xid;
+	if (!whole && point->cut_xid != 0)
+		uncut->unseen[uncut->nunseen++] = point->cut_xid;
+	return normalize(uncut);
+}
+
+FusePoint *
 fuse_point_union(const FusePoint *point, const FusePoint *whole)
 {
 	const FusePoint *later = point->xmax > whole->xmax ? point : whole;

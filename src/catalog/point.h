@@ -34,6 +34,9 @@ extern FusePoint *fuse_point_from_snapshot(Snapshot snapshot);
 
 extern FusePoint *fuse_point_copy(const FusePoint *point);
 
+/* The same point without its cut: it sees all of that transaction if "whole", and else nothing. */
+extern FusePoint *fuse_point_uncut(const FusePoint *point, bool whole);
+
 /* The point that sees what either does.  The second cuts through no transaction. */
 extern FusePoint *fuse_point_union(const FusePoint *point, const FusePoint *whole);
 
@@ -51,6 +54,12 @@ static inline bool
 fuse_point_sees(const FusePoint *point, FuseXid xid, CommandId cid)
 {
 	return cid < fuse_point_limit(point, xid);
+}
+
+static inline bool
+fuse_point_sees_whole(const FusePoint *point, FuseXid xid)
+{
+	return fuse_point_limit(point, xid) == InvalidCommandId;
 }
 
 /* The current top-level transaction, or 0 if it has written nothing. */

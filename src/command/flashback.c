@@ -28,6 +28,7 @@
 #include "compat.h"
 #include "stream/changes.h"
 #include "stream/moment.h"
+#include "stream/writes.h"
 #include "table/table.h"
 #include "table/transaction.h"
 #include "table/view.h"

@@ -15,6 +15,7 @@
 #include "exec/changes_clause.h"
 #include "stream/moment.h"
 #include "stream/tracking.h"
+#include "stream/writes.h"
 #include "table/table.h"
 
 /* A change's ctid is its row id as a TID, with these bits added to the offset. */

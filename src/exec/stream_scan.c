@@ -20,6 +20,7 @@
 #include "stream/changes.h"
 #include "stream/columns.h"
 #include "stream/consume.h"
+#include "stream/writes.h"
 
 /* METADATA$ROW_ID is the storage id and then the row id, in this many hexadecimal digits each. */
 #define ID_DIGITS 16

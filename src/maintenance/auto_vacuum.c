@@ -2,9 +2,9 @@
  * auto_vacuum.c
  *		Vacuuming as part of a commit: enable_auto_vacuum, and OPTIMIZE TABLE ... PURGE.
  *
- * The commit's own snapshot row says where the history now starts.  That takes no lock and changes
- * no shared row, so it always happens.  Deleting what lies before costs in proportion to the
- * manifests, so only a commit that has written a Parquet block or truncated tries it, if the
+ * The commit inserts a cutoff, which says where the history now starts.  That takes no lock and
+ * changes no shared row, so it always happens.  Deleting what lies before costs in proportion to
+ * the manifests, so only a commit that has written a Parquet block or truncated tries it, if the
  * table's lock is free; the rest is left to the background worker.
  */
 #include "postgres.h"

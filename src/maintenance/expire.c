@@ -51,24 +51,12 @@ fuse_retention_start(Relation rel, bool committing)
 	return list_length(kept) > count ? ((FuseCommit *) list_nth(kept, count - 1))->time : 0;
 }
 
-/* A point with no cut, which sees all of the current transaction or nothing of it. */
-static FusePoint *
-uncut_point(const FusePoint *now, List *unseen_commits, bool own)
+/* Stops at a listed commit, and notes its time. */
+static bool
+visit_until_listed(const FuseCommit *commit, void *time)
 {
-	FuseXid xmax = own ? Max(now->xmax, now->cut_xid + 1) : now->xmax;
-	FuseXid *unseen = palloc((now->nunseen + list_length(unseen_commits) + (xmax - now->xmax) + 1) *
-							 sizeof(FuseXid));
-	int count = now->nunseen;
-	ListCell *cell;
-
-	memcpy(unseen, now->unseen, count * sizeof(FuseXid));
-	for (FuseXid xid = now->xmax; xid + 1 < xmax; xid++)
-		unseen[count++] = xid;
-	foreach(cell, unseen_commits)
-		unseen[count++] = ((FuseCommit *) lfirst(cell))->xid;
-	if (!own && now->cut_xid != 0)
-		unseen[count++] = now->cut_xid;
-	return fuse_point_make(xmax, unseen, count, 0, 0);
+	*(TimestampTz *) time = commit->time;
+	return !fuse_commit_is_listed(commit);
 }
 
 /*
@@ -78,21 +66,15 @@ uncut_point(const FusePoint *now, List *unseen_commits, bool own)
 static FusePoint *
 oldest_point(const FuseExpiry *expiry, const FusePoint *now)
 {
-	List *later = fuse_history_since(expiry->storage, expiry->snapshot, expiry->start);
-	bool recorded = fuse_history_of(expiry->storage, expiry->snapshot, now->cut_xid) != NULL;
-	int upkeep = 0;
+	TimestampTz next;
+	bool recorded;
 
-	while (upkeep < list_length(later) && !fuse_commit_is_listed(list_nth(later, upkeep)))
-		upkeep++;
-	later = list_copy_tail(later, upkeep);
-	return uncut_point(now, later,
-					   later == NIL && (recorded || expiry->place == FUSE_EXPIRE_ALONE));
-}
+	if (!fuse_history_visit(expiry->storage, expiry->snapshot, expiry->start, visit_until_listed,
+							&next))
+		return fuse_history_point(expiry->storage, expiry->snapshot, expiry->start, next);
 
-static bool
-sees_whole(const FusePoint *point, FuseXid xid)
-{
-	return fuse_point_limit(point, xid) == InvalidCommandId;
+	recorded = fuse_history_of(expiry->storage, expiry->snapshot, now->cut_xid) != NULL;
+	return fuse_point_uncut(now, recorded || expiry->place == FUSE_EXPIRE_ALONE);
 }
 
 /* The state of a search for what only a stream keeps. */
@@ -103,13 +85,15 @@ typedef struct HoldSearch
 	bool found;
 } HoldSearch;
 
+/* Stops at an entry that retention would let go, and the offset needs. */
 static bool
 visit_held(const FuseEntry *entry, FuseEntryRow *row, void *arg)
 {
 	HoldSearch *search = arg;
 
-	search->found = entry->retired != 0 && sees_whole(search->expiry->oldest, entry->retired) &&
-					!sees_whole(search->offset, entry->retired);
+	search->found = entry->retired != 0 &&
+					fuse_point_sees_whole(search->expiry->oldest, entry->retired) &&
+					!fuse_point_sees_whole(search->offset, entry->retired);
 	return !search->found;
 }
 
@@ -117,7 +101,8 @@ bool
 fuse_expiry_is_held_back(const FuseExpiry *expiry, const FusePoint *offset)
 {
 	FuseCommit *first = fuse_history_last(expiry->storage, expiry->snapshot, expiry->start);
-	HoldSearch search = {expiry, offset, first != NULL && !sees_whole(offset, first->xid)};
+	HoldSearch search = {expiry, offset,
+						 first != NULL && !fuse_point_sees_whole(offset, first->xid)};
 
 	if (!search.found)
 		fuse_manifest_all(FUSE_MANIFEST_SEGMENTS, expiry->storage, expiry->snapshot, visit_held,
@@ -133,12 +118,13 @@ is_forgotten(const FuseExpiry *expiry, FuseXid xid)
 
 	foreach(cell, expiry->offsets)
 	{
-		if (!sees_whole(lfirst(cell), xid))
+		if (!fuse_point_sees_whole(lfirst(cell), xid))
 			return false;
 	}
-	return sees_whole(expiry->oldest, xid);
+	return fuse_point_sees_whole(expiry->oldest, xid);
 }
 
+/* Keeps the latest of the transactions whose retired entries are gone. */
 static void
 note_purged(FuseExpiry *expiry, FuseXid retirer)
 {
@@ -158,6 +144,7 @@ note_purged(FuseExpiry *expiry, FuseXid retirer)
 	}
 }
 
+/* Deletes an entry if nothing needs it. */
 static bool
 visit_entry(const FuseEntry *entry, FuseEntryRow *row, void *arg)
 {
@@ -196,28 +183,17 @@ remove_entries(FuseExpiry *expiry, FuseManifest manifest)
 }
 
 /* Streams order their batches by commit time, so they keep the rows of what they have not read. */
-static void
-remove_commits(FuseExpiry *expiry)
+static bool
+visit_commit(const FuseCommit *commit, void *arg)
 {
-	TimestampTz after = DT_NOBEGIN;
-	List *page;
+	FuseExpiry *expiry = arg;
 
-	while ((page = fuse_history_page(expiry->storage, expiry->snapshot, after, 1000)) != NIL)
-	{
-		ListCell *cell;
-
-		foreach(cell, page)
-		{
-			FuseCommit *commit = lfirst(cell);
-
-			if (commit->time >= expiry->start)
-				return;
-			after = commit->time;
-			if (is_forgotten(expiry, commit->xid))
-				fuse_history_remove(commit);
-		}
-		list_free_deep(page);
-	}
+	if (commit->time >= expiry->start)
+		return false;
+	expiry->report->snapshots += commit->time >= expiry->old_start && fuse_commit_is_listed(commit);
+	if (is_forgotten(expiry, commit->xid))
+		fuse_history_remove(commit);
+	return true;
 }
 
 /* Applies retention to the publications for Iceberg, of which the latest always stays. */
@@ -238,21 +214,6 @@ remove_publications(const FuseExpiry *expiry)
 	}
 }
 
-/* Counts the snapshots that users could read until now, and no longer can. */
-static int64
-count_expired(const FuseExpiry *expiry, TimestampTz kept_since)
-{
-	int64 count = 0;
-	ListCell *cell;
-
-	if (expiry->start <= kept_since)
-		return 0;
-	foreach(cell, fuse_history_since(expiry->storage, expiry->snapshot, kept_since - 1))
-		count += ((FuseCommit *) lfirst(cell))->time < expiry->start &&
-				 fuse_commit_is_listed(lfirst(cell));
-	return count;
-}
-
 void
 fuse_expire(Relation rel, FuseExpiryPlace place, FuseVacuumReport *report)
 {
@@ -260,22 +221,24 @@ fuse_expire(Relation rel, FuseExpiryPlace place, FuseVacuumReport *report)
 		AllocSetContextCreate(CurrentMemoryContext, "fuse expire", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(context);
 	FuseExpiry expiry = {rel, fuse_table_storage(rel), .place = place, .report = report};
-	TimestampTz kept_since = fuse_history_kept_since(expiry.storage);
-	TimestampTz wanted = fuse_retention_start(rel, false);
 	FuseOrigin origin = {0};
 	FusePoint *now;
 	ListCell *cell;
 
+	expiry.old_start = fuse_history_kept_since(expiry.storage);
+	expiry.start = fuse_retention_start(rel, false);
+	expiry.start = Max(expiry.start, expiry.old_start);
 	expiry.snapshot = RegisterSnapshot(GetLatestSnapshot());
-	expiry.start = Max(wanted, kept_since);
 	now = fuse_point_from_snapshot(expiry.snapshot);
-	expiry.present = uncut_point(now, NIL, place == FUSE_EXPIRE_ALONE);
+	expiry.present = fuse_point_uncut(now, place == FUSE_EXPIRE_ALONE);
 	expiry.oldest = oldest_point(&expiry, now);
 	expiry.purged_at = DT_NOBEGIN;
-	report->snapshots += count_expired(&expiry, kept_since);
 
 	if (fuse_origin_get(expiry.storage, &origin) && origin.purged_through != 0)
-		note_purged(&expiry, expiry.purged = origin.purged_through);
+	{
+		expiry.purged = origin.purged_through;
+		note_purged(&expiry, origin.purged_through);
+	}
 	fuse_expiry_gather_offsets(&expiry);
 
 	expiry.floor = fuse_manifest_floor(expiry.storage, expiry.snapshot, expiry.oldest);
@@ -288,7 +251,7 @@ fuse_expire(Relation rel, FuseExpiryPlace place, FuseVacuumReport *report)
 
 	remove_entries(&expiry, FUSE_MANIFEST_SEGMENTS);
 	remove_entries(&expiry, FUSE_MANIFEST_DELETIONS);
-	remove_commits(&expiry);
+	fuse_history_visit(expiry.storage, expiry.snapshot, DT_NOBEGIN, visit_commit, &expiry);
 	remove_publications(&expiry);
 	fuse_borrow_release(rel);
 	if (expiry.start > origin.kept_since || expiry.purged != origin.purged_through)

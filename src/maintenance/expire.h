@@ -31,6 +31,7 @@ typedef struct FuseExpiry
 	List *offsets;		/* the FusePoints that streams need */
 
 	/* Private. */
+	TimestampTz old_start; /* of the history until now */
 	FuseManifest manifest; /* that is being visited */
 	FusePosition floor;	   /* of the oldest point */
 	FuseXid purged;		   /* the latest retirer of an entry that was deleted, */

@@ -15,6 +15,7 @@
 #include "stream/backlog.h"
 #include "stream/consume.h"
 #include "stream/tracking.h"
+#include "stream/writes.h"
 #include "table/table.h"
 #include "table/transaction.h"
 
@@ -26,7 +27,7 @@ typedef struct CommitSearch
 	TimestampTz earliest;
 } CommitSearch;
 
-int fuse_max_data_extension_days = 14;
+static int max_extension_days = 14;
 
 /* Defines the setting.  It is not every role's to change, since it decides for others' streams. */
 void
@@ -34,8 +35,8 @@ fuse_backlog_init(void)
 {
 	DefineCustomIntVariable("fuse.max_data_extension_time_in_days",
 							"Sets how many days history is kept for a stream that has not read it.",
-							NULL, &fuse_max_data_extension_days, 14, 0, 36500, PGC_SUSET, 0, NULL,
-							NULL, NULL);
+							NULL, &max_extension_days, 14, 0, 36500, PGC_SUSET, 0, NULL, NULL,
+							NULL);
 }
 
 /* A crash empties an unlogged table without a word to its streams, so the storage is compared. */
@@ -129,8 +130,7 @@ visit_for_time(const FuseEntry *entry, FuseEntryRow *row, void *arg)
 	CommitSearch *search = arg;
 	FuseCommit *commit;
 
-	if (entry->added == search->last ||
-		(entry->added_by != FUSE_CAUSE_WRITE && entry->added_by != FUSE_CAUSE_TRUNCATE))
+	if (entry->added == search->last || !fuse_entry_changes_rows(entry))
 		return true;
 	search->last = entry->added;
 	commit = fuse_history_of(entry->storage, search->snapshot, entry->added);
@@ -158,7 +158,7 @@ fuse_stream_stale_after(const FuseStream *stream, Relation source, Snapshot snap
 			fuse_manifest_between(FUSE_MANIFEST_DELETIONS, window.storage, snapshot, window.from,
 								  window.to, visit_for_time, &search);
 	}
-	return search.earliest + fuse_max_data_extension_days * USECS_PER_DAY;
+	return search.earliest + max_extension_days * USECS_PER_DAY;
 }
 
 /* Refuses a rewrite that would take changes from a stream.  "old" has the table's old file. */

@@ -8,9 +8,6 @@
 #include "catalog/stream.h"
 #include "utils/rel.h"
 
-/* fuse.max_data_extension_time_in_days */
-extern int fuse_max_data_extension_days;
-
 extern void fuse_backlog_init(void);
 
 /* Why the stream can't be read from its source, as a sentence; NULL if it can. */
@@ -19,8 +16,7 @@ extern const char *fuse_stream_stale_reason(const FuseStream *stream, Relation s
 /* Raises an error if there is such a reason. */
 extern void fuse_stream_check_fresh(const FuseStream *stream, Relation source);
 
-/* These look at what other transactions had committed by the snapshot, in a stream that is fresh.
- */
+/* For a fresh stream, these look at what other transactions had committed by the snapshot. */
 extern bool fuse_stream_has_data(const FuseStream *stream, Relation source, Snapshot snapshot);
 extern TimestampTz fuse_stream_stale_after(const FuseStream *stream, Relation source,
 										   Snapshot snapshot);

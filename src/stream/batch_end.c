@@ -9,7 +9,6 @@
 
 #include "access/twophase.h"
 #include "miscadmin.h"
-#include "utils/memutils.h"
 
 #include "catalog/history.h"
 #include "stream/batch_end.h"
@@ -23,6 +22,10 @@
 /* The commits that a batch has so far. */
 typedef struct Batch
 {
+	const FuseWindow *window;
+	bool append_only;
+	int64 max_rows;
+
 	TimestampTz last_time;
 	FuseXid xmax; /* above all of their xids */
 	double rows;
@@ -95,42 +98,22 @@ count_rows(const FuseWindow *window, const FuseCommit *commit, bool append_only)
 	return append_only ? added : added + deleted;
 }
 
-/* Adds the commits after the batch's last until one doesn't fit.  Returns false if all do. */
+/* Adds a commit to the batch, or stops if it doesn't fit. */
 static bool
-fill_batch(Batch *batch, const FuseWindow *window, bool append_only, int64 max_rows)
+visit_to_fill(const FuseCommit *commit, void *arg)
 {
-	MemoryContext scratch =
-		AllocSetContextCreate(CurrentMemoryContext, "fuse batch end", ALLOCSET_DEFAULT_SIZES);
-	MemoryContext caller = MemoryContextSwitchTo(scratch);
-	TimestampTz after = batch->last_time;
-	bool full = false;
-	List *page;
+	Batch *batch = arg;
+	double rows;
 
-	while (!full && (page = fuse_history_page(window->storage, window->snapshot, after,
-											  PAGE_COMMITS)) != NIL)
-	{
-		ListCell *cell;
-
-		foreach(cell, page)
-		{
-			FuseCommit *commit = lfirst(cell);
-			double rows;
-
-			CHECK_FOR_INTERRUPTS();
-			after = commit->time;
-			if (!is_within(window, commit))
-				continue;
-			rows = count_rows(window, commit, append_only);
-			full = batch->rows > 0 && batch->rows + rows > max_rows;
-			if (full)
-				break;
-			*batch = (Batch){commit->time, Max(batch->xmax, commit->xid + 1), batch->rows + rows};
-		}
-		MemoryContextReset(scratch);
-	}
-	MemoryContextSwitchTo(caller);
-	MemoryContextDelete(scratch);
-	return full;
+	if (!is_within(batch->window, commit))
+		return true;
+	rows = count_rows(batch->window, commit, batch->append_only);
+	if (batch->rows > 0 && batch->rows + rows > batch->max_rows)
+		return false;
+	batch->last_time = commit->time;
+	batch->xmax = Max(batch->xmax, commit->xid + 1);
+	batch->rows += rows;
+	return true;
 }
 
 /* The window's end, less the transactions past the batch's xids and the commits past its time. */
@@ -172,9 +155,11 @@ const FusePoint *
 fuse_batch_end(const FuseWindow *window, bool append_only, int64 max_rows)
 {
 	TimestampTz first = earliest_time(window);
-	Batch batch = {.last_time = first - 1, .xmax = Min(window->from->xmax, window->to->xmax)};
+	Batch batch = {window, append_only, max_rows,
+				   .xmax = Min(window->from->xmax, window->to->xmax)};
 
-	if (first == DT_NOEND || !fill_batch(&batch, window, append_only, max_rows))
+	if (first == DT_NOEND ||
+		fuse_history_visit(window->storage, window->snapshot, first - 1, visit_to_fill, &batch))
 		return window->to;
 	return point_after(&batch, window);
 }

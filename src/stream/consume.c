@@ -50,8 +50,6 @@ fuse_end_point_fix(Snapshot snapshot)
 {
 	MemoryContext caller;
 	FusePoint *seen;
-	FuseXid *unseen;
-	int nunseen;
 
 	if (end_point != NULL)
 		return;
@@ -60,14 +58,8 @@ fuse_end_point_fix(Snapshot snapshot)
 						errmsg("cannot read a stream in a parallel worker"),
 						errhint("Mark the function that reads it PARALLEL UNSAFE.")));
 
-	seen = fuse_point_from_snapshot(snapshot);
-	nunseen = seen->nunseen;
-	unseen = palloc((nunseen + 1) * sizeof(FuseXid));
-	memcpy(unseen, seen->unseen, nunseen * sizeof(FuseXid));
-
 	/* An xid that is assigned later will be past xmax. */
-	if (fuse_current_xid() != 0)
-		unseen[nunseen++] = fuse_current_xid();
+	seen = fuse_point_from_snapshot(snapshot);
 
 	/* Keep a copy, since core advances the command id of an active snapshot in place. */
 	if (end_snapshot == NULL)
@@ -78,7 +70,7 @@ fuse_end_point_fix(Snapshot snapshot)
 	}
 
 	caller = MemoryContextSwitchTo(TopTransactionContext);
-	end_point = fuse_point_make(seen->xmax, unseen, nunseen, 0, 0);
+	end_point = fuse_point_uncut(seen, false);
 	MemoryContextSwitchTo(caller);
 }
 
@@ -186,6 +178,20 @@ sees_latest(Snapshot snapshot, FuseStream *latest)
 	return seen != NULL && seen->advanced_at == latest->advanced_at;
 }
 
+/* Whether this transaction has consumed a stream. */
+static bool
+is_consumed(Oid relid)
+{
+	ListCell *cell;
+
+	foreach(cell, consumptions)
+	{
+		if (((Consumption *) lfirst(cell))->relid == relid)
+			return true;
+	}
+	return false;
+}
+
 /* Notes a stream as consumed. */
 void
 fuse_stream_consume(Oid relid, Snapshot snapshot)
@@ -193,14 +199,10 @@ fuse_stream_consume(Oid relid, Snapshot snapshot)
 	FuseStream *latest;
 	Consumption *consumption;
 	MemoryContext caller;
-	ListCell *cell;
 
 	Assert(end_point != NULL);
-	foreach(cell, consumptions)
-	{
-		if (((Consumption *) lfirst(cell))->relid == relid)
-			return;
-	}
+	if (is_consumed(relid))
+		return;
 
 	PreventCommandDuringRecovery("a statement that consumes a stream");
 	PreventCommandIfReadOnly("a statement that consumes a stream");
@@ -230,18 +232,13 @@ fuse_stream_consume(Oid relid, Snapshot snapshot)
 void
 fuse_stream_as_consumed(FuseStream *stream)
 {
-	ListCell *cell;
+	if (!is_consumed(stream->relid))
+		return;
 
-	foreach(cell, consumptions)
-	{
-		if (((Consumption *) lfirst(cell))->relid != stream->relid)
-			continue;
-
-		/* The offset can see more than the window's end if this transaction created the stream. */
-		if (!stream->initial_pending)
-			stream->offset = fuse_point_union(stream->offset, window_end(stream->relid, 0));
-		stream->initial_pending = false;
-	}
+	/* The offset can see more than the window's end if this transaction created the stream. */
+	if (!stream->initial_pending)
+		stream->offset = fuse_point_union(stream->offset, window_end(stream->relid, 0));
+	stream->initial_pending = false;
 }
 
 /* Writes the offsets of the consumed streams, but for those dropped since. */

@@ -8,6 +8,7 @@
 #include "postgres.h"
 
 #include "access/xlog.h"
+#include "access/xlogrecovery.h"
 #include "catalog/pg_type.h"
 #include "executor/spi.h"
 #include "miscadmin.h"
@@ -16,15 +17,68 @@
 #include "utils/snapmgr.h"
 #include "utils/wait_event.h"
 
+#include "catalog/clock.h"
 #include "catalog/history.h"
 #include "stream/in_flight.h"
 #include "stream/moment.h"
+#include "stream/writes.h"
 #include "table/table.h"
 
 #define LONGEST_NAP_MS 32
 
 /* A standby doesn't list prepared transactions.  One that commits for this long is taken for one. */
 #define STANDBY_PATIENCE_MS 5000
+
+/* The state of a search for a running writer that has no snapshot row. */
+typedef struct WriterSearch
+{
+	SnapshotData dirty;
+	FuseXid last; /* the transaction of the entry before */
+	bool found;
+} WriterSearch;
+
+/* Stops at an entry of such a writer. */
+static bool
+visit_unrecorded(const FuseEntry *entry, FuseEntryRow *row, void *arg)
+{
+	WriterSearch *search = arg;
+
+	if (!fuse_entry_changes_rows(entry) || entry->added == search->last)
+		return true;
+	search->last = entry->added;
+	search->found |= fuse_history_of(entry->storage, &search->dirty, entry->added) == NULL;
+	return !search->found;
+}
+
+/* Whether a writer may have drawn a time that it has not recorded.  Its entries come before that. */
+static bool
+has_unrecorded_writer(FuseStorageId storage)
+{
+	Snapshot snapshot = fuse_moment_snapshot();
+	WriterSearch search = {0};
+
+	InitDirtySnapshot(search.dirty);
+	fuse_visit_unseen(storage, snapshot, visit_unrecorded, &search);
+	UnregisterSnapshot(snapshot);
+	return search.found;
+}
+
+/* A standby relies on commits being prompt, or else recorded again under a later time. */
+TimestampTz
+fuse_settled_time(FuseStorageId storage)
+{
+	TimestampTz time;
+	FuseCommit *latest;
+
+	if (!RecoveryInProgress())
+		return fuse_history_settle();
+
+	time = GetLatestXTime();
+	if (has_unrecorded_writer(storage))
+		time -= FUSE_PROMPT_USECS;
+	latest = fuse_history_last(storage, SnapshotSelf, DT_NOEND);
+	return latest != NULL ? Max(time, latest->time) : time;
+}
 
 /* The name under which a transaction is prepared, or NULL. */
 static char *
@@ -47,6 +101,7 @@ prepared_name(TransactionId xid)
 	return name;
 }
 
+/* Looks the transaction up among the prepared ones. */
 void
 fuse_refuse_prepared(Relation rel, TransactionId xid)
 {

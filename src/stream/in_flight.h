@@ -8,6 +8,11 @@
 #include "datatype/timestamp.h"
 #include "utils/relcache.h"
 
+#include "store/store.h"
+
+/* A time such that every commit to the storage up to it can be found, if only as one in flight. */
+extern TimestampTz fuse_settled_time(FuseStorageId storage);
+
 /* Returns once every commit to the table up to a settled time has ended, one way or the other. */
 extern void fuse_await_commits(Relation rel, TimestampTz time);
 

@@ -10,7 +10,6 @@
 #include "access/htup_details.h"
 #include "access/sysattr.h"
 #include "access/xlog.h"
-#include "access/xlogrecovery.h"
 #include "catalog/pg_inherits.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
@@ -58,23 +57,6 @@ fuse_moment_snapshot(void)
 	return RegisterSnapshot(GetCatalogSnapshot(InvalidOid));
 }
 
-/* The latest time up to which no commit can yet appear. */
-static TimestampTz
-settled_time(FuseStorageId storage, TimestampTz first)
-{
-	TimestampTz time;
-	FuseCommit *latest;
-
-	if (!RecoveryInProgress())
-		return fuse_history_settle();
-
-	/* A standby can't know what lies beyond the last commit that it has replayed. */
-	time = GetLatestXTime();
-	if ((latest = fuse_history_last(storage, SnapshotSelf, DT_NOEND)) != NULL)
-		time = Max(time, latest->time);
-	return first != DT_NOEND ? Max(time, first) : time;
-}
-
 /* Finds the range of a table's history. */
 static Range
 range_of(Relation rel)
@@ -87,7 +69,9 @@ range_of(Relation rel)
 		range.creator = origin.created_by;
 	else if (range.first == DT_NOEND)
 		range.creator = fuse_current_xid();
-	range.last = settled_time(range.storage, range.first);
+	range.last = fuse_settled_time(range.storage);
+	if (range.first != DT_NOEND && RecoveryInProgress())
+		range.last = Max(range.last, range.first);
 	return range;
 }
 
@@ -128,28 +112,37 @@ raise_too_late(const Range *range)
 
 /* ---- Statements and snapshots ---- */
 
-/*
- * The time of a statement's last commit to a storage, or of its first; 0 if it made none.  A
- * procedure can commit many times.
- */
+/* The state of a search for a statement's commit. */
+typedef struct StatementSearch
+{
+	const FuseMoment *moment;
+	TransactionId writer;
+	TimestampTz time;
+} StatementSearch;
+
+/* A procedure can commit many times: BEFORE takes the first, and AT the last. */
+static bool
+visit_for_statement(const FuseCommit *commit, void *arg)
+{
+	StatementSearch *search = arg;
+	bool found = (TransactionId) commit->xid == search->writer;
+
+	for (int i = 0; !found && i < commit->nquery_ids; i++)
+		found = memcmp(&commit->query_ids[i], &search->moment->query_id, sizeof(pg_uuid_t)) == 0;
+	if (found)
+		search->time = commit->time;
+	return !(found && search->moment->before);
+}
+
+/* The time of a statement's commit to a storage; 0 if it made none. */
 static TimestampTz
 statement_commit(FuseStorageId storage, const FuseMoment *moment, TimestampTz began,
 				 TransactionId writer)
 {
-	TimestampTz time = 0;
-	ListCell *cell;
+	StatementSearch search = {moment, writer};
 
-	foreach(cell, fuse_history_since(storage, SnapshotSelf, began - 1))
-	{
-		const FuseCommit *commit = lfirst(cell);
-		bool found = (TransactionId) commit->xid == writer;
-
-		for (int i = 0; !found && i < commit->nquery_ids; i++)
-			found = memcmp(&commit->query_ids[i], &moment->query_id, sizeof(pg_uuid_t)) == 0;
-		if (found && (time == 0 || !moment->before))
-			time = commit->time;
-	}
-	return time;
+	fuse_history_visit(storage, SnapshotSelf, began - 1, visit_for_statement, &search);
+	return search.time;
 }
 
 /* The time that a statement stands for. */
@@ -257,62 +250,34 @@ parent_existed(Oid parent, TimestampTz time)
 
 /* ---- Points ---- */
 
-/*
- * Vacuum drops what upkeep has replaced as soon as it follows only commits that every readable
- * point sees.  Such a point must then see that upkeep too, which changes none of its rows.
- */
-static List *
-without_purged_upkeep(List *later, FuseXid purged_through)
-{
-	bool purged = false;
-
-	for (int i = list_length(later) - 1; i >= 0; i--)
-	{
-		FuseCommit *commit = list_nth(later, i);
-
-		purged |= commit->xid == purged_through;
-		if (purged && !fuse_commit_is_listed(commit))
-			later = list_delete_nth_cell(later, i);
-	}
-	return later;
-}
-
 /* The point that sees the commits up to a settled time, and none of this transaction's writes. */
 static FusePoint *
 point_at(const Range *range, TimestampTz time)
 {
-	Snapshot snapshot;
-	FusePoint *now;
-	List *later;
 	FuseOrigin origin = {0};
-	FuseXid *unseen;
-	int count;
-	ListCell *cell;
+	Snapshot snapshot;
+	FuseCommit *purged;
+	FusePoint *point;
 
 	fuse_await_commits(range->rel, time);
-
 	snapshot = fuse_moment_snapshot();
-	now = fuse_point_from_snapshot(snapshot);
-	later = fuse_history_since(range->storage, snapshot, time);
-	UnregisterSnapshot(snapshot);
 
-	/* Vacuum may have taken rows of that list since the range was found. */
+	/* Vacuum may have taken later commits' rows since the range was found. */
 	if (fuse_origin_get(range->storage, &origin) && time < origin.kept_since)
 	{
 		Range latest = range_of(range->rel);
 
 		raise_too_early(&latest);
 	}
-	later = without_purged_upkeep(later, origin.purged_through);
 
-	count = now->nunseen;
-	unseen = palloc((count + list_length(later) + 1) * sizeof(FuseXid));
-	memcpy(unseen, now->unseen, count * sizeof(FuseXid));
-	if (now->cut_xid != 0)
-		unseen[count++] = now->cut_xid;
-	foreach(cell, later)
-		unseen[count++] = ((FuseCommit *) lfirst(cell))->xid;
-	return fuse_point_make(now->xmax, unseen, count, 0, 0);
+	/*
+	 * Vacuum drops what upkeep has replaced as soon as it follows only commits that every readable
+	 * point sees.  Such a point must then see that upkeep too, which changes none of its rows.
+	 */
+	purged = fuse_history_of(range->storage, snapshot, origin.purged_through);
+	point = fuse_history_point(range->storage, snapshot, time, purged ? purged->time : DT_NOBEGIN);
+	UnregisterSnapshot(snapshot);
+	return point;
 }
 
 /* A stream's offset, which is a point of any table that had its present history by then. */
@@ -337,7 +302,7 @@ stream_offset(const Range *range, Oid parent, Oid relid)
 						errhint("Restart the stream with CREATE OR REPLACE STREAM.")));
 
 	if (stream->storage != range->storage &&
-		fuse_point_limit(stream->offset, range->creator) != InvalidCommandId &&
+		!fuse_point_sees_whole(stream->offset, range->creator) &&
 		!(OidIsValid(parent) && is_first_storage(range) &&
 		  parent_existed(parent, stream->advanced_at)))
 		raise_too_early(range);
@@ -387,7 +352,7 @@ fuse_moment_check_kept(Relation rel, const FusePoint *point)
 	FuseOrigin origin;
 
 	if (fuse_origin_get(fuse_table_storage(rel), &origin) && origin.purged_through != 0 &&
-		fuse_point_limit(point, origin.purged_through) != InvalidCommandId)
+		!fuse_point_sees_whole(point, origin.purged_through))
 	{
 		Range range = range_of(rel);
 

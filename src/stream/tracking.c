@@ -1,6 +1,6 @@
 /*
  * tracking.c
- *		Since when a table's change_tracking option has been on, and whether a window has changes.
+ *		Since when a table's change_tracking option has been on.
  *
  * The point is kept with the storage.  One that has none has been tracked from its beginning if the
  * option is on: the table was created or rewritten with it.
@@ -14,87 +14,10 @@
 
 #include "catalog/history.h"
 #include "catalog/options.h"
-#include "catalog/schema.h"
-#include "stream/changes.h"
 #include "stream/moment.h"
 #include "stream/tracking.h"
-#include "table/deletion.h"
+#include "stream/writes.h"
 #include "table/table.h"
-
-/* The state of a search for a write. */
-typedef struct WriteSearch
-{
-	const FuseWindow *window;
-	FuseManifest manifest;
-	bool found;
-	bool cuts_segment; /* one began before the window, and may go on in it */
-} WriteSearch;
-
-/* Whether a command ran in the window. */
-static bool
-ran_within(const FuseWindow *window, FuseXid xid, CommandId cid)
-{
-	return fuse_point_sees(window->to, xid, cid) && !fuse_point_sees(window->from, xid, cid);
-}
-
-/* Whether an entry that began before the window deleted a row in it. */
-static bool
-deletes_within(const FuseWindow *window, const FuseEntry *entry, FuseEntryRow *row)
-{
-	FuseDeletion deletion;
-
-	fuse_deletion_decode(entry, fuse_entry_payload(row), &deletion);
-	for (int i = 0; i < deletion.count; i++)
-		if (ran_within(window, entry->added, deletion.marks[i].cid))
-			return true;
-	return false;
-}
-
-/* Whether the window inserted a row.  This reads blocks. */
-static bool
-inserts_within(const FuseWindow *window)
-{
-	FuseChanges *changes = fuse_changes_begin(window, true, NULL);
-	bool found = fuse_changes_next(changes) != NULL;
-
-	fuse_changes_end(changes);
-	return found;
-}
-
-/* Stops at the first write.  A point that cuts through a transaction can cut through an entry. */
-static bool
-visit_write(const FuseEntry *entry, FuseEntryRow *row, void *arg)
-{
-	WriteSearch *search = arg;
-
-	if (entry->added_by != FUSE_CAUSE_WRITE && entry->added_by != FUSE_CAUSE_TRUNCATE)
-		return true;
-	if (ran_within(search->window, entry->added, entry->added_cid))
-		search->found = true;
-	else if (entry->added_by == FUSE_CAUSE_WRITE && search->manifest == FUSE_MANIFEST_DELETIONS)
-		search->found |= deletes_within(search->window, entry, row);
-	else if (entry->added_by == FUSE_CAUSE_WRITE)
-		search->cuts_segment = true;
-	return !search->found;
-}
-
-/* Searches one manifest. */
-static bool
-manifest_has_writes(const FuseWindow *window, FuseManifest manifest)
-{
-	WriteSearch search = {window, manifest};
-
-	fuse_manifest_between(manifest, window->storage, window->snapshot, window->from, window->to,
-						  visit_write, &search);
-	return search.found || (search.cuts_segment && inserts_within(window));
-}
-
-bool
-fuse_window_has_writes(const FuseWindow *window, bool append_only)
-{
-	return manifest_has_writes(window, FUSE_MANIFEST_SEGMENTS) ||
-		   (!append_only && manifest_has_writes(window, FUSE_MANIFEST_DELETIONS));
-}
 
 FusePoint *
 fuse_present_point(void)
@@ -143,7 +66,7 @@ fuse_check_tracked(Relation rel, const FusePoint *point)
 	if ((untracked.to = fuse_origin_tracked(untracked.storage, &began)) == NULL)
 		return;
 
-	untracked.snapshot = RegisterSnapshot(GetCatalogSnapshot(fuse_catalog_oid(FUSE_STORAGE)));
+	untracked.snapshot = fuse_moment_snapshot();
 	missed = fuse_window_has_writes(&untracked, false);
 	UnregisterSnapshot(untracked.snapshot);
 	if (missed)

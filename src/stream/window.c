@@ -8,8 +8,6 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
-#include "storage/predicate.h"
-#include "utils/snapmgr.h"
 
 #include "stream/window.h"
 #include "table/deletion.h"
@@ -30,13 +28,6 @@ typedef struct RowCount
 	double rows;
 	int entries;
 } RowCount;
-
-/* The state of a visit to the writes that a serializable reader does not see. */
-typedef struct ConflictSearch
-{
-	Relation rel;
-	Snapshot snapshot;
-} ConflictSearch;
 
 /* The state of a visit to deletion entries. */
 typedef struct DeletionSearch
@@ -68,7 +59,7 @@ collect_marks(DeletionSearch *search, const FuseEntry *entry, FuseEntryRow *row)
 	bytea *payload = fuse_entry_payload(row);
 	bool whole = entry->added_by == FUSE_CAUSE_COMPACTION ||
 				 (ran_between(search, entry->added, FirstCommandId) &&
-				  fuse_point_limit(search->before, entry->added) == InvalidCommandId);
+				  fuse_point_sees_whole(search->before, entry->added));
 	FuseDeletion deletion;
 
 	fuse_deletion_decode(entry, payload, &deletion);
@@ -153,28 +144,6 @@ fuse_window_deletions(const FuseWindow *window)
 
 	search_within(window, FUSE_MANIFEST_DELETIONS, visit_new_deletion, &search);
 	return search.found;
-}
-
-/* Stops at an entry by which another transaction changed rows. */
-static bool
-visit_to_find_commit(const FuseEntry *entry, FuseEntryRow *row, void *arg)
-{
-	bool *found = arg;
-
-	*found |= entry->added != fuse_current_xid() &&
-			  (entry->added_by == FUSE_CAUSE_WRITE || entry->added_by == FUSE_CAUSE_TRUNCATE);
-	return !*found;
-}
-
-/* Looks through both manifests. */
-bool
-fuse_window_has_commits(const FuseWindow *window)
-{
-	bool found = false;
-
-	search_within(window, FUSE_MANIFEST_SEGMENTS, visit_to_find_commit, &found);
-	search_within(window, FUSE_MANIFEST_DELETIONS, visit_to_find_commit, &found);
-	return found;
 }
 
 /* Begins a sweep over the window's segments. */
@@ -266,36 +235,4 @@ fuse_window_estimate(const FuseWindow *window, double *added, double *deleted)
 	}
 	*added = segments.rows;
 	*deleted = deletions.rows;
-}
-
-/* Reports the writer of an entry as one that the reader must come before. */
-static bool
-visit_unseen_write(const FuseEntry *entry, FuseEntryRow *row, void *arg)
-{
-	ConflictSearch *search = arg;
-
-	if ((entry->added_by == FUSE_CAUSE_WRITE || entry->added_by == FUSE_CAUSE_TRUNCATE) &&
-		entry->added != fuse_current_xid())
-		CheckForSerializableConflictOut(search->rel, (TransactionId) entry->added,
-										search->snapshot);
-	return true;
-}
-
-/* A writer that is not yet in the manifests will find the predicate lock when it flushes. */
-void
-fuse_window_note_read(const FuseWindow *window, Snapshot snapshot)
-{
-	ConflictSearch search = {window->rel, snapshot};
-	SnapshotData dirty;
-	FuseWindow later = {.storage = window->storage, .snapshot = &dirty};
-
-	PredicateLockRelation(window->rel, snapshot);
-	if (!CheckForSerializableConflictOutNeeded(window->rel, snapshot))
-		return;
-
-	InitDirtySnapshot(dirty);
-	later.from = fuse_point_from_snapshot(snapshot);
-	later.to = fuse_point_make(PG_INT64_MAX, NULL, 0, 0, 0);
-	search_within(&later, FUSE_MANIFEST_SEGMENTS, visit_unseen_write, &search);
-	search_within(&later, FUSE_MANIFEST_DELETIONS, visit_unseen_write, &search);
 }

@@ -27,9 +27,6 @@ typedef struct FuseWindowDeletions
 
 extern FuseWindowDeletions fuse_window_deletions(const FuseWindow *window);
 
-/* Whether another transaction wrote, deleted or truncated in the window. */
-extern bool fuse_window_has_commits(const FuseWindow *window);
-
 /* The row versions written in the window, but for those in "deleted" if that is given. */
 extern FuseSweep *fuse_window_added_rows(const FuseWindow *window,
 										 const FuseWindowDeletions *deleted);
@@ -42,8 +39,5 @@ extern FuseSweep *fuse_window_initial_rows(const FuseWindow *window, FusePositio
 
 /* Roughly how many row versions the window wrote and deleted, with no payload read. */
 extern void fuse_window_estimate(const FuseWindow *window, double *added, double *deleted);
-
-/* Tells SERIALIZABLE of a read of the window, at a cost that follows the writes after "to". */
-extern void fuse_window_note_read(const FuseWindow *window, Snapshot snapshot);
 
 #endif /* FUSE_WINDOW_H */
