@@ -15,7 +15,7 @@
 
 #include "catalog/schema.h"
 #include "command/inspect.h"
-#include "maintenance/vacuum.h"
+#include "maintenance/space.h"
 #include "table/table.h"
 #include "table/transaction.h"
 #include "table/view.h"

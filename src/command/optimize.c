@@ -10,8 +10,8 @@
 #include "utils/builtins.h"
 
 #include "command/ownership.h"
+#include "maintenance/auto_vacuum.h"
 #include "maintenance/compact.h"
-#include "maintenance/vacuum.h"
 
 typedef struct Action
 {

@@ -161,7 +161,7 @@ adopt_from_manifest(Relation rel, const char *location)
 							errdetail("Values of type %s hold OIDs of their own database.",
 									  format_type_be(attr->atttypid))));
 	}
-	adopt(rel, fuse_manifest_fetch(location));
+	adopt(rel, fuse_shelf_fetch(location));
 }
 
 /* Whether this database has the snapshot, or had it.  A copy of a database has its earlier ones. */
@@ -171,7 +171,7 @@ is_local(const char *location, const FuseMoment *moment)
 	FuseCommit *commit = fuse_history_last(moment->storage, SnapshotSelf, moment->time);
 
 	return strstr(location, "://") == NULL || (commit != NULL && commit->time == moment->time) ||
-		   fuse_manifest_is_ours(location, moment->storage);
+		   fuse_shelf_is_ours(location, moment->storage);
 }
 
 /* Starts a table as a snapshot. */

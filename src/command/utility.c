@@ -20,7 +20,7 @@
 #include "command/truncate.h"
 #include "command/utility.h"
 #include "command/vacuum.h"
-#include "maintenance/vacuum.h"
+#include "maintenance/auto_vacuum.h"
 #include "table/pending.h"
 #include "table/query_id.h"
 #include "table/transaction.h"

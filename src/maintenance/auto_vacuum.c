@@ -19,6 +19,7 @@
 
 #include "catalog/options.h"
 #include "catalog/schema.h"
+#include "maintenance/auto_vacuum.h"
 #include "maintenance/compact.h"
 #include "maintenance/expire.h"
 #include "maintenance/space.h"

@@ -14,7 +14,7 @@
 #include "utils/resowner.h"
 #include "utils/snapmgr.h"
 
-#include "catalog/history.h"
+#include "catalog/origin.h"
 #include "catalog/schema.h"
 #include "maintenance/dropped.h"
 #include "store/external.h"
@@ -48,7 +48,7 @@ is_gone(const FuseLedgerEntry *entry)
 	bool gone;
 
 	/* Nobody else sees a table that is being created, and one that is being dropped may stay. */
-	if ((entry->xid != 0 && fuse_point_limit(now, entry->xid) != InvalidCommandId) ||
+	if ((entry->xid != 0 && !fuse_point_sees_whole(now, entry->xid)) ||
 		!ConditionalLockRelationOid(entry->relid, AccessShareLock))
 	{
 		fuse_activity_note(MyDatabaseId, entry->relid, false);

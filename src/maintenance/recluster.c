@@ -18,8 +18,6 @@
 #include "maintenance/progress.h"
 #include "maintenance/recluster.h"
 #include "maintenance/rewrite.h"
-#include "table/table.h"
-#include "table/transaction.h"
 #include "table/view.h"
 
 typedef struct Recluster
@@ -33,7 +31,7 @@ typedef struct Recluster
 	ExprContext *econtext; /* its memory has the slot's values */
 } Recluster;
 
-/* Blocks are known by their first positions, since an earlier rewrite may move them to new segments. */
+/* Blocks are known by their first positions, since an earlier pile may change their segments. */
 typedef struct Pile
 {
 	FusePosition *blocks; /* ascending */

@@ -99,7 +99,7 @@ fuse_shelf_put(FuseManifestShelf *shelf, TimestampTz time, FuseImage *image)
 
 /* Tests a location by the last part of its directory. */
 bool
-fuse_manifest_is_ours(const char *location, FuseStorageId storage)
+fuse_shelf_is_ours(const char *location, FuseStorageId storage)
 {
 	FuseAddress address = {.storage = storage, .uri = "/", .writer = fuse_writer_id()};
 
@@ -123,7 +123,7 @@ check_may_fetch(const char *directory)
 
 /* Reads a manifest. */
 FuseImage *
-fuse_manifest_fetch(const char *location)
+fuse_shelf_fetch(const char *location)
 {
 	const char *name = strrchr(location, '/') + 1;
 	char *directory = fuse_place_normalize(pnstrdup(location, name - location));
@@ -149,7 +149,7 @@ fuse_manifest_fetch(const char *location)
 
 /* Removes manifests by the times in their names, and with them the drafts that a crash has left. */
 void
-fuse_remove_expired_manifests(Relation rel)
+fuse_shelf_remove_expired(Relation rel)
 {
 	FuseStorageId storage = fuse_table_storage(rel);
 	TimestampTz kept_since = fuse_history_kept_since(storage);

@@ -22,12 +22,12 @@ extern char *fuse_shelf_find(FuseManifestShelf *shelf, TimestampTz time);
 extern char *fuse_shelf_put(FuseManifestShelf *shelf, TimestampTz time, FuseImage *image);
 
 /* Whether a location is in a directory that this database has for the storage. */
-extern bool fuse_manifest_is_ours(const char *location, FuseStorageId storage);
+extern bool fuse_shelf_is_ours(const char *location, FuseStorageId storage);
 
 /* Reads the manifest at a location, with the current role's rights. */
-extern FuseImage *fuse_manifest_fetch(const char *location);
+extern FuseImage *fuse_shelf_fetch(const char *location);
 
 /* Removes the manifests of the snapshots that a committed vacuum has expired. */
-extern void fuse_remove_expired_manifests(Relation rel);
+extern void fuse_shelf_remove_expired(Relation rel);
 
 #endif /* FUSE_SHARED_MANIFEST_H */

@@ -2,8 +2,8 @@
  * space.c
  *		Which blocks of a table are in use, and freeing the others.
  *
- * A block is in use while its writer runs, or a segment or a loan names it.  That one rule reclaims expired
- * history and aborted or crashed writes alike, and needs no record of what is left to do.
+ * A block is in use while its writer runs, or a segment or a loan names it.  That one rule reclaims
+ * expired history and aborted or crashed writes alike, and needs no record of what is left to do.
  * The blocks that exist are those in the file's directory, and those that a listing finds in the
  * ledger's directories.
  */
@@ -141,7 +141,7 @@ take_survey(Relation rel, Snapshot snapshot, const FusePoint *ended)
 	for (uint32 slot = 0; slot < survey.count; slot++)
 	{
 		if (survey.uses[slot] == UNUSED && survey.blocks[slot].id != 0 &&
-			fuse_point_limit(ended, survey.blocks[slot].writer) != InvalidCommandId)
+			!fuse_point_sees_whole(ended, survey.blocks[slot].writer))
 			survey.uses[slot] = LIVE;
 	}
 	return survey;
@@ -220,8 +220,7 @@ list_unused_objects(FusePlace *directory, const Survey *survey, const FusePoint 
 
 		if ((fuse_external_parse_name(object->name, &xid, &id) ||
 			 fuse_published_parse_name(object->name, &xid, &id)) &&
-			fuse_point_limit(ended, xid) == InvalidCommandId &&
-			named_lookup(survey->objects, id) == NULL)
+			fuse_point_sees_whole(ended, xid) && named_lookup(survey->objects, id) == NULL)
 			unused = lappend(unused, object);
 	}
 	return unused;

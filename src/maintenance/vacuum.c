@@ -121,7 +121,7 @@ free_space(void *arg)
 	Vacuum *vacuum = arg;
 
 	PushActiveSnapshot(GetTransactionSnapshot());
-	fuse_remove_expired_manifests(vacuum->rel);
+	fuse_shelf_remove_expired(vacuum->rel);
 	if (vacuum->report.blocks > 0)
 		vacuum->freed =
 			fuse_free_unused_blocks(vacuum->rel) + fuse_remove_unused_objects(vacuum->rel);

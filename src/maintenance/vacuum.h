@@ -8,7 +8,6 @@
 #ifndef FUSE_VACUUM_H
 #define FUSE_VACUUM_H
 
-#include "datatype/timestamp.h"
 #include "utils/relcache.h"
 
 typedef struct FuseVacuumReport
@@ -37,27 +36,5 @@ extern bool fuse_vacuum_step(Relation rel, void (*step)(void *arg), void *arg);
 
 /* Reports the failure of such a step as a warning, but a cancellation as the error that it was. */
 extern void fuse_vacuum_warn(Relation rel, ErrorData *error);
-
-/*
- * fuse_vacuum() within the caller's transaction, which holds ShareUpdateExclusiveLock.  The background
- * worker frees the pages afterwards.
- */
-extern void fuse_purge(Relation rel);
-
-/* Applies enable_auto_vacuum at the commit of a transaction that has altered the table. */
-extern void fuse_auto_vacuum_after_alter(Relation rel);
-
-extern void fuse_auto_vacuum_init(void);
-
-/* Objects count too, and inline blocks with their tuples' size, though they are not in the table's file. */
-typedef struct FuseTableSpace
-{
-	int64 live_bytes;	 /* of the blocks that the table has now */
-	int64 history_bytes; /* of those kept for the past and for streams */
-	int64 free_bytes;	 /* of pages that are free, or that the next vacuum will free */
-	TimestampTz oldest;	 /* the earliest point that can be read; DT_NOEND if there is none */
-} FuseTableSpace;
-
-extern FuseTableSpace fuse_table_space(Relation rel);
 
 #endif /* FUSE_VACUUM_H */

@@ -19,11 +19,9 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
-#include "catalog/schema.h"
 #include "stream/backlog.h"
 #include "stream/batch_end.h"
 #include "stream/consume.h"
-#include "table/table.h"
 
 typedef struct Consumption
 {

@@ -23,7 +23,6 @@
 #include "utils/timestamp.h"
 
 #include "catalog/history.h"
-#include "catalog/schema.h"
 #include "catalog/snapshot_id.h"
 #include "catalog/stream.h"
 #include "stream/in_flight.h"

@@ -12,8 +12,8 @@
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 
-#include "catalog/history.h"
 #include "catalog/options.h"
+#include "catalog/origin.h"
 #include "stream/moment.h"
 #include "stream/tracking.h"
 #include "stream/writes.h"

@@ -1,0 +1,21 @@
+/*
+ * auto_vacuum.h
+ *		Vacuuming as part of a commit: enable_auto_vacuum, and OPTIMIZE TABLE ... PURGE.
+ */
+#ifndef FUSE_AUTO_VACUUM_H
+#define FUSE_AUTO_VACUUM_H
+
+#include "utils/relcache.h"
+
+extern void fuse_auto_vacuum_init(void);
+
+/* Applies enable_auto_vacuum at the commit of a transaction that has altered the table. */
+extern void fuse_auto_vacuum_after_alter(Relation rel);
+
+/*
+ * Vacuums within the caller's transaction, which holds ShareUpdateExclusiveLock.  The background
+ * worker frees the pages afterwards.
+ */
+extern void fuse_purge(Relation rel);
+
+#endif /* FUSE_AUTO_VACUUM_H */
