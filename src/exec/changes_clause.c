@@ -138,7 +138,9 @@ storage_of(Oid relid, FmgrInfo *function)
 	if (cache == NULL)
 		cache = MemoryContextAlloc(function->fn_mcxt, sizeof(StorageCache));
 
-	rel = table_open(relid, AccessShareLock);
+	if ((rel = try_table_open(relid, AccessShareLock)) == NULL)
+		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_TABLE),
+						errmsg("relation with OID %u does not exist", relid)));
 	if (!fuse_is_table(rel))
 		ereport(ERROR, (errcode(ERRCODE_WRONG_OBJECT_TYPE),
 						errmsg("\"%s\" is not a fuse table", RelationGetRelationName(rel))));
