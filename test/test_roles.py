@@ -111,7 +111,7 @@ def test_vectors_need_execute_on_their_functions(owner, reader, db):
     for method in ["heap", "fuse"]:
         owner.execute(f"CREATE TABLE {method} USING {method} AS SELECT generate_series(1, 3000) n")
     owner.execute("ANALYZE heap, fuse; GRANT SELECT ON heap, fuse TO PUBLIC")
-    db.execute("REVOKE EXECUTE ON FUNCTION int4pl, max(int) FROM PUBLIC")
+    db.execute("REVOKE EXECUTE ON FUNCTION int4pl, int8eq, max(int) FROM PUBLIC")
     for query in [
         "SELECT n + 1 FROM {t}",
         "SELECT count(*) FROM {t} WHERE n + 1 = 5",
@@ -122,6 +122,7 @@ def test_vectors_need_execute_on_their_functions(owner, reader, db):
         "SELECT n FROM {t} ORDER BY n + 1 LIMIT 1",
         "SELECT count(*) FROM {t} a JOIN {t} b ON a.n + 1 = b.n",
         "SELECT count(*) FROM {t} a JOIN {t} b ON a.n = b.n AND a.n + b.n > 5",
+        "SELECT count(*) FROM {t} a JOIN {t} b ON a.n::int8 = b.n::int8",
     ]:
         assert [outcome(reader, query.format(t=t)) for t in ["heap", "fuse"]] == ["42501"] * 2, (
             query

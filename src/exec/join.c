@@ -6,9 +6,12 @@
 
 #include "commands/explain.h"
 #include "executor/executor.h"
+#include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
+#include "utils/acl.h"
+#include "utils/lsyscache.h"
 #include "utils/ruleutils.h"
 
 #include "compat.h"
@@ -96,6 +99,17 @@ arrange_columns(FuseJoinState *state, CustomScan *plan)
 	state->pairs.spaces = palloc0(state->probe_width * sizeof(FuseGatherSpace *));
 }
 
+/* A hash join would call the operator's function, so the user must be allowed to. */
+static void
+check_privilege(OpExpr *equality)
+{
+	Oid function = get_opcode(equality->opno);
+	AclResult result = fuse_function_aclcheck(function, GetUserId(), ACL_EXECUTE);
+
+	if (result != ACLCHECK_OK)
+		aclcheck_error(result, OBJECT_FUNCTION, get_func_name(function));
+}
+
 /* BeginCustomScan */
 static void
 begin_join(CustomScanState *node, EState *estate, int eflags)
@@ -123,6 +137,7 @@ begin_join(CustomScanState *node, EState *estate, int eflags)
 		Node *key = (Node *) fuse_join_key(equality, 1);
 		int i = foreach_current_index(cell);
 
+		check_privilege(equality);
 		state->key_reps[i] = fuse_column_type(exprType(key))->rep;
 		state->computes_build_keys |= !IsA(key, Var);
 		if (!KEEPS_UNMATCHED(state) && state->key_reps[i] != FUSE_REP_BYTES && IsA(column, Var))
