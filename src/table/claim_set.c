@@ -190,6 +190,21 @@ add_entries(FusePending *pending, FuseDeletion part, bool truncated)
 	}
 }
 
+/*
+ * How many of the marks delete rows that a child, which has since committed, has truncated.  A lock
+ * below the floor stays in force: it may be on the id of a row that FLASHBACK has brought back.
+ */
+static int
+count_truncated(Relation rel, const FuseDeletion *claims)
+{
+	FusePosition floor;
+
+	if (!FUSE_CLAIM_DELETES(claims->mode))
+		return 0;
+	floor = fuse_table_floor(rel) - FUSE_RANGE_START(claims->range);
+	return fuse_deletion_search(claims, Min(Max(floor, 0), FUSE_RANGE_SIZE));
+}
+
 void
 fuse_claim_set_publish(FusePending *pending, Relation rel, FuseClaimSet *set)
 {
@@ -198,10 +213,7 @@ fuse_claim_set_publish(FusePending *pending, Relation rel, FuseClaimSet *set)
 	Assert(set->owner == GetCurrentSubTransactionId());
 	if (part.count > 0)
 	{
-		/* A child that has since committed may have truncated some of these rows. */
-		FusePosition floor = fuse_table_floor(rel) - FUSE_RANGE_START(part.range);
-
-		part.count = fuse_deletion_search(&part, Min(Max(floor, 0), FUSE_RANGE_SIZE));
+		part.count = count_truncated(rel, &part);
 		add_entries(pending, part, true);
 		part.marks += part.count;
 		part.count = set->claims.count - part.count;
