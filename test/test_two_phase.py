@@ -1,7 +1,11 @@
 """A prepared transaction's writes stay hidden and locked until it ends, across a crash too."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import psycopg
 import pytest
+
+from harness import wait_until
 
 CONTENTS = "SELECT id, note FROM item ORDER BY id"
 CHANGES = "SELECT id, metadata$action, metadata$isupdate FROM changes ORDER BY 1, 2"
@@ -72,3 +76,51 @@ def test_prepared_consumer(cluster, db, ending, unread, consumed):
     db.execute(f"{ending} PREPARED 'consumer'")
     assert db.value("SELECT count(*) FROM changes") == unread
     assert db.value("SELECT count(*) FROM target") == consumed
+
+
+@pytest.mark.parametrize("method", ["heap", "fuse"])
+def test_lookup_while_a_prepare_waits_for_its_standby(make_cluster, method):
+    """Snapshots list such a transaction twice, so one can have ended and their size be the same."""
+    cluster = make_cluster({"synchronous_standby_names": "away", "synchronous_commit": "local"})
+    db = cluster.create_database()
+    db.execute(
+        f"CREATE TABLE item (id int PRIMARY KEY) USING {method}; INSERT INTO item VALUES (1)"
+    )
+    lookup = "SELECT array_agg(id ORDER BY id) FROM item WHERE id IN (1, 2)"
+
+    with db.connect() as preparer, db.connect() as writer, db.connect() as reader:
+        preparer.execute("BEGIN; SET LOCAL synchronous_commit = on; SELECT pg_current_xact_id()")
+        writer.execute("BEGIN; INSERT INTO item VALUES (2); DELETE FROM item WHERE id = 1")
+        db.execute("SELECT pg_current_xact_id()")  # Later snapshots all end after this one.
+        reader.execute("BEGIN; SET enable_seqscan = off; SET enable_bitmapscan = off")
+        assert reader.execute(lookup).fetchone() == ([1],)
+
+        writer.execute("COMMIT")
+        waiting = "FROM pg_stat_activity WHERE wait_event = 'SyncRep'"
+        with ThreadPoolExecutor() as pool:
+            pool.submit(preparer.execute, "PREPARE TRANSACTION 'waiting'")
+            try:
+                wait_until(lambda: db.value(f"SELECT count(*) {waiting}"), "the PREPARE waits")
+                assert reader.execute(lookup).fetchone() == ([2],)
+            finally:
+                preparer.cancel()
+
+
+def test_key_lock_on_a_row_from_before_a_truncation(db):
+    """FLASHBACK brings back ids that lie below the floor, and a key lock is held on the id."""
+    db.execute("""
+        ALTER TABLE item ADD PRIMARY KEY (id);
+        CREATE TABLE sale (item int REFERENCES item) USING heap""")
+    whole = db.value("SELECT snapshot_id FROM fuse_snapshot('item') LIMIT 1")
+    db.execute("TRUNCATE item, sale")
+    db.execute(f"ALTER TABLE item FLASHBACK TO (SNAPSHOT => '{whole}')")
+
+    db.execute("BEGIN; INSERT INTO sale VALUES (1); PREPARE TRANSACTION 'sale'")
+    db.execute("SET lock_timeout = '50ms'")
+    with pytest.raises(psycopg.errors.LockNotAvailable):
+        db.execute("DELETE FROM item WHERE id = 1")
+    db.execute("RESET lock_timeout")
+    db.execute("COMMIT PREPARED 'sale'")
+    with pytest.raises(psycopg.errors.ForeignKeyViolation):
+        db.execute("DELETE FROM item WHERE id = 1")
+    assert db.rows("SELECT * FROM fuse.check('item')") == []

@@ -54,7 +54,7 @@ typedef struct RangeSummary
 static uint64 epoch = 1;
 static bool invalidated;
 static MemoryContext epoch_context;
-static SnapshotData epoch_snapshot; /* only its bounds and counts */
+static SnapshotData epoch_snapshot; /* only its bounds, its counts and xip */
 static FusePoint *epoch_point;
 
 static RecentBlock recent[RECENT_BLOCKS];
@@ -82,13 +82,18 @@ note_invalidation(Datum arg, Oid relid)
 	invalidated = true;
 }
 
-/* For one xmax the set of running transactions only shrinks, so its size identifies it. */
+/*
+ * For one xmax the set of running transactions only shrinks, so its size identifies a standby's,
+ * which is in subxip.  Not so a primary's: that lists a transaction twice while it is being prepared.
+ */
 static bool
 is_in_epoch(Snapshot snapshot)
 {
 	return epoch_point != NULL && snapshot->xmax == epoch_snapshot.xmax &&
 		   snapshot->xmin == epoch_snapshot.xmin && snapshot->xcnt == epoch_snapshot.xcnt &&
-		   snapshot->subxcnt == epoch_snapshot.subxcnt;
+		   snapshot->subxcnt == epoch_snapshot.subxcnt &&
+		   (snapshot->xcnt == 0 ||
+			memcmp(snapshot->xip, epoch_snapshot.xip, snapshot->xcnt * sizeof(TransactionId)) == 0);
 }
 
 static void
@@ -106,8 +111,11 @@ begin_epoch(Snapshot snapshot)
 	invalidated = false;
 
 	caller = MemoryContextSwitchTo(epoch_context);
-	epoch_point = fuse_point_from_snapshot(snapshot);
 	epoch_snapshot = *snapshot;
+	epoch_snapshot.xip = palloc(snapshot->xcnt * sizeof(TransactionId));
+	for (uint32 i = 0; i < snapshot->xcnt; i++)
+		epoch_snapshot.xip[i] = snapshot->xip[i];
+	epoch_point = fuse_point_from_snapshot(snapshot);
 	MemoryContextSwitchTo(caller);
 }
 
