@@ -33,6 +33,22 @@
 #include "utils/tuplesort.h"
 
 #if PG_VERSION_NUM < 160000
+#include "storage/buffile.h"
+
+/* Reads all of "size" bytes or, if the file may end here and does, none. */
+static inline size_t
+BufFileReadMaybeEOF(BufFile *file, void *dest, size_t size, bool may_end)
+{
+	size_t got = BufFileRead(file, dest, size);
+
+	if (got != size && (got > 0 || !may_end))
+		ereport(ERROR, (errcode(ERRCODE_IO_ERROR),
+						errmsg("temporary file ends after %zu of %zu bytes", got, size)));
+	return got;
+}
+
+#define BufFileReadExact(file, dest, size) ((void) BufFileReadMaybeEOF(file, dest, size, false))
+
 typedef RelFileNode RelFileLocator;
 #define rd_locator rd_node
 #define rd_firstRelfilelocatorSubid rd_firstRelfilenodeSubid

@@ -130,6 +130,14 @@ fuse_activity_note(Oid database, Oid relid, bool vacuum)
 	elog(ERROR, "the probe has no objects");
 }
 
+/* The store: reports damage. */
+void
+fuse_store_damaged(Relation rel, const FuseAddress *address, const char *detail)
+{
+	ereport(ERROR, (errcode(ERRCODE_DATA_CORRUPTED), errmsg("the probe's block is damaged"),
+					errdetail_internal("%s", detail)));
+}
+
 /* The store: names its block. */
 char *
 fuse_store_location(const FuseAddress *address)

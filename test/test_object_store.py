@@ -20,7 +20,7 @@ from harness import wait_until
 from s3 import FAULTS, Proxy
 
 ROOT = Path(__file__).parent.parent
-SOURCES = ["object", "object_file", "object_s3", "endpoint", "http", "http_transfer", "xml"]
+SOURCES = ["body", "endpoint", "http", "http_transfer", "object", "object_file", "object_s3", "xml"]
 DATA = random.Random(1).randbytes(100_000)
 
 

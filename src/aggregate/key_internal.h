@@ -9,6 +9,7 @@
 #include "fmgr.h"
 
 #include "aggregate/key.h"
+#include "vector/values.h"
 
 #ifdef WORDS_BIGENDIAN
 #error "key records are laid out for little-endian machines"
@@ -90,15 +91,6 @@ fuse_word_bytes(const uint64 *word)
 	if (*word & 1)
 		return (FuseBytes){(const char *) word + 1, fuse_word_tag(*word)};
 	return *fuse_word_reference(*word);
-}
-
-/* A string without its trailing spaces. */
-static inline FuseBytes
-fuse_bytes_unpadded(FuseBytes bytes)
-{
-	while (bytes.len > 0 && bytes.data[bytes.len - 1] == ' ')
-		bytes.len--;
-	return bytes;
 }
 
 /* The Datum of a key's bytes, in CurrentMemoryContext. */

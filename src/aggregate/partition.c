@@ -15,6 +15,7 @@
 #include "storage/buffile.h"
 
 #include "aggregate/partition.h"
+#include "compat.h"
 
 #define OUTBOX_SPACE ((Size) 16 * 1024)
 #define MAX_SLAB_SIZE ((Size) 1024 * 1024)
@@ -298,20 +299,6 @@ fuse_partitions_claim(FusePartitions *partitions)
 	return partitions->file != NULL;
 }
 
-/* Reads so many bytes.  False if the file ends before them, and may. */
-static bool
-read_exactly(BufFile *file, void *data, Size size, bool may_end)
-{
-	Size got = BufFileRead(file, data, size);
-
-	if (got != size && (got > 0 || !may_end))
-		ereport(
-			ERROR, errcode(ERRCODE_IO_ERROR),
-			errmsg("could not read temporary file of an aggregation: read only %zu of %zu bytes",
-				   got, size));
-	return got == size;
-}
-
 /* Reads a chunk into the buffer, or at the file's end deletes it and returns false. */
 static bool
 read_from_file(FusePartitions *partitions)
@@ -319,7 +306,7 @@ read_from_file(FusePartitions *partitions)
 	char name[MAXPGPATH];
 	Size size;
 
-	if (read_exactly(partitions->file, &size, sizeof(size), true))
+	if (BufFileReadMaybeEOF(partitions->file, &size, sizeof(size), true) > 0)
 	{
 		if (size > partitions->buffer_size)
 		{
@@ -328,7 +315,8 @@ read_from_file(FusePartitions *partitions)
 			partitions->buffer = MemoryContextAlloc(partitions->context, size);
 			partitions->buffer_size = size;
 		}
-		return read_exactly(partitions->file, partitions->buffer, size, false);
+		BufFileReadExact(partitions->file, partitions->buffer, size);
+		return true;
 	}
 
 	BufFileClose(partitions->file);

@@ -89,8 +89,7 @@ convert_timestamp(FuseExportColumn *column, Datum value)
 static ParquetValue
 convert_bytes(FuseExportColumn *column, Datum value)
 {
-	return (ParquetValue){
-		.bytes = fuse_varlena_payload(PointerGetDatum(PG_DETOAST_DATUM_PACKED(value)))};
+	return (ParquetValue){.bytes = fuse_detoasted_payload(value)};
 }
 
 /* A numeric, which must be a number within the field's precision and scale. */

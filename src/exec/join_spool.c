@@ -10,6 +10,7 @@
 #include "storage/buffile.h"
 #include "utils/memutils.h"
 
+#include "compat.h"
 #include "exec/join_column.h"
 #include "exec/join_spool.h"
 
@@ -109,21 +110,14 @@ fuse_spool_rewind(FuseSpool *spool)
 	spool->unread = spool->written;
 }
 
-/* Reads exactly "size" bytes, and returns where to. */
-static void *
-read_into(FuseSpool *spool, void *to, Size size)
-{
-	if (BufFileRead(spool->file, to, size) != size)
-		ereport(ERROR, (errcode(ERRCODE_IO_ERROR),
-						errmsg("unexpected end of the temporary file of a join")));
-	return to;
-}
-
 /* Reads an array into the batch's memory.  The slack makes a NULL of any fixed width readable. */
 static void *
 read_array(FuseSpool *spool, Size size)
 {
-	return read_into(spool, MemoryContextAllocHuge(spool->batch_context, size + NAMEDATALEN), size);
+	void *array = MemoryContextAllocHuge(spool->batch_context, size + NAMEDATALEN);
+
+	BufFileReadExact(spool->file, array, size);
+	return array;
 }
 
 /* Reads a column. */
@@ -134,7 +128,7 @@ read_vector(FuseSpool *spool, FuseVector *vector)
 	const char *bytes;
 	Size total = 0;
 
-	read_into(spool, vector, sizeof(FuseVector));
+	BufFileReadExact(spool->file, vector, sizeof(FuseVector));
 	if (vector->nulls != NULL)
 		vector->nulls = read_array(spool, vector->count);
 	if (vector->display_scales != NULL)
@@ -163,10 +157,10 @@ fuse_spool_read(FuseSpool *spool, uint8 *flags)
 		return NULL;
 	spool->unread--;
 	MemoryContextReset(spool->batch_context);
-	read_into(spool, &count, sizeof(count));
+	BufFileReadExact(spool->file, &count, sizeof(count));
 	for (int i = 0; i < spool->batch->desc->natts; i++)
 		read_vector(spool, &spool->vectors[i]);
-	read_into(spool, flags, count);
+	BufFileReadExact(spool->file, flags, count);
 	fuse_batch_renew(spool->batch, count, NULL);
 	return spool->batch;
 }

@@ -25,7 +25,6 @@
 #include "store/metapage.h"
 #include "store/object.h"
 
-#define FILE_SCHEME "file://"
 #define ID_DIGITS 16 /* of each number in a name */
 
 /* The most chunks in one request, and in all those that are made at once. */
@@ -68,7 +67,7 @@ fuse_uri_intern(const char *uri, size_t len)
 bool
 fuse_uri_is_remote(const char *uri)
 {
-	return strncmp(uri, FILE_SCHEME, strlen(FILE_SCHEME)) != 0;
+	return strncmp(uri, FUSE_FILE_PREFIX, strlen(FUSE_FILE_PREFIX)) != 0;
 }
 
 void
@@ -188,7 +187,7 @@ void
 fuse_external_remove_directory(const char *directory, Oid role)
 {
 	FusePlace *place = fuse_place_open(directory, role);
-	const char *path = directory + strlen(FILE_SCHEME);
+	const char *path = directory + strlen(FUSE_FILE_PREFIX);
 	ListCell *cell;
 
 	foreach(cell, fuse_object_list(place, ""))
@@ -215,16 +214,6 @@ report_missing(Relation rel, const FuseAddress *address)
 					   "objects.")
 			 : errhint("Another table, database or server wrote it, and may have vacuumed or "
 					   "dropped it since.")));
-}
-
-/* Raises the error for an object that is not as long as it should be. */
-static void
-report_size(Relation rel, const FuseAddress *address, const char *detail)
-{
-	ereport(ERROR, (errcode(ERRCODE_DATA_CORRUPTED),
-					errmsg("block \"%s\" of table \"%s\" is damaged",
-						   fuse_external_location(address), RelationGetRelationName(rel)),
-					errdetail_internal("%s", detail), FUSE_DAMAGE_HINT));
 }
 
 /* Empties an element of open_blocks. */
@@ -256,7 +245,7 @@ open_block(Relation rel, const FuseAddress *address)
 	if (fuse_uri_is_remote(address->uri))
 		block->key = fuse_chunk_cache_key(location, address->size);
 	else if ((block->file =
-				  PathNameOpenFile(location + strlen(FILE_SCHEME), O_RDONLY | PG_BINARY)) < 0)
+				  PathNameOpenFile(location + strlen(FUSE_FILE_PREFIX), O_RDONLY | PG_BINARY)) < 0)
 	{
 		if (errno == ENOENT)
 			report_missing(rel, address);
@@ -288,7 +277,7 @@ read_file(Relation rel, const OpenBlock *block, uint64 offset, size_t len, char 
 							errmsg("could not read block \"%s\": %m", location)));
 		}
 		if (got == 0)
-			report_size(rel, &block->address, "It is too short.");
+			fuse_store_damaged(rel, &block->address, "It is too short.");
 		dest += got;
 		offset += got;
 		len -= got;
@@ -376,7 +365,7 @@ fuse_external_read(Relation rel, const FuseAddress *address, uint64 offset, size
 	FuseReadHints hints = {0};
 
 	if (offset > address->size || len > address->size - offset)
-		report_size(rel, address, "It is too short.");
+		fuse_store_damaged(rel, address, "It is too short.");
 	if (block->file >= 0)
 		read_file(rel, block, offset, len, dest);
 	else
@@ -438,9 +427,9 @@ fuse_external_check_size(Relation rel, const FuseAddress *address)
 	if (size < 0)
 		report_missing(rel, address);
 	if (size != address->size)
-		report_size(rel, address,
-					psprintf("It has " INT64_FORMAT " bytes instead of " UINT64_FORMAT ".", size,
-							 address->size));
+		fuse_store_damaged(rel, address,
+						   psprintf("It has " INT64_FORMAT " bytes instead of " UINT64_FORMAT ".",
+									size, address->size));
 }
 
 /* An open file would keep the space of a block that vacuum has removed. */

@@ -7,15 +7,16 @@
 
 #include "lib/stringinfo.h"
 
+#include "store/body.h"
 #include "store/endpoint.h"
-#include "store/object_scheme.h"
+#include "store/object.h"
 
 /* Every request must be safe to repeat. */
 typedef struct FuseRequest
 {
 	const char *method;
 	const char *url;	   /* escaped, and with its query sorted, as the signature needs it */
-	FuseObjectBody *body;  /* of a PUT */
+	FuseBody *body;		   /* of a PUT */
 	FuseObjectRange range; /* of a GET; with a length of 0 the answer goes to "reply" */
 
 	/* The outcome of the last attempt. */

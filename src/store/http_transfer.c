@@ -115,7 +115,7 @@ on_write(char *data, size_t size, size_t count, void *argument)
 
 /* Computes the body's SHA-256.  libcurl can't for a stream; the server checks the bytes by it. */
 static void
-hash_body(FuseObjectBody *body, char *hex)
+hash_body(FuseBody *body, char *hex)
 {
 	pg_cryptohash_ctx *hash = pg_cryptohash_create(PG_SHA256);
 	uint8 digest[PG_SHA256_DIGEST_LENGTH];

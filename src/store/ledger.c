@@ -62,7 +62,10 @@ read_file(const char *path, StringInfo contents)
 	return true;
 }
 
-/* Writes a durable file under a name that only this process uses, and returns that. */
+/*
+ * Writes a durable file under a name that only this process uses, and returns that.  No checkpoint
+ * relies on it, so a failed sync is an error and not a panic.
+ */
 static char *
 write_draft(const char *data, size_t len)
 {
@@ -71,14 +74,14 @@ write_draft(const char *data, size_t len)
 
 	if (MakePGDirectory(LEDGER_DIRECTORY) != 0 && errno != EEXIST)
 		report_failure("create directory", LEDGER_DIRECTORY);
-	fsync_fname(".", true);
+	fsync_fname_ext(".", true, false, ERROR);
 
 	/* What a crash left under this name may be a link to the token. */
 	(void) unlink(path);
 	file = AllocateFile(path, PG_BINARY_W);
 	if (file == NULL || fwrite(data, 1, len, file) != len || FreeFile(file) != 0)
 		report_failure("write file", path);
-	fsync_fname(path, false);
+	fsync_fname_ext(path, false, false, ERROR);
 	return path;
 }
 
@@ -96,7 +99,7 @@ create_token(void)
 	if (link(draft, TOKEN_PATH) != 0 && errno != EEXIST)
 		report_failure("create file", TOKEN_PATH);
 	(void) unlink(draft);
-	fsync_fname(LEDGER_DIRECTORY, true);
+	fsync_fname_ext(LEDGER_DIRECTORY, true, false, ERROR);
 }
 
 /* Appends what a copy of the token's file doesn't have: its inode, and when that was made. */

@@ -14,6 +14,8 @@
 
 #include "vector/vector.h"
 
+#define FUSE_FILE_PREFIX "file://"
+
 /* A way to the objects under one URI, with one role's credentials. */
 typedef struct FusePlace FusePlace;
 

@@ -96,7 +96,7 @@ make_directories(FusePlace *place, char *path)
 
 /* Writes a body to an open file, and syncs it. */
 static void
-write_body(int fd, const char *path, FuseObjectBody *body)
+write_body(int fd, const char *path, FuseBody *body)
 {
 	char *buffer = palloc(WRITE_SIZE);
 	size_t len;
@@ -119,7 +119,7 @@ write_body(int fd, const char *path, FuseObjectBody *body)
 
 /* Writes a file under a temporary name, and renames it. */
 static void
-file_put(FusePlace *place, const char *name, FuseObjectBody *body)
+file_put(FusePlace *place, const char *name, FuseBody *body)
 {
 	char *path = psprintf("%s%s", place->path, name);
 	char *temporary = psprintf("%s.%08x.tmp", path, pg_prng_uint32(&pg_global_prng_state));
@@ -256,7 +256,7 @@ file_list(FusePlace *place, const char *prefix)
 }
 
 const FuseScheme fuse_file_scheme = {
-	.prefix = "file://",
+	.prefix = FUSE_FILE_PREFIX,
 	.validate = file_validate,
 	.check = file_check,
 	.put = file_put,

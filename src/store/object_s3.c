@@ -13,6 +13,7 @@
 #include "utils/timestamp.h"
 
 #include "store/http.h"
+#include "store/object_scheme.h"
 #include "store/xml.h"
 
 #define MAX_PUT ((uint64) 5 * 1024 * 1024 * 1024) /* S3's limit for one request */
@@ -169,7 +170,7 @@ run_if_exists(FusePlace *place, const char *action, const char *name, FuseReques
 
 /* Stores an object with one PUT, which S3 makes visible whole or not at all. */
 static void
-s3_put(FusePlace *place, const char *name, FuseObjectBody *body)
+s3_put(FusePlace *place, const char *name, FuseBody *body)
 {
 	MemoryContext caller = begin_operation();
 	FuseRequest request = object_request(place, "PUT", name);

@@ -5,22 +5,8 @@
 #ifndef FUSE_OBJECT_SCHEME_H
 #define FUSE_OBJECT_SCHEME_H
 
+#include "store/body.h"
 #include "store/object.h"
-
-/* The bytes of an object that is being stored, which can be read more than once. */
-typedef struct FuseObjectBody
-{
-	uint64 size;
-	const FuseBytes *pieces;
-	int npieces;
-	BufFile *rest;
-	int rest_fileno; /* where the object's part of "rest" starts */
-	off_t rest_offset;
-
-	uint64 position;
-	int piece;
-	uint32 piece_offset;
-} FuseObjectBody;
 
 /* The operations of object.h.  URIs are normalized and names are checked by then. */
 typedef struct FuseScheme
@@ -29,7 +15,7 @@ typedef struct FuseScheme
 	void (*validate)(const char *path); /* of the text after the prefix */
 	void (*check)(const char *uri, Oid role, bool write);
 	void (*open)(FusePlace *place, Oid role); /* optional */
-	void (*put)(FusePlace *place, const char *name, FuseObjectBody *body);
+	void (*put)(FusePlace *place, const char *name, FuseBody *body);
 	bool (*read)(FusePlace *place, const char *name, const FuseObjectRange *ranges, int nranges);
 	int64 (*size)(FusePlace *place, const char *name);
 	void (*remove)(FusePlace *place, const char *name);
@@ -46,10 +32,6 @@ struct FusePlace
 
 extern const FuseScheme fuse_file_scheme;
 extern const FuseScheme fuse_s3_scheme;
-
-/* Copies the next bytes, up to "len", and returns their number: 0 at the end. */
-extern size_t fuse_body_read(FuseObjectBody *body, char *dest, size_t len);
-extern void fuse_body_rewind(FuseObjectBody *body);
 
 /* Is this free of control characters and of parts that are ".", ".." or, but for the last, empty? */
 extern bool fuse_path_is_plain(const char *path);

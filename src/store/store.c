@@ -17,6 +17,7 @@
 #include "utils/spccache.h"
 
 #include "compat.h"
+#include "store/body.h"
 #include "store/external.h"
 #include "store/layout.h"
 #include "store/metapage.h"
@@ -60,6 +61,15 @@ fuse_store_location(const FuseAddress *address)
 					(unsigned long long) address->id);
 }
 
+void
+fuse_store_damaged(Relation rel, const FuseAddress *address, const char *detail)
+{
+	ereport(ERROR, (errcode(ERRCODE_DATA_CORRUPTED),
+					errmsg("block \"%s\" of table \"%s\" is damaged", fuse_store_location(address),
+						   RelationGetRelationName(rel)),
+					errdetail_internal("%s", detail), FUSE_DAMAGE_HINT));
+}
+
 /* Raises the error for a block whose pages are not there.  "detail" is a sentence. */
 static void
 report_missing_block(Relation rel, const FuseAddress *address, const char *detail)
@@ -74,10 +84,7 @@ report_missing_block(Relation rel, const FuseAddress *address, const char *detai
 				 errmsg("block \"%s\" of table \"%s\" is missing", fuse_store_location(address),
 						RelationGetRelationName(rel)),
 				 errhint("The primary may have vacuumed it; hot_standby_feedback prevents that.")));
-	ereport(ERROR, (errcode(ERRCODE_DATA_CORRUPTED),
-					errmsg("block \"%s\" of table \"%s\" is damaged", fuse_store_location(address),
-						   RelationGetRelationName(rel)),
-					errdetail_internal("%s", detail), FUSE_DAMAGE_HINT));
+	fuse_store_damaged(rel, address, detail);
 }
 
 /* Names the block in an error about one of its pages, which the buffer manager may raise too. */
@@ -259,9 +266,7 @@ fuse_store_write(Relation rel, uint64 size, const FuseBytes *pieces, int npieces
 {
 	FuseAddress address = {.storage = fuse_metapage_storage(rel), .store = FUSE_STORE_PAGES};
 	FuseDirectoryEntry entry = {.writer = U64FromFullTransactionId(GetTopFullTransactionId())};
-	const FuseBytes *end = pieces + npieces;
-	uint64 remaining;
-	size_t used = 0; /* of the current piece */
+	FuseBody body = fuse_body_open(size, pieces, npieces, rest);
 
 	address.size = size;
 	Assert(address.storage != 0 && address.size > 0);
@@ -270,35 +275,14 @@ fuse_store_write(Relation rel, uint64 size, const FuseBytes *pieces, int npieces
 	address.slot = fuse_directory_add(rel, &entry);
 	address.id = entry.id;
 
-	remaining = address.size;
 	for (uint32 ordinal = 0; ordinal < fuse_entry_page_count(&entry); ordinal++)
 	{
-		size_t room = Min(remaining, FUSE_BYTES_PER_PAGE);
+		size_t room = Min(size - body.position, FUSE_BYTES_PER_PAGE);
 		PGAlignedBlock image;
 		FuseDataHeader *header = fuse_page_init(image.data, sizeof(FuseDataHeader) + room);
-		char *dest = (char *) (header + 1);
 
 		*header = (FuseDataHeader){entry.id, ordinal, FUSE_MAGIC};
-		remaining -= room;
-		while (room > 0 && pieces < end)
-		{
-			size_t part = Min(room, pieces->len - used);
-
-			if (part > 0)
-				memcpy(dest, pieces->data + used, part);
-			dest += part;
-			room -= part;
-			used += part;
-			if (used == pieces->len)
-			{
-				pieces++;
-				used = 0;
-			}
-		}
-		if (room > 0 && BufFileRead(rest, dest, room) != room)
-			ereport(ERROR, (errcode(ERRCODE_IO_ERROR),
-							errmsg("temporary file of a new block of table \"%s\" is too short",
-								   RelationGetRelationName(rel))));
+		fuse_body_read(&body, (char *) (header + 1), room);
 		write_page(rel, fuse_entry_page(&entry, ordinal), &image);
 	}
 	return address;

@@ -98,6 +98,9 @@ extern void fuse_store_check(Relation rel, FuseProblemReport report, void *arg);
 /* Raises an error unless the space that a block has in its store fits its size exactly. */
 extern void fuse_store_check_size(Relation rel, const FuseAddress *address);
 
+/* Raises the error for a damaged block.  "detail" is a sentence. */
+extern void fuse_store_damaged(Relation rel, const FuseAddress *address, const char *detail);
+
 /* The block's name as users see it, palloc'd: for an object, its full URI. */
 extern char *fuse_store_location(const FuseAddress *address);
 

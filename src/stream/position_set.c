@@ -13,6 +13,7 @@
 #include "utils/hsearch.h"
 #include "utils/memutils.h"
 
+#include "compat.h"
 #include "stream/position_set.h"
 
 #define PAGE_POSITIONS (BLCKSZ * BITS_PER_BYTE)
@@ -123,9 +124,7 @@ load_page(FusePositionSet *set, SetPage *page)
 	if (page->file_block != NOT_IN_FILE)
 	{
 		seek_page(set, page);
-		if (BufFileRead(set->file, page->words, BLCKSZ) != BLCKSZ)
-			ereport(ERROR, (errcode_for_file_access(),
-							errmsg("could not read the temporary file of a stream scan")));
+		BufFileReadExact(set->file, page->words, BLCKSZ);
 	}
 }
 

@@ -129,6 +129,12 @@ extern void fuse_block_group(FuseBlockReader *reader, int group, int32 *first_ro
 extern void fuse_block_read(FuseBlockReader *reader, AttrNumber attnum, int32 first_row, int count,
 							const FuseSelection *selection, FuseVector *vector);
 
+/* One of those hidden columns for all rows, palloc'd. */
+extern int64 *fuse_block_read_all(FuseBlockReader *reader, AttrNumber attnum);
+
+/* The same for the positions, without disturbing any open reader. */
+extern FusePosition *fuse_block_all_positions(Relation rel, const FuseBlock *block);
+
 /* The row at a position, or -1 if the block doesn't hold it. */
 extern int32 fuse_block_find(FuseBlockReader *reader, FusePosition position);
 

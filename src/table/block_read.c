@@ -7,6 +7,7 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
+#include "miscadmin.h"
 #include "utils/memutils.h"
 
 #include "compat.h"
@@ -97,11 +98,7 @@ void
 fuse_block_damaged(FuseBlockReader *reader, const char *detail)
 {
 	fuse_block_uncache(reader);
-	ereport(ERROR, (errcode(ERRCODE_DATA_CORRUPTED),
-					errmsg("block \"%s\" of table \"%s\" is damaged",
-						   fuse_store_location(&reader->block->address),
-						   RelationGetRelationName(reader->rel)),
-					errdetail_internal("%s", detail), FUSE_DAMAGE_HINT));
+	fuse_store_damaged(reader->rel, &reader->block->address, detail);
 }
 
 /* Copies the whole file. */
@@ -450,6 +447,36 @@ fuse_block_read(FuseBlockReader *reader, AttrNumber attnum, int32 first_row, int
 		read_inline(reader, column, attnum, first_row, count, vector);
 	else
 		read_missing(reader, column, attnum, count, vector);
+}
+
+/* Reads a hidden column whole.  Groups begin at batches, so no batch spans two. */
+int64 *
+fuse_block_read_all(FuseBlockReader *reader, AttrNumber attnum)
+{
+	int32 rows = reader->block->row_count;
+	int64 *numbers = palloc_extended(rows * sizeof(int64), MCXT_ALLOC_HUGE);
+
+	Assert(attnum == FUSE_ATTR_POSITION || attnum == FUSE_ATTR_ROW_ID);
+	for (int64 row = 0; row < rows; row += FUSE_BATCH_ROWS)
+	{
+		FuseVector vector;
+
+		CHECK_FOR_INTERRUPTS();
+		fuse_block_read(reader, attnum, row, Min(rows - row, FUSE_BATCH_ROWS), NULL, &vector);
+		memcpy(numbers + row, vector.values, vector.count * sizeof(int64));
+	}
+	return numbers;
+}
+
+/* Reads all positions, with a reader of its own. */
+FusePosition *
+fuse_block_all_positions(Relation rel, const FuseBlock *block)
+{
+	FuseBlockReader *reader = fuse_block_open(rel, block);
+	FusePosition *positions = fuse_block_read_all(reader, FUSE_ATTR_POSITION);
+
+	fuse_block_close(reader);
+	return positions;
 }
 
 /* A column's statistics for a group. */

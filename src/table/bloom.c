@@ -21,6 +21,7 @@
 #include "parquet/buffer.h"
 #include "table/block_internal.h"
 #include "table/bloom.h"
+#include "vector/values.h"
 
 /* The lowest rate of false positives at which a full group of distinct values fits 128 kB. */
 #define LARGE_GROUP_FPP 0.008
@@ -87,8 +88,7 @@ fuse_bloom_columns(Relation rel)
 uint64
 fuse_bloom_hash_trimmed(FuseBytes string)
 {
-	while (string.len > 0 && string.data[string.len - 1] == ' ')
-		string.len--;
+	string = fuse_bytes_unpadded(string);
 	return XXH64(string.data, string.len, 0);
 }
 
@@ -171,7 +171,7 @@ hash_vector(FuseBloomKind kind, Form_pg_attribute attr, const FuseVector *vector
 	for (int i = 0; i < vector->count && hashes->len <= MAX_MEMBERS * sizeof(uint64); i++)
 	{
 		CHECK_FOR_INTERRUPTS();
-		if (vector->nulls != NULL && vector->nulls[i])
+		if (fuse_row_is_null(vector, i))
 			continue;
 		if (kind == FUSE_BLOOM_TRIMMED)
 			put_hash(hashes, fuse_bloom_hash_trimmed(((const FuseBytes *) vector->values)[i]));
@@ -200,7 +200,7 @@ looks_sorted(const FuseVector *vector)
 		int64 value = vector->rep == FUSE_REP_INT32 ? ((const int32 *) vector->values)[i]
 													: ((const int64 *) vector->values)[i];
 
-		if (vector->nulls != NULL && vector->nulls[i])
+		if (fuse_row_is_null(vector, i))
 			continue;
 		if (value < previous)
 			return false;
@@ -318,7 +318,7 @@ has_values(FuseBytes bitset, FuseBloomKind kind, Form_pg_attribute attr, const F
 	if (kind != FUSE_BLOOM_STORED)
 		(void) hash_vector(kind, attr, vector, &hashes);
 	for (int i = 0; kind == FUSE_BLOOM_STORED && i < vector->count; i++)
-		if (vector->nulls == NULL || !vector->nulls[i])
+		if (!fuse_row_is_null(vector, i))
 			put_hash(&hashes, parquet_bloom_hash(vector->rep, vector->values, i));
 
 	for (Size at = 0; all && at < hashes.len; at += sizeof(uint64))

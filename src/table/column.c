@@ -8,13 +8,12 @@
 
 #include "access/htup_details.h"
 #include "access/tupmacs.h"
+#include "fmgr.h"
 
 #include "compat.h"
 #include "table/column.h"
 #include "vector/decimal.h"
-
-/* What the FuseBytes of a NULL points at. */
-static const char no_bytes[NAMEDATALEN];
+#include "vector/values.h"
 
 /* The payload of a plain varlena. */
 FuseBytes
@@ -24,6 +23,13 @@ fuse_varlena_payload(Datum value)
 
 	Assert(!VARATT_IS_EXTERNAL(varlena) && !VARATT_IS_COMPRESSED(varlena));
 	return (FuseBytes){VARDATA_ANY(varlena), VARSIZE_ANY_EXHDR(varlena)};
+}
+
+/* The payload of a varlena in any form. */
+FuseBytes
+fuse_detoasted_payload(Datum value)
+{
+	return fuse_varlena_payload(PointerGetDatum(PG_DETOAST_DATUM_PACKED(value)));
 }
 
 /* The memory that an entry's Datum needs, for a type that is passed by reference. */
@@ -251,7 +257,7 @@ append_bytes(FuseVectorBuilder *builder, const Datum *values, const bool *isnull
 	for (int i = 0; i < count; i++)
 	{
 		if (isnull[i])
-			out[i] = (FuseBytes){no_bytes, 0};
+			out[i] = FUSE_NO_BYTES;
 		else if (builder->typlen < 0)
 			out[i] = fuse_varlena_payload(values[i]);
 		else if (builder->words == NULL)

@@ -56,4 +56,7 @@ extern void fuse_column_deform(TupleDesc desc, AttrNumber attnum, const FuseRow 
 /* The payload of a varlena that is neither toasted nor compressed. */
 extern FuseBytes fuse_varlena_payload(Datum value);
 
+/* The same for one in any form, which is copied into CurrentMemoryContext if need be. */
+extern FuseBytes fuse_detoasted_payload(Datum value);
+
 #endif /* FUSE_COLUMN_H */

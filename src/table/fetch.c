@@ -10,6 +10,7 @@
 #include "access/parallel.h"
 #include "access/transam.h"
 #include "access/xact.h"
+#include "miscadmin.h"
 #include "storage/predicate.h"
 #include "storage/procarray.h"
 #include "utils/snapmgr.h"
@@ -86,11 +87,11 @@ fetch_mvcc(Relation rel, FusePosition position, Snapshot snapshot, FuseLocation 
 	return fuse_locate(rel, position, snapshot, location);
 }
 
+/* Fetches as a unique check does, and names in the snapshot the running writer or deleter. */
 static FuseFetchResult
 fetch_dirty(Relation rel, FusePosition position, Snapshot dirty, FuseLocation *location)
 {
 	FuseStorageId storage = fuse_table_storage(rel);
-
 	uint32 token = 0;
 	FuseHolder holder;
 	FuseClaims claims;
@@ -223,6 +224,7 @@ fuse_latest_version(Relation rel, FusePosition position, Snapshot snapshot)
 
 	while (position > 0 && fuse_locate(rel, position, NULL, &location))
 	{
+		CHECK_FOR_INTERRUPTS();
 		if (fuse_fetch(rel, position, snapshot, &location) == FUSE_ROW_VISIBLE)
 			latest = position;
 		fuse_locate_claims(fuse_table_storage(rel), position, NULL, 0, &claims);

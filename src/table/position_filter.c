@@ -8,7 +8,6 @@
  */
 #include "postgres.h"
 
-#include "miscadmin.h"
 #include "utils/hsearch.h"
 #include "utils/memutils.h"
 
@@ -43,32 +42,6 @@ static MemoryContext filter_context;
 static HTAB *filters;
 static Size filter_bytes;
 static int unserved;
-
-FusePosition *
-fuse_block_all_positions(Relation rel, const FuseBlock *block)
-{
-	FusePosition *positions = palloc0(block->row_count * sizeof(FusePosition));
-	FuseBlockReader *reader = fuse_block_open(rel, block);
-
-	for (int group = 0; group < block->group_count; group++)
-	{
-		int32 first;
-		int32 count;
-
-		fuse_block_group(reader, group, &first, &count);
-		for (int32 row = first; row < first + count; row += FUSE_BATCH_ROWS)
-		{
-			int batch = Min(FUSE_BATCH_ROWS, first + count - row);
-			FuseVector vector;
-
-			CHECK_FOR_INTERRUPTS();
-			fuse_block_read(reader, FUSE_ATTR_POSITION, row, batch, NULL, &vector);
-			memcpy(positions + row, vector.values, batch * sizeof(FusePosition));
-		}
-	}
-	fuse_block_close(reader);
-	return positions;
-}
 
 /* The bits that stand for a position, all in one word. */
 static uint64

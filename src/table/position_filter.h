@@ -15,9 +15,6 @@ fuse_block_is_scattered(const FuseBlock *block)
 		   block->last_position - block->first_position >= block->row_count;
 }
 
-/* The position of each of a block's rows, palloc'd. */
-extern FusePosition *fuse_block_all_positions(Relation rel, const FuseBlock *block);
-
 /* False if a scattered block surely lacks the position. */
 extern bool fuse_position_filter_test(Relation rel, const FuseBlock *block, FusePosition position);
 

@@ -10,7 +10,6 @@
 
 #include "access/htup_details.h"
 #include "catalog/pg_type.h"
-#include "fmgr.h"
 #include "miscadmin.h"
 #include "pgtime.h"
 #include "utils/date.h"
@@ -21,6 +20,7 @@
 #include "compat.h"
 #include "table/prune_internal.h"
 #include "vector/decimal.h"
+#include "vector/values.h"
 
 /* More than any time zone's offset: a POSIX-style one can reach a week. */
 #define MAX_ZONE_OFFSET (8 * USECS_PER_DAY)
@@ -31,13 +31,6 @@ struct FusePruner
 	int count;
 	Condition conditions[FLEXIBLE_ARRAY_MEMBER];
 };
-
-/* The payload of a varlena in any form. */
-static FuseBytes
-detoasted_payload(Datum value)
-{
-	return fuse_varlena_payload(PointerGetDatum(PG_DETOAST_DATUM_PACKED(value)));
-}
 
 /* A value as a bound in its type's own order.  For a numeric this is only its payload. */
 static FuseBound
@@ -59,7 +52,7 @@ datum_bound(const FuseColumnType *type, Datum value)
 		default:
 			if (type->field.type_length > 0)
 				return (FuseBound){.bytes = {DatumGetPointer(value), type->field.type_length}};
-			return (FuseBound){.bytes = detoasted_payload(value)};
+			return (FuseBound){.bytes = fuse_detoasted_payload(value)};
 	}
 }
 
@@ -117,8 +110,7 @@ padded_span(FuseBytes string)
 {
 	char *above;
 
-	while (string.len > 0 && string.data[string.len - 1] == ' ')
-		string.len--;
+	string = fuse_bytes_unpadded(string);
 	above = memcpy(palloc(string.len + 1), string.data, string.len);
 	above[string.len] = ' ' + 1;
 	return (Span){{.bytes = string}, {.bytes = {above, string.len + 1}}};
@@ -192,7 +184,7 @@ make_spans(Condition *condition)
 	{
 		condition->numerics = palloc_extended(key->nvalues * sizeof(FuseBytes), MCXT_ALLOC_HUGE);
 		for (int i = 0; i < key->nvalues; i++)
-			condition->numerics[i] = detoasted_payload(key->values[i]);
+			condition->numerics[i] = fuse_detoasted_payload(key->values[i]);
 		return;
 	}
 

@@ -9,7 +9,6 @@
 
 #include <math.h>
 
-#include "fmgr.h"
 #include "miscadmin.h"
 #include "utils/lsyscache.h"
 
@@ -103,7 +102,7 @@ add_stored(Condition *condition, int i)
 static bool
 add_member(Condition *condition, Datum value)
 {
-	FuseBytes text = fuse_varlena_payload(PointerGetDatum(PG_DETOAST_DATUM_PACKED(value)));
+	FuseBytes text = fuse_detoasted_payload(value);
 
 	add_hash(condition, fuse_bloom_hash_member(condition->key->member, text));
 	return text.len == 0 || (text.data[0] != '[' && text.data[0] != '{');

@@ -2,7 +2,8 @@
  * stats.c
  *		The column statistics of blocks and segments.
  *
- * docs/column-types.md gives the stored form.
+ * docs/column-types.md gives the stored form.  Its integers are like wire.h's signed ones, but have
+ * up to 128 bits, for decimals.
  */
 #include "postgres.h"
 

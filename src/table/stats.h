@@ -49,8 +49,7 @@ extern void fuse_stats_from_parquet(const ParquetField *field, const ParquetStat
 /* Widens "stats", which may be all zeros, to cover more rows.  Byte bounds are not copied. */
 extern void fuse_stats_add(FuseColumnStats *stats, const FuseColumnStats *more);
 
-/* The stored form, palloc'd, of an array by attribute number - 1.  Columns of no rows are absent.
- */
+/* The stored form, palloc'd, of an array by attribute number - 1, less columns of no rows. */
 extern FuseBytes fuse_stats_encode(const FuseColumnStats *columns, int natts, int64 row_count);
 
 /*

@@ -145,10 +145,22 @@ fuse_transaction_note_created(Relation rel)
 	MemoryContextSwitchTo(caller);
 }
 
+static bool
+holds_rows(const FusePending *pending)
+{
+	return pending->open.count > 0 || pending->sealed_count > 0;
+}
+
+static bool
+holds_writes(FusePending *pending)
+{
+	return holds_rows(pending) || fuse_claim_sets_have_deletions(pending);
+}
+
 void
 fuse_pending_flush(FusePending *pending, Relation rel, bool locks)
 {
-	bool wrote = pending->open.count > 0 || pending->sealed_count > 0;
+	bool wrote = holds_rows(pending);
 
 	fuse_buffer_seal(pending, rel);
 	fuse_sealed_publish(pending, rel);
@@ -190,12 +202,11 @@ flush_tables(FlushScope scope)
 	{
 		FusePending *pending = dlist_container(FusePending, link, iter.cur);
 		bool has_claims = !dlist_is_empty(&pending->claim_sets);
-		bool has_rows = pending->open.count > 0 || pending->sealed_count > 0;
 		bool has_positions = pending->next_position < pending->end_position;
 		Relation rel;
 
 		if (pending->dropped_by != InvalidSubTransactionId ||
-			!(has_claims || (has_rows && scope != FLUSH_CLAIMS) ||
+			!(has_claims || (holds_rows(pending) && scope != FLUSH_CLAIMS) ||
 			  (has_positions && scope >= FLUSH_COMMIT)))
 			continue;
 
@@ -212,7 +223,7 @@ flush_tables(FlushScope scope)
 			fuse_buffer_return_positions(pending, rel);
 		table_close(rel, NoLock);
 
-		if (pending->sealed_count > 0 || fuse_claim_sets_have_deletions(pending))
+		if (holds_writes(pending))
 			complete = false;
 	}
 	return complete;
@@ -246,18 +257,8 @@ bool
 fuse_transaction_holds_writes(FuseStorageId storage)
 {
 	FusePending *pending = fuse_pending_find(storage);
-	dlist_iter iter;
 
-	if (pending == NULL)
-		return false;
-	dlist_foreach(iter, &pending->claim_sets)
-	{
-		const FuseDeletion *claims = &dlist_container(FuseClaimSet, link, iter.cur)->claims;
-
-		if (claims->count > 0 && FUSE_CLAIM_DELETES(claims->mode))
-			return true;
-	}
-	return pending->open.count > 0 || pending->sealed_count > 0;
+	return pending != NULL && holds_writes(pending);
 }
 
 void

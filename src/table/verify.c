@@ -14,6 +14,7 @@
 #include "table/bloom.h"
 #include "table/borrow.h"
 #include "table/verify.h"
+#include "vector/values.h"
 
 /* What is said of a column in some rows, and how those that have been read bear it out. */
 typedef struct Promise
@@ -61,12 +62,12 @@ measure(const FuseVector *vector)
 	{
 		FuseBound value;
 
-		if (vector->nulls != NULL && vector->nulls[i])
+		if (fuse_row_is_null(vector, i))
 		{
 			found.null_count++;
 			continue;
 		}
-		value = bound_of(vector, vector->codes != NULL ? vector->codes[i] : i);
+		value = bound_of(vector, fuse_row_entry(vector, i));
 		if (!found.has_min || fuse_bound_compare(found.order, &value, &found.min) < 0)
 			found.min = value;
 		if (!found.has_max || fuse_bound_compare(found.order, &value, &found.max) > 0)
@@ -190,38 +191,13 @@ verify_column(FuseBlockReader *reader, AttrNumber attnum)
 		close_promise(reader, column, &of_block, block->row_count);
 }
 
-/* Room for a number for each row. */
-static int64 *
-allocate_numbers(const FuseBlock *block)
-{
-	return palloc_extended(block->row_count * sizeof(int64), MCXT_ALLOC_HUGE);
-}
-
-/* All of FUSE_ATTR_POSITION or FUSE_ATTR_ROW_ID, in stored order. */
-static int64 *
-read_hidden(FuseBlockReader *reader, AttrNumber attnum)
-{
-	int64 *numbers = allocate_numbers(reader->block);
-
-	for (int64 row = 0; row < reader->block->row_count; row += FUSE_BATCH_ROWS)
-	{
-		FuseVector vector;
-
-		CHECK_FOR_INTERRUPTS();
-		fuse_block_read(reader, attnum, row, Min(reader->block->row_count - row, FUSE_BATCH_ROWS),
-						NULL, &vector);
-		memcpy(numbers + row, vector.values, vector.count * sizeof(int64));
-	}
-	return numbers;
-}
-
 /* All of a hidden field that only fetches use. */
 static int64 *
 read_field(FuseBlockReader *reader, FuseHiddenField field_id)
 {
 	ParquetCursor *cursor =
 		parquet_cursor_create(&fuse_block_required_column(reader, field_id)->parquet);
-	int64 *numbers = allocate_numbers(reader->block);
+	int64 *numbers = palloc_extended(reader->block->row_count * sizeof(int64), MCXT_ALLOC_HUGE);
 
 	for (int64 row = 0; row < reader->block->row_count; row += FUSE_BATCH_ROWS)
 	{
@@ -232,8 +208,7 @@ read_field(FuseBlockReader *reader, FuseHiddenField field_id)
 		parquet_cursor_read(cursor, group, row - reader->footer->groups[group].first_row,
 							Min(reader->block->row_count - row, FUSE_BATCH_ROWS), NULL, &vector);
 		for (int i = 0; i < vector.count; i++)
-			numbers[row + i] =
-				bound_of(&vector, vector.codes != NULL ? vector.codes[i] : i).integer;
+			numbers[row + i] = bound_of(&vector, fuse_row_entry(&vector, i)).integer;
 	}
 	return numbers;
 }
@@ -258,7 +233,7 @@ static FusePosition *
 verify_positions(FuseBlockReader *reader)
 {
 	const FuseBlock *block = reader->block;
-	FusePosition *ids = read_hidden(reader, FUSE_ATTR_ROW_ID);
+	FusePosition *ids = fuse_block_read_all(reader, FUSE_ATTR_ROW_ID);
 	FusePosition *positions;
 
 	for (int32 row = 0; row < block->row_count; row++)
@@ -266,7 +241,7 @@ verify_positions(FuseBlockReader *reader)
 			fuse_block_damaged(reader, "A row has an invalid id.");
 	pfree(ids);
 
-	positions = read_hidden(reader, FUSE_ATTR_POSITION);
+	positions = fuse_block_read_all(reader, FUSE_ATTR_POSITION);
 	if (fuse_block_column(reader, FUSE_FIELD_SORTED_POSITION)->field != NULL)
 		positions = read_sorted(reader, positions);
 	for (int32 i = 1; i < block->row_count; i++)

@@ -41,4 +41,13 @@ fuse_same_bytes(FuseBytes a, FuseBytes b)
 	return a.len == b.len && memcmp(a.data, b.data, a.len) == 0;
 }
 
+/* A string without its trailing spaces, as the type char compares it. */
+static inline FuseBytes
+fuse_bytes_unpadded(FuseBytes string)
+{
+	while (string.len > 0 && string.data[string.len - 1] == ' ')
+		string.len--;
+	return string;
+}
+
 #endif /* FUSE_VALUES_H */
