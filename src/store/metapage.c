@@ -91,21 +91,6 @@ fuse_metapage_read(Relation rel, FuseMetapage *meta)
 		fuse_metapage_damaged(rel, "Its record of the file's pages does not match its checksum.");
 }
 
-bool
-fuse_metapage_is_damaged(Relation rel)
-{
-	Buffer buffer;
-	bool damaged;
-
-	if (RelationGetNumberOfBlocks(rel) == 0)
-		return false;
-	buffer = ReadBuffer(rel, FUSE_METAPAGE);
-	LockBuffer(buffer, BUFFER_LOCK_SHARE);
-	damaged = !PageIsNew(BufferGetPage(buffer)) && !has_sound_head(BufferGetPage(buffer));
-	UnlockReleaseBuffer(buffer);
-	return damaged;
-}
-
 FuseStorageId
 fuse_metapage_storage(Relation rel)
 {

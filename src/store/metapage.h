@@ -12,10 +12,7 @@
 /* 0 if the relation has no metapage yet. */
 extern FuseStorageId fuse_metapage_storage(Relation rel);
 
-/* Whether that would raise the error for a damaged metapage. */
-extern bool fuse_metapage_is_damaged(Relation rel);
-
-/* Raises that error.  "detail" is a sentence. */
+/* Raises the error for a damaged metapage.  "detail" is a sentence. */
 extern void fuse_metapage_damaged(Relation rel, const char *detail) __attribute__((noreturn, cold));
 
 /* Gives the relation a metapage with a new storage id; false if another backend just did. */

@@ -67,13 +67,6 @@ has_lost_metapage(Relation rel)
 	return lost;
 }
 
-bool
-fuse_table_has_bad_metapage(Relation rel)
-{
-	return fuse_metapage_is_damaged(rel) ||
-		   (fuse_metapage_storage(rel) == 0 && has_lost_metapage(rel));
-}
-
 static TableCache *
 cache_of(Relation rel)
 {

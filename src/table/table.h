@@ -43,9 +43,6 @@ typedef struct FuseTableSize
 /* The table's storage id, or 0 if it has none yet, and so no rows. */
 extern FuseStorageId fuse_table_storage(Relation rel);
 
-/* Whether that raises the error for a metapage that is damaged, or blank where it was not. */
-extern bool fuse_table_has_bad_metapage(Relation rel);
-
 /* Like fuse_table_storage(), making the storage if need be. */
 extern FuseStorageId fuse_table_ensure_storage(Relation rel);
 
