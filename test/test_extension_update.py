@@ -247,7 +247,7 @@ def extension_definitions(db):
                   DELETE FROM pg_init_privs WHERE privtype = 'e'""")
     dump = subprocess.check_output(["pg_dump", "-s", "-N", "app", db.conninfo], text=True)
     assert "CREATE TABLE fuse.segment" in dump
-    return members, settings, columns, re.sub(r"(?m)^\\(un)?restrict .*", "", dump).splitlines()
+    return members + settings + columns + re.sub(r"(?m)^\\(un)?restrict .*", "", dump).splitlines()
 
 
 def create_database(cluster, name):
