@@ -91,6 +91,16 @@ fuse_is_table_oid(Oid relid)
 	return result;
 }
 
+void
+fuse_report_not_table(Oid relid, const char *hint)
+{
+	if (hint == NULL && get_rel_relkind(relid) == RELKIND_PARTITIONED_TABLE)
+		hint = "Name one of its partitions.";
+	ereport(ERROR, (errcode(ERRCODE_WRONG_OBJECT_TYPE),
+					errmsg("\"%s\" is not a fuse table", get_rel_name(relid)),
+					hint != NULL ? errhint("%s", hint) : 0));
+}
+
 static void
 forget_catalog(Datum arg, Oid relid)
 {

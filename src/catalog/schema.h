@@ -54,6 +54,9 @@ extern Oid fuse_am_oid(void);
 extern bool fuse_is_table(Relation rel);
 extern bool fuse_is_table_oid(Oid relid);
 
+/* Raises the error for a relation that is not.  Without a hint, a partitioned table gets its own. */
+extern void fuse_report_not_table(Oid relid, const char *hint);
+
 extern Oid fuse_catalog_oid(FuseCatalog catalog);
 
 /* Whether all of the tables still exist; they don't part way through DROP EXTENSION. */

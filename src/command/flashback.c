@@ -43,11 +43,7 @@ check_table(Relation rel)
 	const char *name = RelationGetRelationName(rel);
 
 	if (rel->rd_rel->relkind != RELKIND_RELATION || !fuse_is_table(rel))
-		ereport(ERROR,
-				(errcode(ERRCODE_WRONG_OBJECT_TYPE), errmsg("\"%s\" is not a fuse table", name),
-				 rel->rd_rel->relkind == RELKIND_PARTITIONED_TABLE
-					 ? errhint("Flash back each of its partitions.")
-					 : 0));
+		fuse_report_not_table(RelationGetRelid(rel), NULL);
 	fuse_inspect_check_readable(rel);
 	if (check_enable_rls(RelationGetRelid(rel), InvalidOid, true) == RLS_ENABLED)
 		ereport(ERROR,

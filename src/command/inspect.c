@@ -23,11 +23,7 @@ void
 fuse_inspect_check_readable(Relation rel)
 {
 	if (!fuse_is_table(rel))
-		ereport(ERROR, (errcode(ERRCODE_WRONG_OBJECT_TYPE),
-						errmsg("\"%s\" is not a fuse table", RelationGetRelationName(rel)),
-						rel->rd_rel->relkind == RELKIND_PARTITIONED_TABLE
-							? errhint("Name one of its partitions.")
-							: 0));
+		fuse_report_not_table(RelationGetRelid(rel), NULL);
 	if (RELATION_IS_OTHER_TEMP(rel))
 		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 						errmsg("cannot access temporary tables of other sessions")));

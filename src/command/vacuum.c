@@ -172,9 +172,7 @@ check_vacuum_allowed(FunctionCallInfo fcinfo)
 						errmsg("the table and dry_run cannot be null")));
 	fuse_check_owner(relid);
 	if (get_rel_relkind(relid) != RELKIND_PARTITIONED_TABLE && !fuse_is_table_oid(relid))
-		ereport(ERROR, (errcode(ERRCODE_WRONG_OBJECT_TYPE),
-						errmsg("\"%s\" is not a fuse table", get_rel_name(relid)),
-						errhint("Use VACUUM without TABLE.")));
+		fuse_report_not_table(relid, "Use VACUUM without TABLE.");
 
 	PreventCommandDuringRecovery("VACUUM TABLE");
 	PreventCommandIfReadOnly("VACUUM TABLE");

@@ -142,8 +142,7 @@ storage_of(Oid relid, FmgrInfo *function)
 		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_TABLE),
 						errmsg("relation with OID %u does not exist", relid)));
 	if (!fuse_is_table(rel))
-		ereport(ERROR, (errcode(ERRCODE_WRONG_OBJECT_TYPE),
-						errmsg("\"%s\" is not a fuse table", RelationGetRelationName(rel))));
+		fuse_report_not_table(relid, NULL);
 	*cache = (StorageCache){relid, fuse_table_storage(rel)};
 	table_close(rel, NoLock);
 	function->fn_extra = cache;

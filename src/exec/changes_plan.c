@@ -139,8 +139,7 @@ check_table(Query *query, int index, Relation rel)
 	Oid key;
 
 	if (rel->rd_rel->relkind != RELKIND_RELATION || !fuse_is_table(rel))
-		ereport(ERROR, (errcode(ERRCODE_WRONG_OBJECT_TYPE),
-						errmsg("\"%s\" is not a fuse table", RelationGetRelationName(rel))));
+		fuse_report_not_table(RelationGetRelid(rel), NULL);
 	if (get_parse_rowmark(query, index) != NULL)
 		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 						errmsg("the rows of CHANGES cannot be locked")));
