@@ -112,6 +112,7 @@ def test_vectors_need_execute_on_their_functions(owner, reader, db):
         owner.execute(f"CREATE TABLE {method} USING {method} AS SELECT generate_series(1, 3000) n")
     owner.execute("ANALYZE heap, fuse; GRANT SELECT ON heap, fuse TO PUBLIC")
     db.execute("REVOKE EXECUTE ON FUNCTION int4pl, int8eq, max(int) FROM PUBLIC")
+    reader.execute("SET enable_mergejoin = off")  # which doesn't call the equality's function
     for query in [
         "SELECT n + 1 FROM {t}",
         "SELECT count(*) FROM {t} WHERE n + 1 = 5",
