@@ -192,3 +192,21 @@ def test_an_open_purge_does_not_hold_up_a_consumer(cluster):
         purger.execute("BEGIN")
         purger.execute("OPTIMIZE TABLE t PURGE")
         assert db.rows("SELECT id FROM s WITH CONSUME") == []
+
+
+@pytest.mark.parametrize("action", ["DROP", "DELETE ROWS"])
+def test_on_commit_actions_leave_the_next_transaction_whole(db, action):
+    """A subtransaction in such an action leaves core's stack of trigger states dangling."""
+    db.execute("CREATE TABLE kept (n int PRIMARY KEY DEFERRABLE) USING fuse")
+    for n in range(3):
+        db.execute(f"""
+            CREATE TEMP TABLE IF NOT EXISTS brief (n int) USING fuse
+                WITH (change_tracking = true, enable_auto_vacuum = 1) ON COMMIT {action};
+            INSERT INTO brief SELECT generate_series(1, 200)""")
+        db.execute(f"""BEGIN; SAVEPOINT a; INSERT INTO kept VALUES (-1); ROLLBACK TO a;
+                       INSERT INTO kept VALUES ({n}); COMMIT""")
+    assert db.rows("SELECT n FROM kept ORDER BY n") == [(0,), (1,), (2,)]
+    if action == "DROP":
+        assert db.rows("SELECT relid::regclass::text FROM fuse.storage") == [("kept",)]
+    else:
+        assert db.rows("TABLE brief") == db.rows("SELECT * FROM fuse.check('brief')") == []

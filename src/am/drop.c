@@ -21,6 +21,7 @@
 #include "table/activity.h"
 #include "table/borrow.h"
 #include "table/table.h"
+#include "table/transaction.h"
 
 static object_access_hook_type previous_hook;
 
@@ -128,7 +129,8 @@ refuse_if_lent(FuseStorageId storage, Oid relid)
 static void
 drop_table(Oid relid)
 {
-	bool damaged = has_bad_metapage(relid);
+	/* If ON COMMIT DROP fails, the rollback takes the table along. */
+	bool damaged = !fuse_transaction_is_finished() && has_bad_metapage(relid);
 	FuseStorageId storage = damaged ? 0 : storage_in_file(relid, false);
 	ListCell *cell;
 

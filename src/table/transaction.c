@@ -188,6 +188,7 @@ typedef enum FlushScope
 	FLUSH_WRITES,  /* rows and deletions */
 	FLUSH_CLAIMS,  /* locks too, but only of tables that hold slots */
 	FLUSH_COMMIT,  /* rows, deletions and unused positions */
+	FLUSH_LATE,	   /* the same, after an ON COMMIT action */
 	FLUSH_PREPARE, /* locks too */
 } FlushScope;
 
@@ -385,7 +386,13 @@ void
 fuse_transaction_catch_up(void)
 {
 	if (finished)
-		finish_transaction(FLUSH_COMMIT);
+		finish_transaction(FLUSH_LATE);
+}
+
+bool
+fuse_transaction_is_finished(void)
+{
+	return finished;
 }
 
 /* Passes all that a subtransaction owns to its parent, or without one drops it.  Can't fail. */

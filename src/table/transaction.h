@@ -17,7 +17,7 @@ typedef struct FuseVacuumHooks
 
 	/*
 	 * As the transaction commits or prepares; returns FuseCommit.keeps_since.  "bulky" says that it
-	 * commits, and has written a Parquet block or truncated.
+	 * commits, has written a Parquet block or truncated, and may still begin a subtransaction.
 	 */
 	TimestampTz (*before_record)(Relation rel, bool bulky);
 
@@ -47,6 +47,9 @@ extern void fuse_transaction_note_created(Relation rel);
 
 /* To call after a write that can come later than the pre-commit callbacks. */
 extern void fuse_transaction_catch_up(void);
+
+/* Whether the commit has got that far: it runs ON COMMIT actions, and no subtransaction may begin. */
+extern bool fuse_transaction_is_finished(void);
 
 /* Sets whether each statement that writes is flushed as it ends, and returns the old setting. */
 extern bool fuse_transaction_write_through(bool on);
