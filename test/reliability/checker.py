@@ -157,8 +157,6 @@ class Checker:
                 owner.acknowledged.inserted[table].clear()
 
     def _check_storage(self, db: Database) -> None:
-        if not db.value("SELECT to_regproc('fuse.check') IS NOT NULL"):
-            return
         problems = db.rows("SELECT t.name, c.* FROM fuse.tables t, fuse.check(t.relid) c")
         if problems:
             raise Violation(f"fuse.check reports {problems[:5]}")
