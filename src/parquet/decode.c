@@ -105,6 +105,8 @@ open_page(ParquetDecoder *decoder, ParquetCodec codec, ParquetInput in, ParquetP
 		  ParquetInput *levels, ParquetInput *values)
 {
 	parquet_take_page_header(&in, header);
+	if (header->uncompressed_len > parquet_decompress_bound(codec, header->stored_len))
+		parquet_corrupt("A page claims more bytes than it can decompress to.");
 	open_body(decoder, codec, header, parquet_take(&in, header->stored_len), levels, values);
 }
 
@@ -309,8 +311,15 @@ parquet_decode_page(ParquetDecoder *decoder, const ParquetColumn *column, int gr
 	check_page(decoder, column->source, in, location->checksum);
 	open_page(decoder, chunk->codec, in, &header, &levels, &in);
 	if (header.type != PARQUET_DATA_PAGE_V2 || header.repetitions_len > 0 ||
-		header.count != location->row_count || (field->required && header.null_count > 0))
+		header.count != location->row_count || header.count > FUSE_BATCH_ROWS ||
+		(field->required && header.null_count > 0))
 		parquet_corrupt("A page does not match the file's metadata.");
+
+	/* These decode into memory that would not last as long as the decoder's page. */
+	if (header.encoding == PARQUET_DELTA_BYTE_ARRAY ||
+		(header.encoding == PARQUET_BYTE_STREAM_SPLIT &&
+		 parquet_field_rep(field) == FUSE_REP_BYTES))
+		parquet_corrupt("A page has an encoding that no block uses.");
 
 	begin_vector(decoder, field, header.count);
 	if (header.null_count > 0 && decode_nulls(decoder, PARQUET_RLE, &levels) != header.null_count)
@@ -355,6 +364,15 @@ check_room(int64 size, int64 room)
 								"compression.")));
 }
 
+/* Checks a dictionary's header.  Nothing else bounds its count, which decides what is allocated. */
+static void
+check_dictionary(const ParquetPageHeader *header, const ParquetInput *values)
+{
+	if (header->encoding != PARQUET_PLAIN ||
+		bitpack_groups(header->count) > parquet_remaining(values))
+		parquet_corrupt("A dictionary does not match its header.");
+}
+
 /* Decodes a foreign page, whose header it brings to the form of ours. */
 void
 parquet_decode_foreign(ParquetDecoder *decoder, const ParquetField *field, ParquetCodec codec,
@@ -389,10 +407,8 @@ parquet_decode_foreign(ParquetDecoder *decoder, const ParquetField *field, Parqu
 		header->null_count = decode_nulls(decoder, PARQUET_RLE, &levels);
 	}
 
-	/* Nothing else bounds a dictionary's count, which decides how much is allocated. */
-	if (is_dictionary && (header->encoding != PARQUET_PLAIN ||
-						  bitpack_groups(header->count) > parquet_remaining(&in)))
-		parquet_corrupt("A dictionary does not match its header.");
+	if (is_dictionary)
+		check_dictionary(header, &in);
 	if (header->encoding == PARQUET_DELTA_BYTE_ARRAY && header->null_count < header->count)
 		check_room(size + shared_size(decoder, in, header->count - header->null_count), room);
 	decode_entries(decoder, field, NULL, header, &in, dictionary_size);
@@ -416,6 +432,7 @@ parquet_decode_dictionary(ParquetDecoder *decoder, const ParquetColumn *column, 
 	open_page(decoder, chunk->codec, in, &header, &levels, &in);
 	if (header.type != PARQUET_DICTIONARY_PAGE)
 		parquet_corrupt("A chunk lacks its dictionary.");
+	check_dictionary(&header, &in);
 
 	begin_vector(decoder, field, header.count);
 	decoder->vector.values = decode_values(decoder, field, column->convert, &header, &in);

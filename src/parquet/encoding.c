@@ -29,14 +29,7 @@ typedef struct EncodingMethods
 Size
 parquet_value_size(const ParquetField *field)
 {
-	static const uint8 sizes[] = {
-		[FUSE_REP_BOOL] = sizeof(uint8),		[FUSE_REP_INT32] = sizeof(int32),
-		[FUSE_REP_INT64] = sizeof(int64),		[FUSE_REP_FLOAT4] = sizeof(float4),
-		[FUSE_REP_FLOAT8] = sizeof(float8),		[FUSE_REP_DECIMAL64] = sizeof(int64),
-		[FUSE_REP_DECIMAL128] = sizeof(int128), [FUSE_REP_BYTES] = sizeof(FuseBytes),
-	};
-
-	return sizes[parquet_field_rep(field)];
+	return fuse_rep_width(parquet_field_rep(field));
 }
 
 /* Reverses sixteen bytes. */

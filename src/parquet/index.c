@@ -98,8 +98,7 @@ parquet_put_column_index(ParquetBuffer *out, const ParquetField *field, const Pa
 	thrift_end_struct(&writer);
 }
 
-/* Reads an OffsetIndex, and checks that its pages lie in the chunk, in order, and cover its rows.
- */
+/* Reads an OffsetIndex, whose pages must lie in the chunk, in order, and cover its rows. */
 ParquetPageMap *
 parquet_read_page_map(const ParquetSource *source, const ParquetFooter *footer, int group,
 					  int column)
@@ -130,7 +129,7 @@ parquet_read_page_map(const ParquetSource *source, const ParquetFooter *footer, 
 
 	thrift_take_struct(&in, &stored);
 	count = thrift_list(&stored, OFFSETS_PAGES, THRIFT_STRUCT, &in);
-	if (count != chunk->page_count || count > rows || (count == 0 && rows > 0))
+	if (count != chunk->page_count || count > rows || count == 0)
 		parquet_corrupt("An offset index has the wrong number of pages.");
 
 	size = offsetof(ParquetPageMap, pages) + count * sizeof(ParquetPageLocation);
@@ -239,6 +238,8 @@ parquet_read_page_stats(const ParquetSource *source, const ParquetFooter *footer
 			.all_null = parquet_take_byte(&null_pages) == THRIFT_TRUE,
 			.null_count = null_counts.next != NULL ? parquet_take_zigzag(&null_counts) : -1,
 		};
+		if (page->null_count < -1 || page->null_count > map->pages[i].row_count)
+			parquet_corrupt("A column index has an invalid count of NULLs.");
 		page->has_min = !page->all_null && parquet_get_bound(min, field, &page->min);
 		page->has_max = !page->all_null && parquet_get_bound(max, field, &page->max);
 

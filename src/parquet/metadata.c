@@ -207,7 +207,7 @@ get_groups(const ThriftStruct *file, int64 file_size, ParquetFooter *footer)
 		CHECK_FOR_INTERRUPTS();
 		thrift_take_struct(&groups, &stored);
 		group->first_row = footer->row_count;
-		group->row_count = thrift_int(&stored, GROUP_ROW_COUNT, 0, PARQUET_MAX_GROUP_ROWS);
+		group->row_count = thrift_int(&stored, GROUP_ROW_COUNT, 1, PARQUET_MAX_GROUP_ROWS);
 		footer->row_count += group->row_count;
 
 		if (thrift_list(&stored, GROUP_CHUNKS, THRIFT_STRUCT, &chunks) != footer->field_count)

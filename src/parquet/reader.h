@@ -48,7 +48,7 @@ typedef struct ParquetPage
 	int32 first_row; /* within the group */
 
 	/*
-	 * All of the page's rows, which may be more than FUSE_BATCH_ROWS.  If there are codes, "values"
+	 * All of the page's rows, or all of a dictionary's entries.  If there are codes, "values"
 	 * is NULL: they are below dictionary_size, and index the values of the chunk's dictionary page.
 	 */
 	FuseVector vector;

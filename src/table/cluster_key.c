@@ -360,13 +360,43 @@ put_value(StringInfo out, const FuseClusterKey *key, FuseKeyValue value)
 	}
 }
 
+/* Whether stored bytes begin with a whole value of the attribute, as datumSerialize() writes it. */
+static bool
+has_datum(const char *next, const char *end, Form_pg_attribute attr)
+{
+	uint32 varlena_header = 0;
+	int header; /* -2 for NULL, -1 for a Datum, or else a length */
+
+	if (end - next < sizeof(header))
+		return false;
+	memcpy(&header, next, sizeof(header));
+	next += sizeof(header);
+	if (header == -2)
+		return true;
+	if (attr->attbyval)
+		return header == -1 && end - next >= sizeof(Datum);
+	if (header < 1 || header > end - next)
+		return false;
+	if (attr->attlen != -1)
+		return header == attr->attlen;
+	memcpy(&varlena_header, next, Min(header, VARHDRSZ));
+	return !VARATT_IS_EXTERNAL(&varlena_header) &&
+		   (VARATT_IS_SHORT(&varlena_header) || header >= VARHDRSZ) &&
+		   VARSIZE_ANY(&varlena_header) == header;
+}
+
+/* Consumes a stored key; NULL if the bytes are none. */
 static FuseKeyValue
-get_value(char **next, const FuseClusterKey *key)
+get_value(char **next, const char *end, const FuseClusterKey *key)
 {
 	FuseKeyValue value = palloc(key->count * sizeof(NullableDatum));
 
 	for (int i = 0; i < key->count; i++)
+	{
+		if (!has_datum(*next, end, TupleDescAttr(key->desc, i)))
+			return NULL;
 		value[i].value = datumRestore(next, &value[i].isnull);
+	}
 	return value;
 }
 
@@ -390,6 +420,9 @@ fuse_cluster_key_range(const FuseClusterKey *key, const FuseBlock *block, FuseKe
 					   FuseKeyValue *max)
 {
 	uint64 signature;
+	FuseKeyValue low;
+	FuseKeyValue high;
+	const char *end;
 	char *next;
 
 	if (block->key_range.len <= sizeof(signature))
@@ -398,8 +431,11 @@ fuse_cluster_key_range(const FuseClusterKey *key, const FuseBlock *block, FuseKe
 	if (signature != sign_range(key, block->key_range))
 		return false;
 	next = unconstify(char *, block->key_range.data) + sizeof(signature);
-	*min = get_value(&next, key);
-	*max = get_value(&next, key);
+	end = block->key_range.data + block->key_range.len;
+	if ((low = get_value(&next, end, key)) == NULL || (high = get_value(&next, end, key)) == NULL)
+		return false;
+	*min = low;
+	*max = high;
 	return true;
 }
 

@@ -8,6 +8,7 @@
 #include "postgres.h"
 
 #include "table/deletion.h"
+#include "table/table.h"
 #include "table/wire.h"
 
 #define DELETION_VERSION 1
@@ -110,9 +111,10 @@ next_run(Decoding *decoding)
 	if (decoding->mark.offset + length > FUSE_RANGE_SIZE)
 		fuse_wire_damaged(wire);
 	if (head & RUN_CHANGES_CID)
-		decoding->mark.cid += fuse_wire_get_signed(wire);
+		decoding->mark.cid += (CommandId) fuse_wire_get_signed(wire);
 	if (decoding->has_successors)
-		decoding->mark.successor += fuse_wire_get_signed(wire);
+		decoding->mark.successor =
+			(FusePosition) ((uint64) decoding->mark.successor + fuse_wire_get_signed(wire));
 	decoding->left -= length;
 	return length;
 }
@@ -129,7 +131,12 @@ fuse_deletion_decode(const FuseEntry *entry, const bytea *payload, FuseDeletion 
 	deletion->marks = next;
 	while (decoding.left > 0)
 	{
-		for (int length = next_run(&decoding); length > 0; length--)
+		int length = next_run(&decoding);
+
+		if (decoding.mark.successor < FUSE_MOVED_PARTITIONS ||
+			decoding.mark.successor > FUSE_MAX_POSITION)
+			fuse_wire_damaged(&decoding.wire);
+		for (; length > 0; length--)
 		{
 			*next++ = decoding.mark;
 			decoding.mark.offset++;

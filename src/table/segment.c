@@ -19,6 +19,9 @@
 /* Stored in place of FUSE_BLOCK_PARQUET, for a block whose description ends with its fields. */
 #define FORMAT_INHERITED 2
 
+/* Far above any real block, and low enough that a payload's blocks add up without overflow. */
+#define MAX_BLOCK_BYTES (INT64CONST(1) << 36)
+
 int64
 fuse_block_size(const FuseBlock *block)
 {
@@ -111,6 +114,13 @@ get_inline(FuseWire *wire, FuseBlock *block)
 	}
 }
 
+/* One of a block's sizes. */
+static int64
+get_size(FuseWire *wire)
+{
+	return (int64) fuse_wire_get_up_to(wire, MAX_BLOCK_BYTES);
+}
+
 static void
 put_address(StringInfo out, const FuseAddress *address)
 {
@@ -146,7 +156,7 @@ get_address(FuseWire *wire, FuseAddress *address)
 		address->writer = fuse_wire_get(wire);
 		address->xid = fuse_wire_get(wire);
 	}
-	address->size = fuse_wire_get(wire);
+	address->size = get_size(wire);
 }
 
 static void
@@ -259,7 +269,8 @@ fuse_segment_decode(const FuseEntry *entry, const bytea *payload)
 	segment->entry = *entry;
 	segment->stats = fuse_wire_get_bytes(&wire);
 	if (entry->block_count < 0 || entry->block_count > wire.end - wire.next ||
-		entry->first_position < 1 || entry->last_position < entry->first_position)
+		entry->first_position < 1 || entry->last_position < entry->first_position ||
+		entry->last_position > FUSE_MAX_POSITION)
 		fuse_wire_damaged(&wire);
 
 	segment->blocks = palloc0(entry->block_count * sizeof(FuseBlock));
@@ -277,7 +288,7 @@ fuse_segment_decode(const FuseEntry *entry, const bytea *payload)
 		block->last_position =
 			block->first_position +
 			fuse_wire_get_up_to(&wire, entry->last_position - block->first_position);
-		block->bytes_uncompressed = fuse_wire_get(&wire);
+		block->bytes_uncompressed = get_size(&wire);
 		if (block->format == FUSE_BLOCK_INLINE)
 			get_inline(&wire, block);
 		else
@@ -295,8 +306,9 @@ fuse_segment_decode(const FuseEntry *entry, const bytea *payload)
 		FuseCommandRun *run = &segment->commands[i];
 
 		run->first = next + fuse_wire_get_up_to(&wire, entry->last_position + 1 - next);
-		run->count = fuse_wire_get_up_to(&wire, entry->last_position + 1 - run->first);
-		run->cid = cid += fuse_wire_get_signed(&wire);
+		run->count =
+			fuse_wire_get_up_to(&wire, Min(entry->last_position + 1 - run->first, PG_INT32_MAX));
+		run->cid = cid += (CommandId) fuse_wire_get_signed(&wire);
 		next = run->first + run->count;
 	}
 
