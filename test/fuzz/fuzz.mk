@@ -1,0 +1,33 @@
+# The library with the fuzzers in it.  It is read after the Makefile, in the directory of an ordinary
+# build, whose objects serve for all the code that no fuzzer aims at.
+
+fuzz_subjects = src/syntax/% src/parquet/% src/vector/% \
+	src/exchange/import_natural.o src/exchange/import_value.o \
+	src/table/block% src/table/bloom.o src/table/column% src/table/cluster_key.o src/table/deletion.o \
+	src/table/image% src/table/prune% src/table/query_id.o src/table/segment.o src/table/stats.o \
+	src/table/wire.o src/catalog/point.o src/catalog/snapshot_id.o src/command/point.o \
+	src/store/ledger.o src/store/object_s3.o src/store/xml.o
+fuzz_sources = $(wildcard $(here)/test/fuzz/*.c)
+fuzz_guided = $(addprefix fuzz/,$(filter $(fuzz_subjects),$(OBJS)))
+fuzz_objects = $(fuzz_guided) $(patsubst $(here)/%.c,fuzz/%.o,$(fuzz_sources))
+fuzz_replaced = $(shell sed -n 's/^REPLACE(\(.*\));/\1/p' $(fuzz_sources))
+
+fuzz_cc = clang-14
+fuzz_sanitize = -fsanitize=address,undefined -fno-sanitize-recover=all -shared-libasan
+fuzz_runtime = $(shell $(fuzz_cc) -print-file-name=libclang_rt.fuzzer_no_main-$(shell uname -m).a)
+
+# Without -fwrapv, so that signed overflow is reported.
+fuzz_flags = -O1 -gline-tables-only -fPIC -fno-strict-aliasing -fno-omit-frame-pointer -MMD -MP \
+	-Wall -Wno-ignored-attributes -Wno-return-stack-address
+$(fuzz_guided): fuzz_flags += -fsanitize=fuzzer-no-link
+
+fuzz/%.o: %.c
+	@mkdir -p $(@D)
+	$(fuzz_cc) $(fuzz_flags) $(fuzz_sanitize) $(CPPFLAGS) -c -o $@ $<
+
+# -Bsymbolic, or the coverage hooks would be the empty ones of the preloaded sanitizer.
+fuzz/fuse_stream.so: $(fuzz_objects) $(filter-out $(fuzz_subjects),$(OBJS))
+	$(fuzz_cc) -shared $(fuzz_sanitize) -Wl,-Bsymbolic $(fuzz_replaced:%=-Wl,--wrap=%) -o $@ $^ \
+		$(fuzz_runtime) -lstdc++ $(SHLIB_LINK)
+
+-include $(fuzz_objects:.o=.d)
