@@ -327,7 +327,8 @@ def verify_entry(entry: Record) -> None:
 
 def read_tuple(data: bytes, columns: list[Column]) -> Values:
     count, flags, offset = struct.unpack_from("<HHB", data, 18)
-    cursor, values = Cursor(data[offset:]), {}
+    cursor = Cursor(data[offset:])
+    values: Values = {}
     for i, column in enumerate(columns[: count & 0x7FF]):
         if flags & 1 and not data[23 + i // 8] >> i % 8 & 1:
             values[column.number] = None
