@@ -1,5 +1,6 @@
 """format_reader.py, which knows only the documented format, finds the rows that SELECT does."""
 
+import hashlib
 import uuid
 from pathlib import Path
 
@@ -139,6 +140,16 @@ def test_ids_successors_and_key_ranges(db):
     assert [reader.read_key_range(block.key_range) for block in blocks] == [
         [block.statistics[1].low, block.statistics[1].high] for block in blocks
     ]
+
+
+def test_signature_of_a_key_range(db):
+    """It is the same on every version of PostgreSQL, so an upgrade leaves tables clustered."""
+    db.execute("""CREATE TABLE t (id integer, name text COLLATE "C") CLUSTER BY (id / 10, name)""")
+    db.execute("INSERT INTO t SELECT n, repeat('x', 100) FROM generate_series(1, 1000) n")
+    [block] = stored(db).blocks(storage_of(db, "t"), NOW)
+    text = b"""(($1)::integer / 10), (($2)::text COLLATE "C")"""
+    seed = hashlib.sha256(bytes(8) + text).digest()[:8]
+    assert block.key_range[:8] == hashlib.sha256(seed + block.key_range[8:]).digest()[:8]
 
 
 def test_inherited_blocks(db, options):

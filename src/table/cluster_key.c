@@ -11,9 +11,11 @@
 #include "access/sysattr.h"
 #include "access/transam.h"
 #include "commands/defrem.h"
-#include "common/hashfn.h"
+#include "common/cryptohash.h"
+#include "common/sha2.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
+#include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 #include "parser/parse_clause.h"
@@ -47,6 +49,7 @@ fuse_cluster_enter(Relation rel)
 		{"extra_float_digits", "3"},
 		{"standard_conforming_strings", "on"},
 		{"array_nulls", "on"},
+		{"bytea_output", "hex"},
 		{"transform_null_equals", "off"},
 		{"quote_all_identifiers", "off"},
 	};
@@ -240,21 +243,59 @@ fuse_cluster_key_deparse(Relation rel, List *expressions)
 	return text;
 }
 
-/* A hash of the expressions, less their places in the text, which a column's new name moves. */
+/* The first bytes of the SHA-256 of a seed and some data. */
+static uint64
+digest(uint64 seed, const char *data, Size len)
+{
+	pg_cryptohash_ctx *context = pg_cryptohash_create(PG_SHA256);
+	uint8 hash[PG_SHA256_DIGEST_LENGTH];
+	uint64 first;
+
+	if (context == NULL || pg_cryptohash_init(context) < 0 ||
+		pg_cryptohash_update(context, (const uint8 *) &seed, sizeof(seed)) < 0 ||
+		pg_cryptohash_update(context, (const uint8 *) data, len) < 0 ||
+		pg_cryptohash_final(context, hash, sizeof(hash)) < 0)
+		elog(ERROR, "could not hash a cluster key: %s", pg_cryptohash_error(context));
+	pg_cryptohash_free(context);
+	memcpy(&first, hash, sizeof(first));
+	return first;
+}
+
+/* Puts ($N)::type COLLATE name in the place of column N, which a new name doesn't change. */
+static Node *
+number_columns(Node *node, void *context)
+{
+	Var *var = (Var *) node;
+	Param *param;
+	Expr *typed;
+	CollateExpr *collated;
+
+	if (node == NULL || !IsA(node, Var))
+		return expression_tree_mutator(node, number_columns, context);
+
+	param = makeNode(Param);
+	param->paramkind = PARAM_EXTERN;
+	param->paramid = var->varattno;
+	param->paramtype = var->vartype;
+	param->paramtypmod = -1;
+	typed = (Expr *) makeRelabelType((Expr *) param, var->vartype, -1, var->varcollid,
+									 COERCE_EXPLICIT_CAST);
+	if (!OidIsValid(var->varcollid))
+		return (Node *) typed;
+
+	collated = makeNode(CollateExpr);
+	collated->arg = typed;
+	collated->collOid = var->varcollid;
+	return (Node *) collated;
+}
+
+/* Hashes the key as SQL, since pg_upgrade keeps neither the layout of nodes nor collations' OIDs. */
 static uint64
 sign_expressions(List *expressions)
 {
-	const char *next = nodeToString(expressions);
-	const char *location;
-	uint64 hash = 0;
+	char *text = deparse_expression(number_columns((Node *) expressions, NULL), NIL, false, false);
 
-	while ((location = strstr(next, ":location ")) != NULL)
-	{
-		hash = hash_bytes_extended((const unsigned char *) next, location - next, hash);
-		next = location + strlen(":location ");
-		next += strspn(next, "-0123456789");
-	}
-	return hash_bytes_extended((const unsigned char *) next, strlen(next), hash);
+	return digest(0, text, strlen(text));
 }
 
 FuseClusterKey *
@@ -340,8 +381,7 @@ fuse_cluster_key_compare(const FuseClusterKey *key, FuseKeyValue a, FuseKeyValue
 static uint64
 sign_range(const FuseClusterKey *key, FuseBytes range)
 {
-	return hash_bytes_extended((const unsigned char *) range.data + sizeof(uint64),
-							   range.len - sizeof(uint64), key->signature);
+	return digest(key->signature, range.data + sizeof(uint64), range.len - sizeof(uint64));
 }
 
 static void
