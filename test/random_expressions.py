@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, replace
 from random import Random
 
-from random_values import KINDS, quote
+from random_values import KINDS, Kind, quote
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ TEMPLATES = {
         "strpos({text}, {text})",
         "!{date} - {date}",
         "!!CASE WHEN {bool} THEN {text}::int END",
-        "{array}[[1]]",
+        "({array})[[1]]",
     ],
     "float": [
         "!{float} [+|-] {[float|float|int]}",
@@ -153,14 +153,19 @@ class Expressions:
         kind = rng.choice([kind for kind in KINDS if kind.family == family])
         choices = [rng.choice(self.common[kind.name]), kind.value(rng, 0.4), None]
         [value] = rng.choices(choices, [20, 12, 1])
+        sql = self.literal(kind, value)
+        if rng.random() < 0.06:
+            sql = choose(rng, "[(SELECT |same(]") + sql + ")"
+        return Expression(sql, family, kind.loose)
+
+    def literal(self, kind: Kind, value: str | None) -> str:
+        """A constant or a parameter."""
         type_name = kind.type.partition(" COLLATE")[0]
         sql = f"{quote(value)}::{type_name}"
-        if rng.random() < self.parameter_share:
-            self.parameters.append((type_name, sql))
-            sql = f"${len(self.parameters)}"
-        elif rng.random() < 0.03:
-            sql = f"(SELECT {sql})"
-        return Expression(sql, family, kind.loose)
+        if self.rng.random() >= self.parameter_share:
+            return sql
+        self.parameters.append((type_name, sql))
+        return f"${len(self.parameters)}"
 
     def column(self, family: str) -> Expression:
         if columns := [column for column in self.columns if column.family == family]:

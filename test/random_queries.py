@@ -7,8 +7,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from random import Random
 
+from random_bounds import bounds
 from random_expressions import COMPARE, Expression, Expressions, choose
+from random_tables import Tables
 from random_values import KINDS
+
+CHANGES = ["stream", "changes"]
+METADATA = [Expression("a.action", "text"), Expression("a.isupdate", "bool")]
 
 
 @dataclass
@@ -40,17 +45,23 @@ def listed(expressions: list[Expression]) -> str:
 class Generator:
     """Makes one query."""
 
-    def __init__(self, rng: Random, common: dict[str, list[str]]) -> None:
+    def __init__(self, rng: Random, tables: Tables) -> None:
         self.rng = rng
-        self.make = Expressions(rng, common)
+        self.tables = tables
+        self.make = Expressions(rng, tables.common)
+        self.prunes = rng.random() < 0.4
         self.features: set[str] = set()
         self.may_be_spared = False
         self.only_scans = False
+        self.reads_changes = False
 
     def table(self) -> str:
         union = "(SELECT {0} FROM t UNION ALL SELECT {0} FROM u)"
         names = ", ".join(["id", "ref", *(kind.name for kind in KINDS)])
-        return self.rng.choices(["t", "past", "u", union.format(names)], [20, 3, 1, 1])[0]
+        tables = ["t", "past", *CHANGES, "u", union.format(names)]
+        [table] = self.rng.choices(tables, [20, 3, 4, 1, 0 if self.prunes else 1, 1])
+        self.reads_changes |= table in CHANGES
+        return table
 
     def join_condition(self, left: str, right: str) -> str:
         rng = self.rng
@@ -67,8 +78,10 @@ class Generator:
     def join(self) -> str:
         rng, make = self.rng, self.make
         self.features.add("join")
-        if rng.random() < 0.2:
-            inner, condition = "t", "a.ref = b.id"
+        if rng.random() < (0.7 if self.prunes else 0.2):
+            inner, condition = "t", choose(rng, "[a.ref = b.id|a.id = b.ref|a.id = b.id]")
+            if self.prunes:  # The keys that are left prune the other side.
+                inner = f"(SELECT * FROM t WHERE {' AND '.join(bounds(make, self.tables, 't'))})"
         else:
             inner, condition = "u", self.join_condition("a", "b")
         if rng.random() < 0.15:
@@ -103,14 +116,22 @@ class Generator:
             ] + [Expression("g.one", "int")]
             sql = f"(SELECT *, 1 AS one FROM ({inner.sql}) g) g"
         else:
-            sql = f"{self.table()} a"
+            table = self.table()
+            sql = f"{table} a"
             make.columns = columns_of("a")
+            if table in CHANGES:
+                make.columns += METADATA * 5
             make.may_fail = may_fail
         hazards = make.hazards
-        conditions = [make.expression("bool").sql for _ in range(rng.choice([0, 0, 1, 1, 1, 2]))]
+        count = rng.choice([0, 0, 0, 1] if self.prunes else [0, 0, 1, 1, 1, 2])
+        conditions = [make.expression("bool").sql for _ in range(count)]
+        if self.prunes and make.columns[0].sql == "a.id":
+            self.features.add("prune")
+            conditions += bounds(make, self.tables, "a")
+            rng.shuffle(conditions)
         if conditions:
             self.features.add("filter")
-        if make.outer and rng.random() < 0.7:
+        if make.outer and not self.prunes and rng.random() < 0.7:
             conditions.append(f"{make.column('int').sql} {choose(rng, COMPARE)} {make.outer}")
         if make.hazards > hazards:
             self.may_be_spared |= len(conditions) > 1 or any(
@@ -142,6 +163,22 @@ class Generator:
         outputs = self.keys(self.rng.randint(1, 3))
         return Query(f"SELECT DISTINCT {listed(outputs)} {source}", outputs)
 
+    def having(self, keys: list[Expression]) -> list[str]:
+        rng, make = self.rng, self.make
+        conditions = []
+        for _ in range(rng.choice([1, 1, 2, 3])):
+            if rng.random() < 0.4:
+                # Where the first of these is NULL, the second would divide by zero.
+                column = make.column(rng.choice(["int", "numeric", "text", "date"])).sql
+                conditions.append(f"min({column}) <= max({column})")
+                conditions.append(f"count(*) / count({column}) < 3")
+            elif not (call := rng.choice([make.aggregate(), *keys])).rounded:
+                condition = f"{call.sql} {choose(rng, COMPARE)} {make.value(call.family).sql}"
+                conditions.append(f"({choose(rng, '[|count(*) > 1 OR ]')}{condition})")
+            else:
+                conditions.append("count(*) < 9")
+        return conditions
+
     def grouped(self, may_fail: bool) -> Query:
         rng, make = self.rng, self.make
         self.features.add("aggregate")
@@ -154,10 +191,8 @@ class Generator:
                 grouping += f", {make.expression(depth=1).sql}"
             clauses += f" GROUP BY {grouping}"
         plain_keys = [key for key in keys if "(" not in key.sql]
-        if rng.random() < 0.2 and not (call := rng.choice([make.aggregate(), *plain_keys])).rounded:
-            operator = choose(rng, COMPARE)
-            condition = f"{call.sql} {operator} {make.value(call.family).sql}"
-            clauses += " HAVING " + choose(rng, "[|count(*) > 1 OR |count(*) < 9 AND ]") + condition
+        if rng.random() < 0.25:
+            clauses += f" HAVING {' AND '.join(self.having(plain_keys))}"
         exact = [call for call in calls if not call.open and not call.rounded]
         if exact and rng.random() < 0.2:
             columns = make.columns
@@ -189,6 +224,8 @@ class Generator:
         query.cuts_first, query.cuts_last = has_offset and not total, not (with_ties or total)
         query.sql += choose(rng, " OFFSET [1|7|200]") if has_offset else ""
         limit = choose(rng, "[0|1|1|3|10|10|10|100|2500|(SELECT 5)]")
+        if self.make.outer and not with_ties and rng.random() < 0.3:
+            limit = f"abs({self.make.outer})"
         query.sql += f" FETCH FIRST {limit} ROWS WITH TIES" if with_ties else f" LIMIT {limit}"
 
     def rescanned(self, inner: Query) -> Query:
@@ -206,7 +243,7 @@ class Generator:
         rng = self.rng
         [shape] = rng.choices([self.grouped, self.plain, self.distinct], [12, 7, 2])
         limited = rng.random() < (0.6 if shape == self.plain else 0.25)
-        rescanned = rng.random() < 0.1
+        rescanned = rng.random() < (0.25 if self.prunes else 0.1)
         self.make.outer = "o.n" if rescanned else None
         total = rescanned or rng.random() < 0.3
         # Under a LIMIT, a plan that yields rows in order never gets to the later ones.
@@ -219,5 +256,6 @@ class Generator:
         query.may_be_spared = self.may_be_spared
         query.hazards = self.make.hazards
         query.parameters = self.make.parameters
-        query.features = self.features
+        if not self.reads_changes:  # A Stream Scan gives the nodes above it no vectors.
+            query.features = self.features
         return query

@@ -12,6 +12,8 @@ CREATE COLLATION ci (provider = icu, locale = 'und-u-ks-level2', deterministic =
 CREATE DOMAIN amount AS numeric(9, 3);
 CREATE DOMAIN label AS text CHECK (VALUE <> 'never');
 CREATE DOMAIN tally AS int;
+CREATE FUNCTION same(anyelement) RETURNS anyelement STABLE PARALLEL SAFE COST 1
+    LANGUAGE plpgsql AS 'BEGIN RETURN $1; END';
 CREATE TYPE mood AS ENUM ('sad', 'calm', 'glad')"""
 
 Draw = Callable[[Random], str]
@@ -116,6 +118,11 @@ KINDS = [
     Kind("list", "array", "int[]", lambda r: f"{{{r.randrange(4)},1}}", ["{}", "{NULL}"]),
     Kind("doc", "jsonb", "jsonb", lambda r: f'{{"k": {r.randrange(40)}}}', ["null", '{"k": "a"}']),
 ]
+
+# id is unique and rises with the order of insertion; ref is the id of some row. Neither is updated.
+KEYS = [Kind(name, "int", "int", integer(100), []) for name in ("id", "ref")]
+
+Row = dict[str, str | None]
 
 
 def quote(value: str | None) -> str:

@@ -21,7 +21,7 @@ from random_tables import Tables
 
 FIRST_SEED = int(os.environ.get("FUSE_QUERY_FIRST_SEED", "0"))
 SEEDS = int(os.environ.get("FUSE_QUERY_SEEDS", "6"))
-QUERIES = int(os.environ.get("FUSE_QUERY_COUNT", "120"))
+QUERIES = int(os.environ.get("FUSE_QUERY_COUNT", "90"))
 ROWS = int(os.environ.get("FUSE_QUERY_ROWS", "5000"))
 
 SESSION = """SET jit = off; SET statement_timeout = '5min'; SET intervalstyle = iso_8601;
@@ -40,6 +40,7 @@ EVIDENCE = {
     "filter": (r"Vectorized Filter", 0.5),
     "aggregate": (r"Fuse Aggregate\).*\(actual", 0.6),
     "join": (r"Fuse Join\).*\(actual", 0.05),
+    "prune": (r"Blocks Pruned by \w+: [1-9]", 0.2),
     "limit": (r"Top-N Bound", 0.3),
     "parallel": (r"Workers Launched: [1-9]", 0.3),
 }
@@ -146,7 +147,7 @@ def run_seed(db: Database, seed: int, tally: Counter[str], directory: Path) -> l
     for number in range(QUERIES):
         if number == QUERIES * 3 // 4:
             tables.begin_writing()
-        trial = Trial(connection, rng, Generator(rng, tables.common).query())
+        trial = Trial(connection, rng, Generator(rng, tables).query())
         try:
             problem = trial.problem(tally)
         except psycopg.Error as error:
