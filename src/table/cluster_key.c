@@ -404,7 +404,7 @@ put_value(StringInfo out, const FuseClusterKey *key, FuseKeyValue value)
 static bool
 has_datum(const char *next, const char *end, Form_pg_attribute attr)
 {
-	uint32 varlena_header = 0;
+	varattrib_4b varlena_header = {0};
 	int header; /* -2 for NULL, -1 for a Datum, or else a length */
 
 	if (end - next < sizeof(header))
