@@ -13,7 +13,6 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
-#include "catalog/origin.h"
 #include "maintenance/census.h"
 #include "maintenance/check.h"
 #include "store/metapage.h"
@@ -114,13 +113,10 @@ check_metapage(void *arg)
 {
 	Check *check = arg;
 	FuseStorageId storage = fuse_table_storage(check->rel);
-	FuseOrigin origin;
 
 	if (storage == 0)
 		return;
 	check->next_position = fuse_metapage_next_position(check->rel);
-	if (fuse_origin_get(storage, &origin) && origin.relid != RelationGetRelid(check->rel))
-		fuse_metapage_damaged(check->rel, "It is another table's.");
 	check->storage = storage;
 	(void) fuse_store_capacity(check->rel);
 }

@@ -43,21 +43,60 @@ typedef struct TableCache
 	FuseOptions options;
 } TableCache;
 
+/*
+ * Whether fuse.storage describes a relation's file.  One that this transaction made starts blank, or
+ * with a storage that it has yet to be given, and only its own backend knows that it is new.
+ */
+static bool
+is_on_record(Relation rel)
+{
+	return rel->rd_createSubid == InvalidSubTransactionId &&
+		   rel->rd_firstRelfilelocatorSubid == InvalidSubTransactionId && !IsParallelWorker() &&
+		   !IsBinaryUpgrade && fuse_catalogs_exist();
+}
+
+/* Whether the storage in a relation's file is not its own.  DROP would take that one's rows. */
+static bool
+has_foreign_metapage(Relation rel, FuseStorageId storage)
+{
+	Oid original = rel->rd_rel->relrewrite;
+	FuseOrigin origin;
+	List *origins;
+	ListCell *cell;
+
+	if (!is_on_record(rel))
+		return false;
+
+	/* The transient table of a rewrite ends up with the old file. */
+	if (fuse_origin_get(storage, &origin))
+		return origin.relid != RelationGetRelid(rel) && origin.relid != original;
+
+	/* Tables that can be emptied get their storage from a writer, who may have rolled back. */
+	if (!RelationIsPermanent(rel) || OidIsValid(original))
+		return false;
+
+	/* The first search can miss a row that is being updated. */
+	origins = fuse_origins_of(RelationGetRelid(rel));
+	foreach(cell, origins)
+	{
+		if (((FuseOrigin *) lfirst(cell))->storage == storage)
+			return false;
+	}
+	return origins != NIL;
+}
+
 /* Whether a relation has no metapage, though the manifests say that it had one. */
 static bool
 has_lost_metapage(Relation rel)
 {
 	bool lost;
 
-	/* A file that this transaction made starts blank, which only its own backend knows. */
-	if (rel->rd_createSubid != InvalidSubTransactionId ||
-		rel->rd_firstRelfilelocatorSubid != InvalidSubTransactionId ||
-		OidIsValid(rel->rd_rel->relrewrite) || IsParallelWorker() || IsBinaryUpgrade)
+	if (!is_on_record(rel) || OidIsValid(rel->rd_rel->relrewrite))
 		return false;
 
 	/* Others are emptied by a crash, or by ON COMMIT DELETE ROWS, but then have no page at all. */
 	if ((!RelationIsPermanent(rel) && RelationGetNumberOfBlocks(rel) == 0) ||
-		!fuse_catalogs_exist() || fuse_origins_of(RelationGetRelid(rel)) == NIL)
+		fuse_origins_of(RelationGetRelid(rel)) == NIL)
 		return false;
 
 	/* A first writer may be at work, or have been since the caller looked. */
@@ -78,6 +117,8 @@ cache_of(Relation rel)
 			fuse_metapage_damaged(rel, "It is blank or missing, but the table has a history.");
 		if (storage == 0)
 			return NULL;
+		if (has_foreign_metapage(rel, storage))
+			fuse_metapage_damaged(rel, "It is another table's, or from before a rewrite.");
 		rel->rd_amcache = MemoryContextAlloc(CacheMemoryContext, sizeof(TableCache));
 		*(TableCache *) rel->rd_amcache = (TableCache){.storage = storage, .index_traits = -1};
 	}
