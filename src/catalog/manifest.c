@@ -12,6 +12,7 @@
 #include "access/heapam.h"
 #include "access/parallel.h"
 #include "access/table.h"
+#include "access/toast_compression.h"
 #include "access/xact.h"
 #include "catalog/indexing.h"
 #include "lib/stringinfo.h"
@@ -209,28 +210,51 @@ next_entry(FuseEntryRow *row, FuseEntry *entry)
 	return true;
 }
 
-/* Whether a stored value's header gives the length that is left for it, and may be followed. */
-static bool
-fills_room(const char *value, Size room)
+/* A row's payload as it is stored; NULL if its header may not be followed. */
+static const char *
+stored_payload(HeapTuple tuple)
 {
+	const char *value = (const char *) GETSTRUCT(tuple) + PAYLOAD_OFFSET;
+	Size room = tuple->t_len - tuple->t_data->t_hoff - PAYLOAD_OFFSET;
+	bool sound;
+
 	if (VARATT_IS_EXTERNAL(value))
-		return room == VARHDRSZ_EXTERNAL + sizeof(varatt_external) &&
-			   VARATT_IS_EXTERNAL_ONDISK(value);
-	return (VARATT_IS_SHORT(value) || room >= VARHDRSZ) && VARSIZE_ANY(value) == room;
+		sound =
+			room == VARHDRSZ_EXTERNAL + sizeof(varatt_external) && VARATT_IS_EXTERNAL_ONDISK(value);
+	else if (VARATT_IS_COMPRESSED(value))
+		sound = room >= VARHDRSZ_COMPRESSED && VARSIZE(value) == room &&
+				VARDATA_COMPRESSED_GET_COMPRESS_METHOD(value) < TOAST_INVALID_COMPRESSION_ID;
+	else
+		sound = (VARATT_IS_SHORT(value) || room >= VARHDRSZ) && VARSIZE_ANY(value) == room;
+	return sound ? value : NULL;
+}
+
+/* Names a FuseEntryRow in an error of the server's, which fetches and decompresses its payload. */
+static void
+name_entry(void *row)
+{
+	FuseEntry entry;
+
+	read_entry(row, &entry);
+	errcontext("reading manifest entry \"%s\"", fuse_entry_location(&entry));
 }
 
 bytea *
 fuse_entry_payload(FuseEntryRow *row)
 {
 	const FormData_fuse_entry *form = (const FormData_fuse_entry *) GETSTRUCT(row->tuple);
-	const char *stored = (const char *) form + PAYLOAD_OFFSET;
+	const char *stored = stored_payload(row->tuple);
 	FuseEntry entry;
 
 	Assert(fuse_entry_is_sound(row));
-	if (fills_room(stored, row->tuple->t_len - row->tuple->t_data->t_hoff - PAYLOAD_OFFSET))
+	if (stored != NULL)
 	{
-		bytea *payload = DatumGetByteaPCopy(PointerGetDatum(stored));
+		ErrorContextCallback context = {error_context_stack, name_entry, row};
+		bytea *payload;
 
+		error_context_stack = &context;
+		payload = DatumGetByteaPCopy(PointerGetDatum(stored));
+		error_context_stack = context.previous;
 		if (checksum_of(VARDATA(payload), VARSIZE(payload) - VARHDRSZ) == form->payload_checksum)
 			return payload;
 	}
@@ -594,6 +618,10 @@ fuse_manifest_retire(FuseManifest manifest, const FuseEntry *entry, FuseCause ca
 	form = (FormData_fuse_entry *) GETSTRUCT(tuple);
 	if (form->checksum != columns_checksum(form))
 		fuse_entry_damaged(entry, "Its columns do not match their checksum.");
+
+	/* The update may compress the payload, for as far as its header says. */
+	if (stored_payload(tuple) == NULL)
+		fuse_entry_damaged(entry, "Its payload does not match its checksum.");
 	Assert(form->retired == 0 && form->added == entry->added && form->seq == entry->seq);
 	form->retired = altering_xid;
 	form->retired_cid = cid;
