@@ -6,6 +6,7 @@ import os
 import random
 import shutil
 import struct
+import subprocess
 import threading
 import uuid
 import zlib
@@ -602,3 +603,83 @@ def test_partitions_and_ownership(db, uri):
         with pytest.raises(errors.InsufficientPrivilege, match="must be owner of table leaf"):
             other.execute("SELECT * FROM fuse.check('public', 'leaf')")
         other.execute("ROLLBACK")
+
+
+def test_a_file_in_the_wrong_place_harms_no_other_table(make_cluster):
+    cluster = make_cluster({"fuse.worker": "off", "autovacuum": "off"})
+    db = cluster.create_database()
+
+    def path(name):
+        return cluster.data / db.value("SELECT pg_relation_filepath(%s)", [name])
+
+    for name in ["sound", "twin", "outdated"]:
+        create(db, name=name)
+    db.execute("CREATE MATERIALIZED VIEW view USING fuse AS TABLE sound")
+    db.execute("CREATE STREAM good ON TABLE sound; CREATE STREAM bad ON TABLE twin; CHECKPOINT")
+    right = digest(db, "sound")
+    files = dict.fromkeys([path("twin"), path("view")], path("sound").read_bytes())
+    before_rewrite = path("outdated").read_bytes()
+    db.execute("ALTER TABLE outdated ALTER id TYPE bigint")
+    files[path("outdated")] = before_rewrite
+    cluster.stop()
+    cluster.disconnect()
+    for file, content in files.items():
+        file.write_bytes(content)
+    cluster.start()
+
+    for name in ["twin", "outdated"]:
+        assert check(db, name) == [("metapage", "It is another table's, or from before a rewrite.")]
+        for statement in ["TABLE {}", "INSERT INTO {} VALUES (0)", "TRUNCATE {}", "VACUUM FULL {}"]:
+            with pytest.raises(errors.DataCorrupted, match=f'metapage of table "{name}"'):
+                db.execute(statement.format(name))
+    with pytest.raises(errors.DataCorrupted):
+        db.execute("REFRESH MATERIALIZED VIEW view")
+
+    # The other streams can be listed, and the other tables dumped.
+    assert db.rows("SELECT name, has_data, stale, invalid_reason FROM fuse.show_streams()") == [
+        ("bad", None, False, 'metapage of table "twin" is damaged'),
+        ("good", False, False, None),
+    ]
+    dump = subprocess.check_output(["pg_dump", "-Ttwin", "-Toutdated", db.conninfo], text=True)
+    assert "public.bad\tt\npublic.good\tf\n" in dump
+
+    db.execute("DROP TABLE twin, outdated CASCADE; DROP MATERIALIZED VIEW view")
+    assert (digest(db, "sound"), check(db, "sound")) == (right, [])
+    assert db.rows("SELECT relid::regclass::text FROM fuse.storage") == [("sound",)]
+
+
+def test_damage_to_how_a_payload_is_stored(make_cluster):
+    """Its length, and the server's compression, come before its checksum can be computed."""
+    cluster = make_cluster({"fuse.worker": "off", "autovacuum": "off"})
+    db = cluster.create_database()
+    # The width of a row, and the byte of the stored payload to change.
+    cases = {"length": (30, 3), "method": (200, 7), "compressed": (200, 5)}
+    places = {}
+    for name, (width, at) in cases.items():
+        db.execute(f"""CREATE TABLE {name} USING fuse AS
+                       SELECT repeat('x', {width}) FROM generate_series(1, 100)""")
+        [(storage, added, compressed)] = db.rows(f"""
+            SELECT storage, added::text::int8, pg_column_compression(payload) IS NOT NULL
+            FROM fuse.segment JOIN fuse.storage USING (storage) WHERE relid = '{name}'::regclass""")
+        assert compressed == (name != "length")
+        places[struct.pack("<3q", storage, added, 0)] = Entry.FORM.size + 4 + at
+    file = cluster.data / db.value("SELECT pg_relation_filepath('fuse.segment')")
+    has_checksums = db.value("SHOW data_checksums") == "on"
+    cluster.stop()
+    cluster.disconnect()
+    if has_checksums:
+        cluster.run("pg_checksums", "--disable", "--no-sync", cluster.data)
+    content = file.read_bytes()
+    for start, at in places.items():
+        content = flipped(content, content.index(start) + at, 7)
+    file.write_bytes(content)
+    cluster.start()
+
+    with pytest.raises(errors.DataCorrupted, match='of table "length"'):
+        db.execute("TRUNCATE length")
+    for name in cases:
+        with pytest.raises(errors.DataCorrupted) as raised:
+            digest(db, name)
+        [(location, _)] = check(db, name)
+        assert f'manifest entry "{location}"' in str(raised.value)
+        db.execute(f"DROP TABLE {name}")

@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "access/table.h"
+#include "access/xact.h"
 #include "catalog/namespace.h"
 #include "funcapi.h"
 #include "miscadmin.h"
@@ -16,6 +17,7 @@
 
 #include "command/stream.h"
 #include "stream/backlog.h"
+#include "subtransaction.h"
 
 PG_FUNCTION_INFO_V1(fuse_stream_has_data_function);
 PG_FUNCTION_INFO_V1(fuse_stream_state_function);
@@ -30,6 +32,15 @@ enum
 	STATE_INVALID_REASON,
 	STATE_COLUMNS
 };
+
+/* A row of fuse.stream_state(), and what it is about. */
+typedef struct StreamState
+{
+	FuseStream *stream;
+	Relation source;
+	Datum values[STATE_COLUMNS];
+	bool isnull[STATE_COLUMNS];
+} StreamState;
 
 /* Whether the user has SELECT on a relation or on any of its columns. */
 static bool
@@ -90,42 +101,62 @@ fuse_stream_has_data_function(PG_FUNCTION_ARGS)
 	PG_RETURN_BOOL(result);
 }
 
-/* fuse.stream_state(stream).  What tells of the table's writes is null for who can't read them. */
+/* Sets a column that was null. */
+static void
+set_column(StreamState *state, int column, Datum value)
+{
+	state->values[column] = value;
+	state->isnull[column] = false;
+}
+
+/* The step that fills a StreamState.  What tells of the table's writes is for who can read them. */
+static void
+find_state(void *arg)
+{
+	StreamState *state = arg;
+	FuseStream *stream = state->stream;
+	Snapshot snapshot = GetActiveSnapshot();
+	const char *reason = fuse_stream_stale_reason(stream, state->source);
+
+	set_column(state, STATE_STALE, BoolGetDatum(reason != NULL));
+	if (reason != NULL)
+		set_column(state, STATE_INVALID_REASON, CStringGetTextDatum(reason));
+	if (!may_select(stream->relid) || !may_select(stream->source))
+		return;
+	set_column(
+		state, STATE_HAS_DATA,
+		BoolGetDatum(reason != NULL || fuse_stream_has_data(stream, state->source, snapshot)));
+	if (reason == NULL)
+		set_column(state, STATE_STALE_AFTER,
+				   TimestampTzGetDatum(fuse_stream_stale_after(stream, state->source, snapshot)));
+}
+
+/* fuse.stream_state(stream).  One damaged table must not fail the list of streams, or every dump. */
 Datum
 fuse_stream_state_function(PG_FUNCTION_ARGS)
 {
-	Datum values[STATE_COLUMNS] = {0};
-	bool isnull[STATE_COLUMNS] = {true, false, true, true};
-	Relation source;
-	FuseStream *stream = open_stream(PG_GETARG_OID(0), &source);
-	const char *reason;
+	StreamState state = {.isnull = {true, false, true, true}};
+	ErrorData *error;
 	TupleDesc desc;
 
-	if (stream == NULL)
+	if ((state.stream = open_stream(PG_GETARG_OID(0), &state.source)) == NULL)
 		PG_RETURN_NULL();
 
-	reason = fuse_stream_stale_reason(stream, source);
-	values[STATE_STALE] = BoolGetDatum(reason != NULL);
-	if (reason != NULL)
+	/* No subtransaction can begin in parallel mode. */
+	if (IsInParallelMode())
+		find_state(&state);
+	else if ((error = fuse_try(find_state, &state)) != NULL)
 	{
-		values[STATE_INVALID_REASON] = CStringGetTextDatum(reason);
-		isnull[STATE_INVALID_REASON] = false;
+		if (error->sqlerrcode != ERRCODE_DATA_CORRUPTED)
+			ReThrowError(error);
+		set_column(&state, STATE_INVALID_REASON, CStringGetTextDatum(error->message));
 	}
-	if (may_select(stream->relid) && may_select(stream->source))
-	{
-		values[STATE_HAS_DATA] = BoolGetDatum(
-			reason != NULL || fuse_stream_has_data(stream, source, GetActiveSnapshot()));
-		isnull[STATE_HAS_DATA] = false;
-		isnull[STATE_STALE_AFTER] = reason != NULL;
-		if (reason == NULL)
-			values[STATE_STALE_AFTER] =
-				TimestampTzGetDatum(fuse_stream_stale_after(stream, source, GetActiveSnapshot()));
-	}
-	table_close(source, AccessShareLock);
+	table_close(state.source, AccessShareLock);
 
 	if (get_call_result_type(fcinfo, NULL, &desc) != TYPEFUNC_COMPOSITE)
 		elog(ERROR, "return type must be a row type");
-	PG_RETURN_DATUM(HeapTupleGetDatum(heap_form_tuple(BlessTupleDesc(desc), values, isnull)));
+	PG_RETURN_DATUM(
+		HeapTupleGetDatum(heap_form_tuple(BlessTupleDesc(desc), state.values, state.isnull)));
 }
 
 /* fuse.stream_oid(name) */
