@@ -1,5 +1,6 @@
 """Bytes that break a format but match their checksums, of the kinds that the fuzzers look for."""
 
+import hashlib
 import io
 import struct
 import zlib
@@ -74,3 +75,19 @@ def test_numbers_that_would_overflow(db):
     segment.forge(f"payload = %s, last_position = {2**63 - 1}", segment.payload)
     with pytest.raises(errors.DataCorrupted, match="breaks the format"):
         digest(db)
+
+
+@pytest.mark.parametrize("length, read", [(5, 1), (-3, 0), (-1, 0), (0, 0), (2, 0), (2**30, 0)])
+def test_a_key_range_is_read_only_if_it_is_whole(db, length, read):
+    db.execute(f"""CREATE TABLE t USING fuse WITH ({QUIET}, cluster_by = 'word') AS
+                   SELECT 'same' COLLATE "C" AS word FROM generate_series(1, 200)""")
+    entry = Entry(db)
+    value = b"\x0bsame"
+    low = struct.pack("<i", len(value)) + value
+    assert entry.payload.endswith(low + low)
+
+    ends = low + struct.pack("<i", length) + value
+    seed = hashlib.sha256(bytes(8) + b"""(($1)::text COLLATE "C")""").digest()[:8]
+    signed = hashlib.sha256(seed + ends).digest()[:8] + ends
+    entry.forge("payload = %s", entry.payload[: -len(signed)] + signed)
+    assert first_row(db, "SELECT constant_block_count FROM clustering_information('t')") == (read,)

@@ -12,6 +12,7 @@
 #include "optimizer/optimizer.h"
 #include "utils/builtins.h"
 
+#include "catalog/options.h"
 #include "command/cluster.h"
 #include "command/ownership.h"
 #include "compat.h"

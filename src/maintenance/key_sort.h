@@ -5,7 +5,7 @@
 #ifndef FUSE_KEY_SORT_H
 #define FUSE_KEY_SORT_H
 
-#include "table/cluster_key.h"
+#include "table/cluster_order.h"
 
 typedef struct FuseKeySort FuseKeySort;
 

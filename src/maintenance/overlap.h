@@ -5,7 +5,7 @@
 #ifndef FUSE_OVERLAP_H
 #define FUSE_OVERLAP_H
 
-#include "table/cluster_key.h"
+#include "table/cluster_order.h"
 #include "table/segment.h"
 
 typedef struct FuseKeyedBlock

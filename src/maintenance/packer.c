@@ -8,7 +8,7 @@
 #include "utils/memutils.h"
 
 #include "maintenance/packer.h"
-#include "table/cluster_key.h"
+#include "table/cluster_order.h"
 #include "table/table.h"
 
 /* A segment is read whole, so one is full with this much of inline blocks. */

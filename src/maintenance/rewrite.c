@@ -21,7 +21,7 @@
 #include "maintenance/packer.h"
 #include "maintenance/progress.h"
 #include "maintenance/rewrite.h"
-#include "table/cluster_key.h"
+#include "table/cluster_order.h"
 #include "table/column.h"
 #include "table/fetch.h"
 #include "table/locate.h"

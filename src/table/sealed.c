@@ -11,7 +11,7 @@
 #include "utils/memutils.h"
 
 #include "table/buffer.h"
-#include "table/cluster_key.h"
+#include "table/cluster_order.h"
 #include "table/sealed.h"
 #include "table/table.h"
 #include "table/transaction.h"

@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "catalog/indexing.h"
-#include "common/hashfn.h"
+#include "common/cryptohash.h"
 #include "libpq/pqformat.h"
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
@@ -19,7 +19,7 @@
 #include "store/ledger.h"
 #include "store/metapage.h"
 #include "table/borrow.h"
-#include "table/cluster_key.h"
+#include "table/cluster_order.h"
 #include "table/image.h"
 #include "table/query_id.h"
 #include "table/stats.h"
@@ -53,13 +53,13 @@ take_entry(StringInfo input)
 	return entry;
 }
 
-REPLACE(hash_bytes_extended);
+REPLACE(pg_cryptohash_final);
 
 /* The signature of a key range is a checksum too. */
-uint64
-fuzz_hash_bytes_extended(const unsigned char *bytes, int len, uint64 seed)
+int
+fuzz_pg_cryptohash_final(pg_cryptohash_ctx *context, uint8 *hash, size_t len)
 {
-	fuzz_touch(bytes, len);
+	memset(hash, 0, len);
 	return 0;
 }
 
