@@ -57,7 +57,7 @@ exact_free(MemoryContext context, void *pointer)
 {
 	Chunk *chunk = (Chunk *) pointer - 1;
 
-	*chunk->link = chunk->next;
+	*chunk->link = chunk->next; /* NOLINT(clang-analyzer-unix.Malloc): it can't follow the link */
 	if (chunk->next != NULL)
 		chunk->next->link = chunk->link;
 	context->mem_allocated -= sizeof(Chunk) + chunk->size;
@@ -138,7 +138,8 @@ static const MemoryContextMethods exact_methods = {
 MemoryContext
 fuzz_context_create(MemoryContext parent, const char *name)
 {
-	MemoryContext context = calloc(1, sizeof(ExactContext));
+	ExactContext *exact = calloc(1, sizeof(ExactContext));
+	MemoryContext context = (MemoryContext) exact;
 
 	MemoryContextCreate(context, T_AllocSetContext, &exact_methods, parent, name);
 	return context;

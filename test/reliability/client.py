@@ -77,6 +77,8 @@ class Client:
 
     def excuses(self, error: psycopg.Error) -> bool:
         """The server's log is checked for whether the fault of the moment explains the error."""
+        if error.diag.message_primary == "checkpoint request failed":
+            return True  # all that CHECKPOINT says of a full disk
         return isinstance(error, CONTENTION + INJECTED) or self.connection.closed
 
     def try_step(self) -> None:

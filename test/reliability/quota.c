@@ -5,7 +5,9 @@
  * QUOTA_FILE names a file that holds a Quota, which all processes map and quota.py sets.  As on a
  * real file system, the write that takes the last bytes is short, and later ones fail with ENOSPC.
  */
+#ifndef _GNU_SOURCE
 #define _GNU_SOURCE
+#endif
 #include <errno.h>
 #include <fcntl.h>
 #include <stdint.h>
@@ -95,36 +97,36 @@ no_space(void)
 }
 
 ssize_t
-write(int fd, const void *data, size_t len)
+write(int fd, const void *buf, size_t n)
 {
-	size_t room = allowance(fd, -1, len);
+	size_t room = allowance(fd, -1, n);
 
-	return room == 0 && len > 0 ? no_space() : syscall(SYS_write, fd, data, room);
+	return room == 0 && n > 0 ? no_space() : syscall(SYS_write, fd, buf, room);
 }
 
 ssize_t
-pwrite(int fd, const void *data, size_t len, off_t offset)
+pwrite(int fd, const void *buf, size_t n, off_t offset)
 {
-	size_t room = allowance(fd, offset, len);
+	size_t room = allowance(fd, offset, n);
 
-	return room == 0 && len > 0 ? no_space() : syscall(SYS_pwrite64, fd, data, room, offset);
+	return room == 0 && n > 0 ? no_space() : syscall(SYS_pwrite64, fd, buf, room, offset);
 }
 
 ssize_t
-pwritev(int fd, const struct iovec *pieces, int count, off_t offset)
+pwritev(int fd, const struct iovec *iovec, int count, off_t offset)
 {
 	size_t len = 0;
 	size_t room;
 
 	for (int i = 0; i < count; i++)
-		len += pieces[i].iov_len;
+		len += iovec[i].iov_len;
 	room = allowance(fd, offset, len);
 	if (room == len)
-		return syscall(SYS_pwritev, fd, pieces, count, offset, 0L);
+		return syscall(SYS_pwritev, fd, iovec, count, offset, 0L);
 	if (room == 0)
 		return no_space();
-	return syscall(SYS_pwrite64, fd, pieces->iov_base,
-				   room < pieces->iov_len ? room : pieces->iov_len, offset);
+	return syscall(SYS_pwrite64, fd, iovec->iov_base,
+				   room < iovec->iov_len ? room : iovec->iov_len, offset);
 }
 
 int
