@@ -17,7 +17,6 @@
 #include "catalog/indexing.h"
 #include "lib/stringinfo.h"
 #include "miscadmin.h"
-#include "port/pg_crc32c.h"
 #include "storage/bufmgr.h"
 #include "storage/procarray.h"
 #include "utils/fmgroids.h"
@@ -28,6 +27,7 @@
 #include "catalog/manifest.h"
 #include "catalog/origin.h"
 #include "catalog/schema.h"
+#include "checksum.h"
 #include "compat.h"
 
 /* The columns before the payload. */
@@ -112,20 +112,9 @@ fuse_sight_end(FuseSight *sight)
 }
 
 static uint32
-checksum_of(const void *data, Size len)
-{
-	pg_crc32c crc;
-
-	INIT_CRC32C(crc);
-	COMP_CRC32C(crc, data, len);
-	FIN_CRC32C(crc);
-	return crc;
-}
-
-static uint32
 columns_checksum(const FormData_fuse_entry *form)
 {
-	return checksum_of(form, offsetof(FormData_fuse_entry, checksum));
+	return fuse_crc32c(form, offsetof(FormData_fuse_entry, checksum));
 }
 
 /* The row's columns before the payload; all zeros if the row is too short to have them. */
@@ -255,7 +244,7 @@ fuse_entry_payload(FuseEntryRow *row)
 		error_context_stack = &context;
 		payload = DatumGetByteaPCopy(PointerGetDatum(stored));
 		error_context_stack = context.previous;
-		if (checksum_of(VARDATA(payload), VARSIZE(payload) - VARHDRSZ) == form->payload_checksum)
+		if (fuse_crc32c(VARDATA(payload), VARSIZE(payload) - VARHDRSZ) == form->payload_checksum)
 			return payload;
 	}
 	read_entry(row, &entry);
@@ -569,7 +558,7 @@ insert_entry(FuseManifest manifest, const FuseEntry *entry, const bytea *payload
 		Int16GetDatum(span_of(entry)),
 		CharGetDatum(entry->added_by),
 		CharGetDatum(entry->retired != 0 ? entry->retired_by : FUSE_CAUSE_NONE),
-		UInt32GetDatum(checksum_of(VARDATA(payload), VARSIZE(payload) - VARHDRSZ)),
+		UInt32GetDatum(fuse_crc32c(VARDATA(payload), VARSIZE(payload) - VARHDRSZ)),
 		UInt32GetDatum(0),
 		PointerGetDatum(payload),
 	};

@@ -45,7 +45,7 @@ entry_of_slot(Page page, uint32 slot)
 static uint32
 entry_checksum(const FuseDirectoryEntry *entry)
 {
-	return fuse_page_checksum(entry, offsetof(FuseDirectoryEntry, checksum));
+	return fuse_crc32c(entry, offsetof(FuseDirectoryEntry, checksum));
 }
 
 bool

@@ -9,10 +9,10 @@
 #ifndef FUSE_LAYOUT_H
 #define FUSE_LAYOUT_H
 
-#include "port/pg_crc32c.h"
 #include "storage/bufmgr.h"
 #include "storage/bufpage.h"
 
+#include "checksum.h"
 #include "store/store.h"
 
 #define FUSE_METAPAGE 0
@@ -84,17 +84,6 @@ typedef struct FuseDataHeader
 #define FUSE_PAGE_SPACE (BLCKSZ - MAXALIGN(SizeOfPageHeaderData))
 #define FUSE_SLOTS_PER_PAGE (FUSE_PAGE_SPACE / sizeof(FuseDirectoryEntry))
 #define FUSE_BYTES_PER_PAGE (FUSE_PAGE_SPACE - sizeof(FuseDataHeader))
-
-static inline uint32
-fuse_page_checksum(const void *data, Size len)
-{
-	pg_crc32c crc;
-
-	INIT_CRC32C(crc);
-	COMP_CRC32C(crc, data, len);
-	FIN_CRC32C(crc);
-	return crc;
-}
 
 /* Whether a page's header says that it holds "size" bytes.  WAL drops any that lie beyond. */
 static inline bool

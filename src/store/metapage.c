@@ -17,7 +17,7 @@ StaticAssertDecl(sizeof(FuseMetapage) <= FUSE_PAGE_SPACE, "the metapage must fit
 static uint32
 head_checksum(const FuseMetapage *meta)
 {
-	return fuse_page_checksum(meta, offsetof(FuseMetapage, head_checksum));
+	return fuse_crc32c(meta, offsetof(FuseMetapage, head_checksum));
 }
 
 static uint32
@@ -25,7 +25,7 @@ space_checksum(const FuseMetapage *meta)
 {
 	const char *start = (const char *) &meta->next_block_id;
 
-	return fuse_page_checksum(start, (const char *) (meta->free + meta->free_count) - start);
+	return fuse_crc32c(start, (const char *) (meta->free + meta->free_count) - start);
 }
 
 void
