@@ -52,6 +52,14 @@ SELECT * FROM counters(
     'SELECT * FROM (SELECT count(*) FROM t WHERE small = 0) s RIGHT JOIN (VALUES (1), (2), (3)) v ON true');
 RESET enable_material;
 
+-- Workers would keep the first value of a LIMIT that an outer query raises, so it gets none.
+SET parallel_leader_participation = off;
+SELECT n, (SELECT count(*) FROM (SELECT id FROM t WHERE small = 1 ORDER BY id % 97 LIMIT n) s)
+FROM unnest(ARRAY[1, 40]) n;
+SELECT n, count(*) FROM unnest(ARRAY[1, 40]) n,
+    LATERAL (SELECT id FROM t WHERE small = 1 ORDER BY id % 97 LIMIT n) s GROUP BY n ORDER BY n;
+RESET parallel_leader_participation;
+
 -- A parallel plan that gets no workers, and one that stops early.
 SET max_parallel_workers = 0;
 SELECT count(*) FROM t WHERE small <> -1;

@@ -24,7 +24,6 @@ class Query:
     cuts_first: bool = False  # OFFSET may divide rows that tie
     cuts_last: bool = False  # and so may LIMIT
     may_be_spared: bool = False  # a plan may never evaluate an expression that fails
-    serial: bool = False  # it must get no workers
     hazards: int = 0  # how many different errors it can raise
     parameters: list[tuple[str, str]] = field(default_factory=list)
     features: set[str] = field(default_factory=set)
@@ -55,7 +54,6 @@ class Generator:
         self.may_be_spared = False
         self.only_scans = False
         self.reads_changes = False
-        self.serial = False
 
     def table(self) -> str:
         union = "(SELECT {0} FROM t UNION ALL SELECT {0} FROM u)"
@@ -228,8 +226,6 @@ class Generator:
         limit = choose(rng, "[0|1|1|3|10|10|10|100|2500|(SELECT 5)]")
         if self.make.outer and not with_ties and rng.random() < 0.3:
             limit = f"abs({self.make.outer})"
-            # PostgreSQL's workers keep the first scan's limit, and so lose rows on heap too.
-            self.serial = True
         query.sql += f" FETCH FIRST {limit} ROWS WITH TIES" if with_ties else f" LIMIT {limit}"
 
     def rescanned(self, inner: Query) -> Query:
@@ -258,7 +254,6 @@ class Generator:
         if rescanned:
             query = self.rescanned(query)
         query.may_be_spared = self.may_be_spared
-        query.serial = self.serial
         query.hazards = self.make.hazards
         query.parameters = self.make.parameters
         if not self.reads_changes:  # A Stream Scan gives the nodes above it no vectors.

@@ -75,8 +75,6 @@ class Trial:
         self.query = query
         self.script: list[str] = []
         self.both, self.fuse = choose(rng, BOTH), choose(rng, FUSE)
-        if query.serial:
-            self.fuse += "; SET max_parallel_workers_per_gather = 0"
         self.wants_empty = rng.random() < 0.3  # Random conditions too often leave no row.
         self.statement = query.sql
         self.preparation = ""

@@ -23,6 +23,7 @@
 #include "exec/past.h"
 #include "exec/scan.h"
 #include "exec/scan_estimate.h"
+#include "expr/expression.h"
 #include "expr/predicate.h"
 
 /* Decoding a value, and testing one in a vector, as fractions of calling an operator. */
@@ -257,6 +258,35 @@ wants_fuse_scan(RelOptInfo *rel, RangeTblEntry *rte)
 	return true;
 }
 
+/*
+ * Whether a rescan can raise the LIMIT of this subquery or of one around it.  A Gather gives its
+ * workers only the first scan's bound, so that they would then stop too early.
+ */
+static bool
+limit_may_change(PlannerInfo *root)
+{
+	for (; root->parent_root != NULL; root = root->parent_root)
+	{
+		Node *bounds = (Node *) list_make2(root->parse->limitCount, root->parse->limitOffset);
+
+		if (root->parse->limitCount != NULL &&
+			(fuse_expression_varies((Expr *) bounds) || contain_volatile_functions(bounds)))
+			return true;
+	}
+	return false;
+}
+
+/* Keeps every way of reading a relation out of parallel workers. */
+static void
+forbid_workers(RelOptInfo *rel)
+{
+	ListCell *cell;
+
+	rel->partial_pathlist = NIL;
+	foreach(cell, rel->pathlist)
+		((Path *) lfirst(cell))->parallel_safe = false;
+}
+
 /* set_rel_pathlist_hook: puts Fuse Scans in the place of sequential scans. */
 static void
 set_fuse_paths(PlannerInfo *root, RelOptInfo *rel, Index rti, RangeTblEntry *rte)
@@ -287,6 +317,8 @@ set_fuse_paths(PlannerInfo *root, RelOptInfo *rel, Index rti, RangeTblEntry *rte
 		add_path(rel, whole);
 		if (workers > 0)
 			add_partial_path(rel, make_path(rel, NULL, &cost, workers));
+		if (limit_may_change(root))
+			forbid_workers(rel);
 	}
 
 	if (next_set_rel_pathlist_hook)
