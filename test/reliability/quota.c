@@ -125,8 +125,8 @@ pwritev(int fd, const struct iovec *iovec, int count, off_t offset)
 		return syscall(SYS_pwritev, fd, iovec, count, offset, 0L);
 	if (room == 0)
 		return no_space();
-	return syscall(SYS_pwrite64, fd, iovec->iov_base,
-				   room < iovec->iov_len ? room : iovec->iov_len, offset);
+	return syscall(SYS_pwrite64, fd, iovec->iov_base, room < iovec->iov_len ? room : iovec->iov_len,
+				   offset);
 }
 
 int
