@@ -99,7 +99,8 @@ extern void fuse_store_check(Relation rel, FuseProblemReport report, void *arg);
 extern void fuse_store_check_size(Relation rel, const FuseAddress *address);
 
 /* Raises the error for a damaged block.  "detail" is a sentence. */
-extern void fuse_store_damaged(Relation rel, const FuseAddress *address, const char *detail);
+extern void fuse_store_damaged(Relation rel, const FuseAddress *address, const char *detail)
+	__attribute__((noreturn, cold));
 
 /* The block's name as users see it, palloc'd: for an object, its full URI. */
 extern char *fuse_store_location(const FuseAddress *address);

@@ -94,6 +94,7 @@ extern bool fuse_block_batch_stats(FuseBlockReader *reader, int field_id, int32 
 extern void fuse_block_uncache(FuseBlockReader *reader);
 
 /* Raises the error for a block that contradicts itself or its descriptor. */
-extern void fuse_block_damaged(FuseBlockReader *reader, const char *detail);
+extern void fuse_block_damaged(FuseBlockReader *reader, const char *detail)
+	__attribute__((noreturn, cold));
 
 #endif /* FUSE_BLOCK_INTERNAL_H */
