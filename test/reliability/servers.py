@@ -48,15 +48,22 @@ class Server(PrivateCluster):
             return None
 
     def kill(self, pid: int) -> bool:
-        """Send SIGKILL, but only to a process of this server."""
+        """Send SIGKILL, but only to a process of this server that has not begun to exit."""
+
+        def status() -> list[str]:
+            """The process's state, its parent, and more."""
+            return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+
         try:
-            parent = int(Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[1])
-            if parent == self.postmaster():
-                os.kill(pid, signal.SIGKILL)
-                return True
+            if int(status()[1]) != self.postmaster():
+                return False
+            # One that is exiting takes any signal and still ends normally, but it never stops.
+            os.kill(pid, signal.SIGSTOP)
+            wait_until(lambda: status()[0] == "T", "the process has stopped")
+            os.kill(pid, signal.SIGKILL)
         except (FileNotFoundError, ProcessLookupError):
-            pass
-        return False
+            return False
+        return True
 
     def crash(self) -> None:
         """An immediate stop, without the delay of starting pg_ctl."""
