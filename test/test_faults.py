@@ -15,8 +15,8 @@ from reliability.workload import Workload
 
 def test_each_kind_of_fault(sandbox):
     with Servers() as servers:
-        summary = faults.run(servers, 7, seed=1, minimal=False)
-    assert len(summary.faults) == 7
+        summary = faults.run(servers, 9, seed=1, minimal=False)
+    assert len(summary.faults) == 9
     assert summary.workload.interrupted().total() >= 7
     assert summary.checker.deliveries > 0
 
@@ -33,7 +33,7 @@ def sound(sandbox):
     """A server that has passed a check, and whose first writer has a row in each table."""
     with Servers() as servers:
         servers.start({}, replicated=False)
-        writer, *_ = owners = Workload(1, servers.tablespaces, ()).owners
+        writer, *_ = owners = Workload(1, ()).owners
         for owner in owners:
             owner.connect(servers.db)
         for table in STREAMED:

@@ -61,7 +61,7 @@ def check(servers: Servers, checker: Checker, expected: list[str]) -> None:
 def run(servers: Servers, count: int, seed: int, *, minimal: bool, only: str = "") -> Summary:
     servers.start(SETTINGS | (MINIMAL if minimal else {}), replicated=not minimal)
     rng = random.Random(seed)
-    workload = Workload(seed, servers.tablespaces, shrinkable=TENDED)
+    workload = Workload(seed, shrinkable=TENDED)
     injector = Injector(servers, workload, rng)
     summary = Summary(Counter(), workload, Checker(workload.owners))
     kinds = [kind for kind in injector.kinds if only in kind]

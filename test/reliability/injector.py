@@ -19,7 +19,9 @@ CRASH_MESSAGES = [
     r"WARNING:  removing future two-phase state file",  # of a checkpoint that never ended
 ]
 CANCELLED_WAIT = r"WARNING:  canceling (the )?wait for synchronous replication"
-WORKERS = "SELECT pid FROM pg_stat_activity WHERE backend_type LIKE 'fuse%worker'"
+ALREADY_GONE = r"WARNING:  PID \d+ is not a PostgreSQL"
+BUSY_WORKERS = """SELECT pid FROM pg_stat_activity WHERE backend_type LIKE 'fuse%worker'
+    AND (backend_xid IS NOT NULL OR backend_xmin IS NOT NULL)"""
 
 
 class Injector:
@@ -30,7 +32,9 @@ class Injector:
         self.expected: list[str] = []  # patterns of what the last fault may have put in the log
         self.kinds: dict[str, Callable[[], None]] = {
             "SIGKILL": self.kill,
+            "SIGKILL of the worker": self.kill_worker,
             "terminate": self.terminate,
+            "terminate the worker": self.terminate_worker,
             "immediate stop": self.stop,
             "cancel": self.cancel,
             "full data disk": self.fill_data_disk,
@@ -53,19 +57,34 @@ class Injector:
             time.sleep(0.001)
         return None
 
+    def aim_at_worker(self) -> int:
+        """Wait for the background worker, which lives only for a visit, to be in a transaction."""
+        deadline = time.monotonic() + PATIENCE
+        while time.monotonic() < deadline:
+            if workers := self.servers.db.rows(BUSY_WORKERS):
+                time.sleep(self.rng.choice([0, 0.002, 0.01]) * self.rng.random())
+                return int(workers[0][0])
+            time.sleep(0.001)
+        raise TimeoutError("gave up waiting for the background worker")
+
     def kill(self) -> None:
-        primary = self.servers.primary
-        workers = [pid for (pid,) in self.servers.db.rows(WORKERS)]
-        if workers and self.rng.random() < 0.5 and primary.kill(workers[0]):
-            pid = workers[0]
-        else:
-            victim = self.aim()
-            assert victim and primary.kill(victim.pid)
-            pid = victim.pid
-        killed = rf"\(PID {pid}\) was terminated by signal 9"
-        self.expected = [killed, *CRASH_MESSAGES]
-        self.workload.wait(lambda: primary.messages.has(killed), "the server has noticed")
-        self._await_restart(killed)
+        victim = self.aim()
+        assert victim and self.servers.primary.kill(victim.pid)
+        self._await_killed(victim.pid)
+
+    def kill_worker(self) -> None:
+        pid = self.aim_at_worker()
+        while not self.servers.primary.kill(pid):
+            pid = self.aim_at_worker()
+        self._await_killed(pid)
+
+    def terminate_worker(self) -> None:
+        self.expected = [ALREADY_GONE, CANCELLED_WAIT]
+        while not self.servers.primary.messages.has('terminating background worker "fuse'):
+            self.servers.db.execute(
+                "SELECT pg_terminate_backend(%s, 10000)", [self.aim_at_worker()]
+            )
+        self.workload.advance(10)
 
     def terminate(self) -> None:
         self.expected = [r"57P01 FATAL:", CANCELLED_WAIT]
@@ -131,12 +150,18 @@ class Injector:
     def _signal(self, function: str, hits: int) -> None:
         """A signal can come between two statements, so go on until so many have been hit."""
         goal = self._interruptions() + hits
-        self.servers.db.execute(f"SELECT {function}(pid) FROM ({WORKERS}) w")
-        self.expected.append(r"WARNING:  PID \d+ is not a PostgreSQL")
+        self.expected.append(ALREADY_GONE)
         while self._interruptions() < goal and (victim := self.aim()):
             self.servers.db.execute(f"SELECT {function}(%s)", [victim.pid])
             self.workload.advance(1)
         self.workload.advance(10)
+
+    def _await_killed(self, pid: int) -> None:
+        killed = rf"\(PID {pid}\) was terminated by signal 9"
+        self.expected = [killed, *CRASH_MESSAGES]
+        messages = self.servers.primary.messages
+        self.workload.wait(lambda: messages.has(killed), "the server has noticed")
+        self._await_restart(killed)
 
     def _await_clients(self) -> None:
         self.workload.wait(lambda: not self.workload.is_working(), "the clients have noticed")

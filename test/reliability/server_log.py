@@ -17,6 +17,7 @@ ORDINARY = (
     r"57P01 FATAL:  terminating (background worker|autovacuum|walreceiver)",
     r"FATAL:  could not (connect to the primary|(receive|send) data \w+ WAL|send end-of)",
     r"FATAL:  streaming replication receiver .* could not connect",
+    r"WARNING:  unexpected directory entry .* found in pg_tblspc",  # an in-place tablespace
 )
 
 

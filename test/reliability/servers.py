@@ -19,6 +19,7 @@ SETTINGS: dict[str, object] = {
     "max_connections": 30,
     "max_wal_size": "256MB",
     "wal_init_zero": "off",
+    "allow_in_place_tablespaces": "on",  # so that each server has its own place for one
     "autovacuum_naptime": "3s",
     "fuse.worker_naptime": "500ms",
     "fuse.data_retention_num_snapshots_to_keep": 3,
@@ -84,7 +85,6 @@ class Servers:
         self.objects = self._directory / "objects"
         self.primary = Server(self._library)
         self.standby: Server | None = None
-        self.tablespaces = ["pg_default"]
 
     def __enter__(self) -> "Servers":
         return self
@@ -115,11 +115,7 @@ class Servers:
         self.primary.start()
         if replicated:
             self.add_standby()
-        else:
-            # A standby on the same machine would need its own place for this.
-            self.db.execute("SET allow_in_place_tablespaces = on")
-            self.db.execute("CREATE TABLESPACE other LOCATION ''")
-            self.tablespaces.append("other")
+        self.db.execute("CREATE TABLESPACE other LOCATION ''")
         self.db.execute("CREATE EXTENSION fuse_stream")
         self.db.execute(schema.create_all(self.objects))
 

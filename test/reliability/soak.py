@@ -27,7 +27,7 @@ class Soak:
         servers.start(SETTINGS, replicated=False)
         self.servers = servers
         # VACUUM FULL of the other tables would hide their growth.
-        self.workload = Workload(seed, servers.tablespaces, shrinkable=(TRUNCATED, REBUILT))
+        self.workload = Workload(seed, shrinkable=(TRUNCATED, REBUILT))
         self.checker = Checker(self.workload.owners)
         self.series: dict[str, Series] = {}
 

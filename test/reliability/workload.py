@@ -19,8 +19,8 @@ PATIENCE = 300  # seconds, after which something is taken to hang
 
 
 class Workload:
-    def __init__(self, seed: int, tablespaces: list[str], shrinkable: tuple[str, ...]) -> None:
-        self.owners: list[Owner] = [Writer(n, seed, tablespaces) for n in range(WRITERS)]
+    def __init__(self, seed: int, shrinkable: tuple[str, ...]) -> None:
+        self.owners: list[Owner] = [Writer(n, seed) for n in range(WRITERS)]
         self.owners += [Consumer(n, seed) for n in range(WRITERS, OWNERS)]
         self.clients: list[Client] = [*self.owners, *(Upkeep(n, seed, shrinkable) for n in (0, 1))]
         self._threads: list[threading.Thread] = []

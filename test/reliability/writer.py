@@ -14,6 +14,7 @@ from reliability.schema import (
 
 LIVE_ROWS = 400  # of one writer in one table
 SIZES = (2, 10, 40, 140, 300)  # more than 128 rows make a Parquet block
+TABLESPACES = ("pg_default", "other")
 UNNEST = "SELECT * FROM unnest(%b::bigint[], %b::bigint[], %b::text[])"
 
 
@@ -22,10 +23,9 @@ def columns(items: list[Item]) -> list[list[object]]:
 
 
 class Writer(Owner):
-    def __init__(self, number: int, seed: int, tablespaces: list[str]) -> None:
+    def __init__(self, number: int, seed: int) -> None:
         super().__init__("writer", number, seed)
         self.tables = [*SHARED, *{0: [TRUNCATED], 1: [REBUILT]}.get(number, [])]
-        self.tablespaces = tablespaces
 
     def step(self) -> None:
         if self.rng.random() < 0.3:
@@ -164,5 +164,5 @@ class Writer(Owner):
             self.execute(f"ALTER TABLE {table} SET ACCESS METHOD heap")
             self.execute(f"ALTER TABLE {table} SET ACCESS METHOD fuse")
         else:
-            self.execute(f"ALTER TABLE {table} SET TABLESPACE {self.rng.choice(self.tablespaces)}")
+            self.execute(f"ALTER TABLE {table} SET TABLESPACE {self.rng.choice(TABLESPACES)}")
         self.rng.choice([self.insert_many, self.copy])(table)
