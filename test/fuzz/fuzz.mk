@@ -6,7 +6,7 @@ fuzz_subjects = src/syntax/% src/parquet/% src/vector/% \
 	src/table/block% src/table/bloom.o src/table/column% src/table/cluster% src/table/deletion.o \
 	src/table/image% src/table/prune% src/table/query_id.o src/table/segment.o src/table/stats.o \
 	src/table/wire.o src/catalog/point.o src/catalog/snapshot_id.o src/command/point.o \
-	src/store/ledger.o src/store/object_s3.o src/store/xml.o
+	src/store/ledger.o src/store/object% src/store/xml.o
 fuzz_sources = $(wildcard $(here)/test/fuzz/*.c)
 fuzz_guided = $(addprefix fuzz/,$(filter $(fuzz_subjects),$(OBJS)))
 fuzz_objects = $(fuzz_guided) $(patsubst $(here)/%.c,fuzz/%.o,$(fuzz_sources))
