@@ -17,3 +17,38 @@ def test_manifest_entries_of_old_writes_do_not_pile_up(db):
             ASSERT (SELECT length(body) FROM t WHERE id = n) = 10000;
         END LOOP; END $$""")
     assert 0 < db.value(CACHED) <= 2.5 * 256 * 1024
+
+
+def used_by(db, context):
+    query = "SELECT sum(used_bytes) FROM pg_backend_memory_contexts WHERE name = %s"
+    return db.value(query, [context])
+
+
+def test_summaries_of_claimed_rows_do_not_pile_up(db):
+    db.execute("""
+        SET fuse.block_cache_size = '64kB';
+        SET enable_seqscan = off;
+        CREATE TABLE t (part int, id int, PRIMARY KEY (part, id)) PARTITION BY LIST (part)""")
+    for part in range(30):
+        db.execute(f"CREATE TABLE t{part} PARTITION OF t FOR VALUES IN ({part}) USING fuse")
+    db.execute(
+        "INSERT INTO t SELECT * FROM generate_series(0, 29) part, generate_series(1, 200) id"
+    )
+    db.execute("DELETE FROM t WHERE id % 30 = part")
+    found = db.rows("SELECT * FROM t ORDER BY part, id")
+    assert found == [(p, n) for p in range(30) for n in range(1, 201) if n % 30 != p]
+    assert 0 < used_by(db, "fuse claim summaries") <= 64 * 1024 / 8 + 1024
+
+
+def test_position_filters_stop_growing_when_full(db):
+    db.execute("""
+        SET fuse.block_cache_size = '64kB';
+        SET enable_seqscan = off;
+        CREATE TABLE t (id int PRIMARY KEY, k text) USING fuse
+            WITH (row_per_block = 100, autovacuum_enabled = off);
+        INSERT INTO t SELECT n, md5(n::text) FROM generate_series(1, 150000) n;
+        ALTER TABLE t CLUSTER BY (k)""")
+    db.execute("ALTER TABLE t RECLUSTER FINAL")
+    for n in range(75000, 75020):
+        assert db.value("SELECT k = md5(id::text) FROM t WHERE id = %s", [n])
+    assert 0 < used_by(db, "fuse position filters") <= 1.5 * 64 * 1024

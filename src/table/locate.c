@@ -15,6 +15,7 @@
 #include "utils/inval.h"
 #include "utils/memutils.h"
 
+#include "table/block_cache.h"
 #include "table/buffer.h"
 #include "table/claim_set.h"
 #include "table/entry_cache.h"
@@ -23,7 +24,10 @@
 #include "table/table.h"
 
 #define RECENT_BLOCKS 16
-#define SUMMARIES 4096
+
+/* Summaries take up to an eighth of fuse.block_cache_size. */
+#define MAX_SUMMARIES 4096
+#define SUMMARIES Min(MAX_SUMMARIES, (Size) fuse_cache_size_kb * 1024 / 8 / sizeof(FuseRangeBitmap))
 
 /* A summary is made once this many lookups, or as many as it had entries last time, have paid. */
 #define LOOKUPS_FOR_SUMMARY 32
@@ -61,7 +65,8 @@ static RecentBlock recent[RECENT_BLOCKS];
 static int recent_count;
 static int latest_recent;
 
-static RangeSummary summaries[SUMMARIES];
+static MemoryContext summary_context;
+static RangeSummary summaries[MAX_SUMMARIES];
 
 void
 fuse_locate_forget(void)
@@ -105,6 +110,8 @@ begin_epoch(Snapshot snapshot)
 	{
 		epoch_context =
 			AllocSetContextCreate(TopMemoryContext, "fuse row lookups", ALLOCSET_DEFAULT_SIZES);
+		summary_context =
+			AllocSetContextCreate(TopMemoryContext, "fuse claim summaries", ALLOCSET_DEFAULT_SIZES);
 		CacheRegisterRelcacheCallback(note_invalidation, (Datum) 0);
 	}
 	fuse_locate_forget();
@@ -384,7 +391,7 @@ may_be_claimed(FuseStorageId storage, FusePosition position, const FuseSight *si
 		if (++summary->lookups < Max(LOOKUPS_FOR_SUMMARY, summary->entries))
 			return true;
 		if (summary->claimed == NULL)
-			summary->claimed = MemoryContextAlloc(TopMemoryContext, sizeof(FuseRangeBitmap));
+			summary->claimed = MemoryContextAlloc(summary_context, sizeof(FuseRangeBitmap));
 		memset(summary->claimed, 0, sizeof(FuseRangeBitmap));
 		summary->entries = 0;
 		fuse_manifest_search(FUSE_MANIFEST_DELETIONS, storage, &latest, FUSE_RANGE_START(range),

@@ -38,6 +38,9 @@ typedef struct Filter
 	uint64 *words; /* NULL until it is made */
 } Filter;
 
+/* With the hash table's header and bucket. */
+#define ENTRY_BYTES (sizeof(Filter) + sizeof(HASHELEMENT) + sizeof(void *))
+
 static MemoryContext filter_context;
 static HTAB *filters;
 static Size filter_bytes;
@@ -63,7 +66,7 @@ make_filter(Filter *filter, Relation rel, const FuseBlock *block)
 	FusePosition *positions = fuse_block_all_positions(rel, block);
 
 	filter->words = MemoryContextAllocZero(filter_context, filter->nwords * sizeof(uint64));
-	filter_bytes += filter->nwords * sizeof(uint64);
+	filter_bytes += GetMemoryChunkSpace(filter->words);
 	for (int i = 0; i < block->row_count; i++)
 	{
 		uint32 word;
@@ -95,26 +98,28 @@ fuse_position_filter_test(Relation rel, const FuseBlock *block, FusePosition pos
 {
 	FilterKey key = {rel->rd_rel->relfilenode, block->address.storage, block->address.id};
 	Filter *filter;
+	bool full;
 	bool found;
 	uint32 word;
 	uint64 bits;
 
 	if (filters == NULL || unserved > MAX_UNSERVED)
 		start_afresh();
-	filter = hash_search(filters, &key, HASH_ENTER, &found);
+	full = filter_bytes > MAX_FILTER_BYTES;
+	filter = hash_search(filters, &key, full ? HASH_FIND : HASH_ENTER, &found);
+	if (full && (!found || filter->words == NULL))
+	{
+		unserved++;
+		return true;
+	}
 	if (!found)
 	{
 		*filter = (Filter){.key = key, .nwords = block->row_count / ROWS_PER_WORD + 1};
-		filter_bytes += sizeof(Filter);
+		filter_bytes += ENTRY_BYTES;
 	}
 
 	if (filter->words == NULL)
 	{
-		if (filter_bytes > MAX_FILTER_BYTES)
-		{
-			unserved++;
-			return true;
-		}
 		if (filter->searches++ <= block->row_count / ROWS_PER_SEARCH)
 			return true;
 		make_filter(filter, rel, block);
