@@ -20,6 +20,7 @@ SELECT i / 2500 AS part, i % 5 AS few, i % 701 AS many,
        CASE i WHEN 11 THEN 'NaN' WHEN 12 THEN 'Infinity' WHEN 13 THEN '-Infinity'
               WHEN 18 THEN 'Infinity' WHEN 14 THEN 1e50 WHEN 19 THEN 1e-45
               ELSE round(i % 11, i % 4) END AS odd,
+       (CASE i WHEN 11 THEN 'NaN' WHEN 14 THEN 1e50 WHEN 19 THEN 1e-45 ELSE i % 11 END)::numeric(99, 45) AS vast,
        nullif(i % 5 > 1 OR (i % 5 = 1 AND i % 2 = 0), i % 7 = 0 AND i % 5 = 4) AS b,
        CASE i WHEN 77 THEN '-infinity' ELSE date '2020-01-01' + i % 900 END AS d,
        timestamptz '2020-01-01 00:00Z' + i * interval '1 min' AS ts,
@@ -70,7 +71,7 @@ END $$;
 
 \set numbers 'ARRAY[''i2'', ''i4'', ''i8'', ''cents'', ''wide'', ''scaled'', ''odd'', ''cents * cents'', ''CASE WHEN few = 1 OR many = 7 THEN cents ELSE 0 END'']'
 SELECT faults('{count, sum, avg, min, max}', :numbers || '{f4, f8, span}');
-SELECT faults('{var_pop, variance, stddev_pop, stddev}', :numbers || '{f4, f8}',
+SELECT faults('{var_pop, variance, stddev_pop, stddev}', '{i2, i4, i8, cents, wide, vast, "(cents * cents)::numeric(20, 4)", f4, f8}',
               '{GROUP BY few, WHERE many < 60 GROUP BY many}');
 SELECT faults('{var_samp, stddev_samp}', '{i4, f8}');
 SELECT faults('{bool_and, bool_or, every}', '{b}');
@@ -82,7 +83,8 @@ SET parallel_setup_cost = 0;
 SET parallel_tuple_cost = 0;
 SET min_parallel_table_scan_size = 0;
 SET work_mem = '64kB';
-SELECT faults('{sum, avg, stddev}', '{i4, i8, wide, odd}', '{"", GROUP BY many}');
+SELECT faults('{sum, avg}', '{odd}', '{"", GROUP BY many}');
+SELECT faults('{sum, avg, stddev}', '{i4, i8, wide, vast}', '{"", GROUP BY many}');
 SELECT faults('{min, max}', '{i2, f4, wide, trim_scale(odd), t, m}', '{"", GROUP BY many}');
 RESET work_mem;
 SET max_parallel_workers_per_gather = 0;
@@ -96,6 +98,19 @@ SELECT avg(f8) FROM huge;
 SELECT sum(f8 * 1e108) FROM huge;
 SELECT sum(abs(f8) * 1e108) FROM huge;
 SELECT sum(span) FROM huge;
+
+-- The squares of a numeric without a precision may be too large or too fine for a numeric.
+CREATE DOMAIN free AS numeric;
+CREATE DOMAIN fixed AS numeric(1000, 1000);
+CREATE TABLE extreme USING fuse AS
+SELECT 7e100000 + n AS large, (7e100000 + n)::free AS in_domain,
+       (2 * n - 3) * (15e-501 - 1e-9000) AS fine, (n * 1e-400)::fixed AS declared
+FROM generate_series(1, 2) n;
+SELECT var_pop(large), stddev_pop(large), var_pop(in_domain) FROM extreme;
+SELECT trim_scale(variance(fine) * 1e1000) FROM extreme; -- just under 4.5
+SELECT trim_scale(var_pop(declared) * 1e800) FROM extreme;
+EXPLAIN (COSTS OFF) SELECT var_pop(in_domain) FROM extreme;
+EXPLAIN (COSTS OFF) SELECT var_pop(declared) FROM extreme;
 
 SET client_min_messages = warning;
 DROP SCHEMA aggregate_functions CASCADE;

@@ -4,7 +4,10 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_type.h"
+#include "nodes/nodeFuncs.h"
 #include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
 #include "aggregate/function_internal.h"
@@ -95,11 +98,30 @@ find_entry(const Aggref *call)
 	return NULL;
 }
 
-/* Whether the function is in the table. */
+/* Whether an expression is a numeric that declares no precision. */
+static bool
+is_unbounded_numeric(Expr *expr)
+{
+	int32 typmod;
+
+	while (IsA(expr, RelabelType) && ((RelabelType *) expr)->resulttypmod < 0)
+		expr = ((RelabelType *) expr)->arg;
+	typmod = exprTypmod((Node *) expr);
+	return getBaseTypeAndTypmod(exprType((Node *) expr), &typmod) == NUMERICOID && typmod < 0;
+}
+
+/*
+ * Whether the function is in the table, and exact for the argument.  Our sums of squares are
+ * numerics, which overflow or round where PostgreSQL's internal ones don't; a declared precision
+ * keeps them far from that.
+ */
 bool
 fuse_function_is_supported(const Aggref *call)
 {
-	return find_entry(call) != NULL;
+	const FunctionEntry *entry = find_entry(call);
+
+	return entry != NULL && (entry->family != &fuse_variance_family ||
+							 !is_unbounded_numeric(fuse_function_argument(call)));
 }
 
 /* A call's argument, or NULL. */

@@ -179,7 +179,7 @@ fuse_total_spread(const FuseTotal *total, const FuseTotal *squares, FuseResult r
 	Datum excess = subtract(multiply(integer(rows), fuse_total_value(squares)), multiply(sum, sum));
 	Datum variance;
 
-	/* An infinite value has made this the difference of two infinities. */
+	/* One of the values was NaN. */
 	if (numeric_is_nan(DatumGetNumeric(excess)))
 		return excess;
 	if (compare(excess, integer(0)) <= 0)
