@@ -11,7 +11,7 @@ DATA = $(notdir $(wildcard $(here)/fuse_stream--*.sql))
 PGFILEDESC = "fuse_stream - Parquet tables and streams of their changes"
 
 # Every test stands alone: it makes what it needs and drops it.
-REGRESS = $(sort $(basename $(notdir $(wildcard $(here)/sql/*.sql))))
+REGRESS = $(call collatable,$(sort $(basename $(notdir $(wildcard $(here)/sql/*.sql)))))
 REGRESS_OPTS = --load-extension=fuse_stream --encoding=UTF8
 ISOLATION = $(call runnable,$(sort $(basename $(notdir $(wildcard $(here)/specs/*.spec)))))
 ISOLATION_OPTS = --load-extension=fuse_stream
@@ -21,6 +21,11 @@ two_phase = $(basename $(notdir $(shell grep -l 'PREPARE TRANSACTION' $(here)/sp
 max_prepared = $(shell '$(bindir)/psql' -XAt -d postgres -c 'SHOW max_prepared_transactions')
 runnable = $(if $(filter 0,$(max_prepared)),$(filter-out $(two_phase),$1)$(warning \
 	max_prepared_transactions is 0: leaving out $(two_phase)),$1)
+
+# Some tests need nondeterministic collations, which only ICU has.
+needs_icu = $(basename $(notdir $(shell grep -l 'provider = icu' $(here)/sql/*.sql)))
+collatable = $(if $(and $(filter no,$(with_icu)),$(filter installcheck,$(MAKECMDGOALS))),$(filter-out \
+	$(needs_icu),$1)$(warning this PostgreSQL has no ICU: leaving out $(needs_icu)),$1)
 
 PG_CPPFLAGS = -I$(here)/src
 PG_CFLAGS = -MMD -MP -Wextra -Wno-unused-parameter -Wno-missing-field-initializers \

@@ -7,8 +7,13 @@ from dataclasses import dataclass
 from random import Random
 
 DEFINITIONS = """
-CREATE COLLATION icu (provider = icu, locale = 'de');
-CREATE COLLATION ci (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
+DO $$ BEGIN
+    CREATE COLLATION icu (provider = icu, locale = 'de');
+    CREATE COLLATION ci (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
+EXCEPTION WHEN feature_not_supported THEN -- a server without ICU
+    CREATE COLLATION icu FROM "POSIX";
+    CREATE COLLATION ci FROM "POSIX";
+END $$;
 CREATE DOMAIN amount AS numeric(9, 3);
 CREATE DOMAIN label AS text CHECK (VALUE <> 'never');
 CREATE DOMAIN tally AS int;
