@@ -29,7 +29,12 @@ REPLICATED: dict[str, object] = {
     "wal_keep_size": "256MB",
     "wal_retrieve_retry_interval": "50ms",
 }
-MINIMAL: dict[str, object] = {"wal_level": "minimal", "max_wal_senders": 0}
+MINIMAL: dict[str, object] = {
+    "wal_level": "minimal",
+    "max_wal_senders": 0,
+    # It fails recovery, on heap too, at a file that skipped WAL and has since been dropped.
+    "wal_consistency_checking": "",
+}
 
 
 class Server(PrivateCluster):
