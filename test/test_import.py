@@ -167,6 +167,79 @@ def test_what_copy_does_around_the_rows(db, folder):
             send(db, target, columns, rest)
 
 
+def outcome(db, method, definition, columns, rest):
+    """Return all that an import into a new table t shows: its tag or its error, and the rows."""
+    db.execute("DROP TABLE IF EXISTS t, other CASCADE")
+    db.execute(f"SET default_table_access_method = {method}; {definition}")
+    try:
+        result = send(db, "t (a, b)", columns, rest)
+    except psycopg.Error as error:
+        result = (error.sqlstate, str(error))
+    return result, db.rows("SELECT t::text FROM t ORDER BY 1")
+
+
+def test_plain_fuse_tables_skip_nothing_that_copy_does(db):
+    """Rows go straight into a fuse table that needs nothing else. Each case is one such need."""
+    db.execute("""
+        CREATE DOMAIN filled AS text NOT NULL;
+        CREATE FUNCTION odd() RETURNS trigger LANGUAGE plpgsql
+        AS $$ BEGIN RETURN CASE WHEN NEW.a % 2 = 1 THEN NEW END; END $$;
+        CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE 'no'; END $$""")
+    columns = {"a": range(5000), "b": [None if a == 4500 else f"é{a % 9}" for a in range(5000)]}
+    plain = "CREATE TABLE t (a bigint, b text);"
+    trigger = plain + "CREATE TRIGGER g {} INSERT ON t FOR EACH {} EXECUTE FUNCTION {}()"
+    for definition, rest, expected in [
+        (plain, "", "COPY 5000"),
+        (plain, "WHERE a < 7", "COPY 7"),
+        ("CREATE TABLE t (x int, b varchar(2), y text, a numeric NOT NULL)", "", "COPY 5000"),
+        ("CREATE TABLE t (x int NOT NULL, a int, b text); ALTER TABLE t DROP x", "", "COPY 5000"),
+        ("CREATE TABLE t (a int, b text, c serial)", "", "COPY 5000"),
+        ("CREATE TABLE t (a int, b text, c int GENERATED ALWAYS AS (-a) STORED)", "", "COPY 5000"),
+        ("CREATE TABLE t (a int, b text NOT NULL)", "", "23502"),
+        ("CREATE TABLE t (a int, b text, c int NOT NULL)", "", "23502"),
+        ("CREATE TABLE t (a int, b filled)", "", "23502"),
+        ("CREATE TABLE t (a numeric(3), b text)", "", "22003"),
+        ("CREATE TABLE t (a int CHECK (a <> 3000), b text)", "", "23514"),
+        ("CREATE TABLE t (a int, b text UNIQUE)", "", "23505"),
+        (trigger.format("BEFORE", "ROW", "odd"), "", "COPY 2500"),
+        (trigger.format("AFTER", "STATEMENT", "refuse"), "", "P0001"),
+        (
+            "CREATE TABLE other (a int PRIMARY KEY);"
+            "CREATE TABLE t (a int REFERENCES other, b text)",
+            "",
+            "23503",
+        ),
+        (
+            "CREATE TABLE other (a int, b text) PARTITION BY RANGE (a);"
+            "CREATE TABLE t PARTITION OF other FOR VALUES FROM (0) TO (4000)",
+            "",
+            "23514",
+        ),
+    ]:
+        result, rows = outcome(db, "fuse", definition, columns, rest)
+        assert expected in result, definition
+        assert (result, rows) == outcome(db, "heap", definition, columns, rest)
+
+
+def test_a_plain_import_reports_progress_and_feeds_streams(db):
+    db.execute("""
+        CREATE TABLE seen (tuples bigint, bytes bigint);
+        CREATE FUNCTION look(a bigint) RETURNS bool LANGUAGE sql AS $$
+            INSERT INTO seen SELECT tuples_processed, bytes_processed FROM pg_stat_progress_copy
+            WHERE pid = pg_backend_pid();
+            SELECT true $$;
+        CREATE DOMAIN watched AS bigint CHECK (VALUE <> 4999 OR look(VALUE));
+        CREATE TABLE t (a watched) USING fuse;
+        CREATE STREAM s ON TABLE t""")
+    db.execute("BEGIN; SAVEPOINT undone")
+    assert send(db, "t", {"a": range(3000)}) == "COPY 3000"
+    db.execute("ROLLBACK TO undone")
+    assert send(db, "t", {"a": range(5000)}) == "COPY 5000"
+    db.execute("COMMIT")
+    assert db.rows("SELECT count(*), count(DISTINCT a) FROM s") == [(5000, 5000)]
+    assert db.rows("SELECT tuples BETWEEN 1 AND 4999, bytes > 0 FROM seen") == [(True, True)]
+
+
 def test_privileges_and_options(db, make_db, folder):
     path = folder / "a"
     path.write_bytes(parquet({"a": [1]}))
@@ -226,8 +299,9 @@ def test_not_within_a_parallel_query(db, folder):
         db.execute("SELECT f()")
 
 
-def test_wide_rows_are_not_held_by_the_thousand(db):
-    db.execute("CREATE TABLE t (a text)")
+@pytest.mark.parametrize("method", ["heap", "fuse"])
+def test_wide_rows_are_not_held_by_the_thousand(db, method):
+    db.execute(f"CREATE TABLE t (a text) USING {method}; SET fuse.write_buffer_size = '4MB'")
     peak = "SELECT substring(pg_read_file('/proc/self/status') FROM 'VmHWM:\\s*(\\d+)')::int"
     before = db.value(peak)
     wide = pa.DictionaryArray.from_arrays([0] * 1000, ["x" * 100_000])

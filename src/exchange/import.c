@@ -6,14 +6,19 @@
  * exactly those of COPY.  It has no way to be handed Datums, except as the values of defaults.  So
  * it is told to read no column from its input, which is an empty line for each row, and each
  * imported column gets a "default" that converts the current row's value.
+ *
+ * That costs a copy of each row.  Where CopyFrom() would do nothing else with the rows, we insert
+ * them ourselves when it asks for input, and it sees only a row that it has to refuse.
  */
 #include "postgres.h"
 
 #include "access/sysattr.h"
 #include "access/table.h"
+#include "access/tableam.h"
 #include "access/xact.h"
 #include "commands/copy.h"
 #include "commands/copyfrom_internal.h"
+#include "commands/progress.h"
 #include "executor/executor.h"
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
@@ -22,11 +27,13 @@
 #include "parser/parse_clause.h"
 #include "parser/parse_collate.h"
 #include "parser/parse_relation.h"
+#include "pgstat.h"
 #include "tcop/utility.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
 #include "utils/rls.h"
 
+#include "catalog/schema.h"
 #include "compat.h"
 #include "exchange/import.h"
 #include "exchange/import_file.h"
@@ -67,6 +74,13 @@ struct Import
 	MemoryContext values_context;
 	uint64 batch_line; /* its first */
 	uint64 next_line;  /* after its last */
+
+	/* For rows that go straight into the table. */
+	bool direct;
+	TupleTableSlot *slot;
+	ExprContext *econtext;
+	CommandId cid;
+	uint64 inserted;
 
 	/* For messages. */
 	bool reading;				/* at work on the latest file, and on no row of it */
@@ -177,16 +191,13 @@ convert_ahead(Import *import)
 	MemoryContextSwitchTo(caller);
 }
 
-/* CopyFrom()'s input: an empty line for each row of a batch.  It asks when it has used them all. */
-static int
-supply_lines(void *buffer, int least, int most)
+/* Moves on to the next batch; false after the last. */
+static bool
+next_batch(Import *import)
 {
-	Import *import = current_import;
 	MemoryContext caller = MemoryContextSwitchTo(import->file_context);
 	int rows;
 
-	if (import->copy->cur_lineno != import->next_line || most < FUSE_BATCH_ROWS)
-		elog(ERROR, "COPY asked for input in the middle of a batch");
 	import->reading = true;
 	rows = read_batch(import);
 	import->reading = false;
@@ -194,12 +205,92 @@ supply_lines(void *buffer, int least, int most)
 
 	import->batch_line = import->next_line;
 	import->next_line += rows;
-	memset(buffer, '\n', rows);
 	if (rows > 0)
 		convert_ahead(import);
+	return rows > 0;
+}
+
+/* A column's value in a row of the batch. */
+static inline Datum
+batch_value(Import *import, const ImportColumn *column, int row, ExprContext *econtext,
+			bool *isnull)
+{
+	Datum value;
+
+	if (column->converted)
+	{
+		*isnull = column->vector->nulls != NULL && column->vector->nulls[row];
+		return column->values[row];
+	}
+	import->column = column;
+	value = import_convert(column->converter, column->vector, row, econtext, isnull);
+	import->column = NULL;
+	return value;
+}
+
+/* Puts a row of the batch in the slot; false if it has a NULL that the table forbids. */
+static bool
+fill_slot(Import *import, int row)
+{
+	TupleTableSlot *slot = ExecClearTuple(import->slot);
+	const ImportColumn *end = import->columns + list_length(import->attnums);
+
+	for (const ImportColumn *column = import->columns; column < end; column++)
+	{
+		int i = column->attr->attnum - 1;
+
+		slot->tts_values[i] =
+			batch_value(import, column, row, import->econtext, &slot->tts_isnull[i]);
+		if (column->attr->attnotnull && slot->tts_isnull[i])
+			return false;
+	}
+	ExecStoreVirtualTuple(slot);
+	return true;
+}
+
+/* Inserts the batch; false if it stops at a row for which CopyFrom() has to raise the error. */
+static bool
+insert_batch(Import *import)
+{
+	CopyFromState copy = import->copy;
+	MemoryContext caller = MemoryContextSwitchTo(import->econtext->ecxt_per_tuple_memory);
+
+	for (; copy->cur_lineno < import->next_line; copy->cur_lineno++)
+	{
+		CHECK_FOR_INTERRUPTS();
+		ResetExprContext(import->econtext);
+		if (!fill_slot(import, (int) (copy->cur_lineno - import->batch_line)))
+			break;
+		table_tuple_insert(copy->rel, import->slot, import->cid, 0, NULL);
+		import->inserted++;
+	}
+	MemoryContextSwitchTo(caller);
+
+	pgstat_progress_update_param(PROGRESS_COPY_BYTES_PROCESSED, (int64) copy->bytes_processed);
+	pgstat_progress_update_param(PROGRESS_COPY_TUPLES_PROCESSED, (int64) import->inserted);
+	return copy->cur_lineno == import->next_line;
+}
+
+/* CopyFrom()'s input: an empty line for each row of a batch.  It asks when it has used them all. */
+static int
+supply_lines(void *buffer, int least, int most)
+{
+	Import *import = current_import;
+	CopyFromState copy = import->copy;
+	int rows;
+
+	if (copy->cur_lineno != import->next_line || most < FUSE_BATCH_ROWS)
+		elog(ERROR, "COPY asked for input in the middle of a batch");
+
+	/* Until there are rows for CopyFrom(), or none at all. */
+	do
+		import->direct = next_batch(import) && import->direct && insert_batch(import);
+	while (import->direct);
+	rows = (int) (import->next_line - copy->cur_lineno);
+	memset(buffer, '\n', rows);
 
 	/* Core is about to count these as progress, which is in bytes of the files. */
-	import->copy->bytes_processed -= rows;
+	copy->bytes_processed -= rows;
 	return rows;
 }
 
@@ -216,23 +307,50 @@ column_value(ExprState *expression, ExprContext *econtext, bool *isnull)
 	/* Keeps the empty line out of messages. */
 	copy->line_buf_valid = false;
 
-	if (column->converted)
-	{
-		value = column->values[row];
-		*isnull = column->vector->nulls != NULL && column->vector->nulls[row];
-	}
-	else
-	{
-		import->column = column;
-		value = import_convert(column->converter, column->vector, row, econtext, isnull);
-		import->column = NULL;
-	}
+	value = batch_value(import, column, row, econtext, isnull);
 
 	/* The line's length is all that stops CopyFrom() from holding a thousand huge rows. */
 	if (column->attr->attlen == -1 && !*isnull)
 		copy->line_buf.len =
 			(int) Min(copy->line_buf.len + VARSIZE_ANY(DatumGetPointer(value)), MAX_LINE_BYTES);
 	return value;
+}
+
+/* Whether CopyFrom() would do no more with a row than check its imported columns for NULL. */
+static bool
+can_insert_directly(CopyFromState copy, const List *attnums)
+{
+	Relation rel = copy->rel;
+	TupleDesc desc = RelationGetDescr(rel);
+
+	/* Heap gains more from CopyFrom()'s buffer than the copy costs. */
+	if (!fuse_is_table(rel) || rel->rd_rel->relkind != RELKIND_RELATION)
+		return false;
+	if (rel->rd_rel->relispartition || rel->trigdesc != NULL || RelationGetIndexList(rel) != NIL ||
+		(desc->constr != NULL && desc->constr->num_check > 0))
+		return false;
+	if (copy->whereClause != NULL || copy->num_defaults > 0)
+		return false;
+
+	for (int i = 0; i < desc->natts; i++)
+	{
+		Form_pg_attribute attr = TupleDescAttr(desc, i);
+
+		if (attr->attgenerated || (attr->attnotnull && !list_member_int(attnums, attr->attnum)))
+			return false;
+	}
+	return true;
+}
+
+/* Prepares for insert_batch().  Columns that aren't imported stay NULL in the slot. */
+static void
+begin_direct(Import *import)
+{
+	import->direct = true;
+	import->slot = table_slot_create(import->copy->rel, NULL);
+	ExecStoreAllNullTuple(import->slot);
+	import->econtext = CreateStandaloneExprContext();
+	import->cid = GetCurrentCommandId(true);
 }
 
 /* Has CopyFrom() take the imported columns from column_value(), before the real defaults. */
@@ -353,7 +471,7 @@ insert_rows(Import *import)
 		current_import = outer;
 	}
 	PG_END_TRY();
-	return rows;
+	return rows + import->inserted;
 }
 
 /* Runs COPY FROM. */
@@ -385,10 +503,17 @@ fuse_import(ParseState *pstate, const CopyStmt *stmt)
 		AllocSetContextCreate(CurrentMemoryContext, "Parquet import", ALLOCSET_DEFAULT_SIZES);
 	import.values_context =
 		AllocSetContextCreate(CurrentMemoryContext, "imported values", ALLOCSET_DEFAULT_SIZES);
+	if (can_insert_directly(import.copy, import.attnums))
+		begin_direct(&import);
 	attach_columns(&import);
 	MemoryContextSwitchTo(caller);
 
 	rows = insert_rows(&import);
+	if (import.slot != NULL)
+	{
+		ExecDropSingleTupleTableSlot(import.slot);
+		FreeExprContext(import.econtext, true);
+	}
 	EndCopyFrom(import.copy);
 	table_close(rel, NoLock);
 	return rows;
