@@ -221,23 +221,43 @@ def test_plain_fuse_tables_skip_nothing_that_copy_does(db):
         assert (result, rows) == outcome(db, "heap", definition, columns, rest)
 
 
+def test_volatile_conversions_see_what_they_would_on_heap(db):
+    db.execute("""
+        CREATE FUNCTION purge(a bigint) RETURNS bool LANGUAGE plpgsql
+        AS $$ BEGIN IF a = 10 THEN DELETE FROM t; END IF; RETURN true; END $$;
+        CREATE DOMAIN purging AS bigint CHECK (purge(VALUE));
+        CREATE FUNCTION null_once(a bigint) RETURNS inet LANGUAGE plpgsql
+        AS $$ BEGIN RETURN CASE WHEN nextval('calls') <> 15 THEN inet '::1' END; END $$;
+        CREATE CAST (bigint AS inet) WITH FUNCTION null_once AS ASSIGNMENT;
+        CREATE SEQUENCE calls""")
+    columns = {"a": range(20), "b": [f"{{{n}}}" for n in range(20)]}
+    for definition, expected in [
+        ("CREATE TABLE t (a purging, b text)", "COPY 20"),
+        ("CREATE TABLE t (a bigint, b purging[])", "COPY 20"),
+        ("ALTER SEQUENCE calls RESTART; CREATE TABLE t (a inet NOT NULL, b text)", "23502"),
+    ]:
+        result, rows = outcome(db, "fuse", definition, columns, "")
+        assert expected in result, definition
+        assert (result, rows) == outcome(db, "heap", definition, columns, "")
+
+
 def test_a_plain_import_reports_progress_and_feeds_streams(db):
     db.execute("""
-        CREATE TABLE seen (tuples bigint, bytes bigint);
-        CREATE FUNCTION look(a bigint) RETURNS bool LANGUAGE sql AS $$
-            INSERT INTO seen SELECT tuples_processed, bytes_processed FROM pg_stat_progress_copy
-            WHERE pid = pg_backend_pid();
-            SELECT true $$;
-        CREATE DOMAIN watched AS bigint CHECK (VALUE <> 4999 OR look(VALUE));
-        CREATE TABLE t (a watched) USING fuse;
+        CREATE FUNCTION progress(a bigint) RETURNS point STABLE LANGUAGE sql AS $$
+            SELECT point(tuples_processed, bytes_processed) FROM pg_stat_progress_copy
+            WHERE pid = pg_backend_pid() AND a = 4999 $$;
+        CREATE CAST (bigint AS point) WITH FUNCTION progress AS ASSIGNMENT;
+        CREATE TABLE t (a bigint, seen point) USING fuse;
         CREATE STREAM s ON TABLE t""")
     db.execute("BEGIN; SAVEPOINT undone")
-    assert send(db, "t", {"a": range(3000)}) == "COPY 3000"
+    assert send(db, "t (a)", {"a": range(3000)}) == "COPY 3000"
     db.execute("ROLLBACK TO undone")
-    assert send(db, "t", {"a": range(5000)}) == "COPY 5000"
+    assert send(db, "t", {"a": range(5000), "seen": range(5000)}) == "COPY 5000"
     db.execute("COMMIT")
     assert db.rows("SELECT count(*), count(DISTINCT a) FROM s") == [(5000, 5000)]
-    assert db.rows("SELECT tuples BETWEEN 1 AND 4999, bytes > 0 FROM seen") == [(True, True)]
+    [(tuples, size)] = db.rows("SELECT seen[0], seen[1] FROM s WHERE seen IS NOT NULL")
+    assert 0 < tuples < 5000
+    assert size > 0
 
 
 def test_privileges_and_options(db, make_db, folder):

@@ -144,6 +144,10 @@ open_next_file(Import *import)
 		ImportColumn *column = &import->columns[i];
 
 		column->converter = import_converter_make(&parquet->columns[numbers[i]], column->attr);
+
+		/* It could tell when rows are inserted, and that a refused one is converted twice. */
+		if (import_converter_may_be_volatile(column->converter))
+			import->direct = false;
 	}
 	import->scan = parquet_foreign_begin(parquet, numbers, list_length(import->attnums));
 }

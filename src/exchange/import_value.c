@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "access/transam.h"
 #include "catalog/pg_type.h"
 #include "executor/executor.h"
 #include "optimizer/optimizer.h"
@@ -31,6 +32,7 @@ struct ImportConverter
 
 	Oid input_param;
 	int32 typmod;
+	bool builtin; /* the table's column is of one of PostgreSQL's own types */
 };
 
 /* Whether a column is a DECIMAL held in an integer, whose precision is checked as it is read. */
@@ -89,6 +91,7 @@ import_converter_make(const ParquetForeignColumn *from, Form_pg_attribute to)
 	converter->column = from;
 	converter->read = natural.read;
 	converter->typmod = to->atttypmod;
+	converter->builtin = to->atttypid < FirstGenbkiObjectId;
 	if (natural.type == CSTRINGOID)
 	{
 		Oid function;
@@ -100,6 +103,14 @@ import_converter_make(const ParquetForeignColumn *from, Form_pg_attribute to)
 	else
 		converter->cast = make_cast(from, natural, to);
 	return converter;
+}
+
+/* Any type of a user's may hold a domain, whose checks no expression shows. */
+bool
+import_converter_may_be_volatile(const ImportConverter *converter)
+{
+	return !converter->builtin ||
+		   (converter->cast != NULL && contain_volatile_functions((Node *) converter->cast->expr));
 }
 
 /* Evaluates a cast. */

@@ -15,6 +15,9 @@ typedef struct ImportConverter ImportConverter;
 extern ImportConverter *import_converter_make(const ParquetForeignColumn *from,
 											  Form_pg_attribute to);
 
+/* Whether converting a value might run a volatile function. */
+extern bool import_converter_may_be_volatile(const ImportConverter *converter);
+
 /*
  * Checks a row's value and converts it, in CurrentMemoryContext.  The result has passed the
  * column's typmod and domain, and doesn't point into the vector.
