@@ -178,6 +178,13 @@ def outcome(db, method, definition, columns, rest):
     return result, db.rows("SELECT t::text FROM t ORDER BY 1")
 
 
+def assert_as_on_heap(db, definition, columns, expected, rest=""):
+    """The import ends with the expected tag or SQLSTATE, and shows all that it does on heap."""
+    result, rows = outcome(db, "fuse", definition, columns, rest)
+    assert expected in result, definition
+    assert (result, rows) == outcome(db, "heap", definition, columns, rest)
+
+
 def test_plain_fuse_tables_skip_nothing_that_copy_does(db):
     """Rows go straight into a fuse table that needs nothing else. Each case is one such need."""
     db.execute("""
@@ -216,9 +223,7 @@ def test_plain_fuse_tables_skip_nothing_that_copy_does(db):
             "23514",
         ),
     ]:
-        result, rows = outcome(db, "fuse", definition, columns, rest)
-        assert expected in result, definition
-        assert (result, rows) == outcome(db, "heap", definition, columns, rest)
+        assert_as_on_heap(db, definition, columns, expected, rest)
 
 
 def test_volatile_conversions_see_what_they_would_on_heap(db):
@@ -236,9 +241,7 @@ def test_volatile_conversions_see_what_they_would_on_heap(db):
         ("CREATE TABLE t (a bigint, b purging[])", "COPY 20"),
         ("ALTER SEQUENCE calls RESTART; CREATE TABLE t (a inet NOT NULL, b text)", "23502"),
     ]:
-        result, rows = outcome(db, "fuse", definition, columns, "")
-        assert expected in result, definition
-        assert (result, rows) == outcome(db, "heap", definition, columns, "")
+        assert_as_on_heap(db, definition, columns, expected)
 
 
 def test_a_plain_import_reports_progress_and_feeds_streams(db):

@@ -145,7 +145,7 @@ open_next_file(Import *import)
 
 		column->converter = import_converter_make(&parquet->columns[numbers[i]], column->attr);
 
-		/* It could tell when rows are inserted, and that a refused one is converted twice. */
+		/* A volatile function would see rows early, and run twice for a refused one. */
 		if (import_converter_may_be_volatile(column->converter))
 			import->direct = false;
 	}
@@ -285,11 +285,14 @@ supply_lines(void *buffer, int least, int most)
 
 	if (copy->cur_lineno != import->next_line || most < FUSE_BATCH_ROWS)
 		elog(ERROR, "COPY asked for input in the middle of a batch");
-
-	/* Until there are rows for CopyFrom(), or none at all. */
-	do
-		import->direct = next_batch(import) && import->direct && insert_batch(import);
-	while (import->direct);
+	while (next_batch(import) && import->direct)
+	{
+		if (!insert_batch(import))
+		{
+			import->direct = false;
+			break;
+		}
+	}
 	rows = (int) (import->next_line - copy->cur_lineno);
 	memset(buffer, '\n', rows);
 
