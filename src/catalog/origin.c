@@ -30,6 +30,13 @@ typedef struct FormData_fuse_storage
 #define Anum_fuse_storage_tracked_since 7
 #define Anum_fuse_storage_tracked_at 8
 
+bool
+fuse_origins_are_readable(void)
+{
+	/* The table outlasts its indexes. */
+	return fuse_catalog_exists(FUSE_STORAGE_PKEY) && fuse_catalog_exists(FUSE_STORAGE_RELID_INDEX);
+}
+
 void
 fuse_origin_add(FuseStorageId storage, Oid relid)
 {

@@ -22,6 +22,9 @@ typedef struct FuseOrigin
 	FuseXid purged_through; /* a point that doesn't see this one has lost entries; 0 for none */
 } FuseOrigin;
 
+/* Whether fuse.storage can be searched; it can't part way through DROP EXTENSION. */
+extern bool fuse_origins_are_readable(void);
+
 extern void fuse_origin_add(FuseStorageId storage, Oid relid);
 extern bool fuse_origin_get(FuseStorageId storage, FuseOrigin *origin);
 

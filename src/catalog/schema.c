@@ -141,11 +141,17 @@ fuse_catalog_oid(FuseCatalog catalog)
 }
 
 bool
+fuse_catalog_exists(FuseCatalog catalog)
+{
+	return OidIsValid(find_catalog(catalog));
+}
+
+bool
 fuse_catalogs_exist(void)
 {
 	for (int i = 0; i < FUSE_CATALOG_COUNT; i++)
 	{
-		if (!OidIsValid(find_catalog(i)))
+		if (!fuse_catalog_exists(i))
 			return false;
 	}
 	return true;

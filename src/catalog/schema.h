@@ -59,7 +59,8 @@ extern void fuse_report_not_table(Oid relid, const char *hint);
 
 extern Oid fuse_catalog_oid(FuseCatalog catalog);
 
-/* Whether all of the tables still exist; they don't part way through DROP EXTENSION. */
+/* Whether one, or all, still exist; they don't part way through DROP EXTENSION. */
+extern bool fuse_catalog_exists(FuseCatalog catalog);
 extern bool fuse_catalogs_exist(void);
 
 /*

@@ -52,7 +52,7 @@ is_on_record(Relation rel)
 {
 	return rel->rd_createSubid == InvalidSubTransactionId &&
 		   rel->rd_firstRelfilelocatorSubid == InvalidSubTransactionId && !IsParallelWorker() &&
-		   !IsBinaryUpgrade && fuse_catalogs_exist();
+		   !IsBinaryUpgrade && fuse_origins_are_readable();
 }
 
 /* Whether the storage in a relation's file is not its own.  DROP would take that one's rows. */
