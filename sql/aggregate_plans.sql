@@ -191,7 +191,9 @@ RESET enable_partitionwise_aggregate;
 
 -- The past.
 SELECT clock_timestamp() AS before \gset
+SET debug_discard_caches = 0; -- too slow for so many rows
 DELETE FROM t WHERE small > 2;
+RESET debug_discard_caches;
 SELECT * FROM compare('SELECT small, sum(price) FROM %s GROUP BY 1', format('t AT (TIMESTAMP => %L)', :'before'));
 
 SET client_min_messages = warning;

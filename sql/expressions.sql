@@ -56,7 +56,7 @@ END $$;
 
 -- A digest of each row's value as text.
 CREATE FUNCTION digest(expr text, tab text, qual text) RETURNS text LANGUAGE sql
-RETURN outcome(format('SELECT sum(hashtext(format(''%%s %%L'', id, %s))) FROM %s WHERE %s', expr, tab, qual));
+RETURN outcome(format('SELECT sum(hashtext(concat_ws('' '', id, %s))) FROM %s WHERE %s', expr, tab, qual));
 
 -- Compares expressions on each part, on a few rows, and on harmless rows among those that would fail.
 CREATE FUNCTION compare(VARIADIC exprs text[], OUT compared bigint, OUT errors bigint, OUT wrong text)
@@ -70,7 +70,7 @@ LANGUAGE sql AS $$
          digest(expr, 'oracle', qual) expected, digest(expr, 'subject', qual) got
 $$;
 
-EXPLAIN (COSTS OFF) SELECT sum(hashtext(format('%s %L', id, i2 + i4))) FROM subject WHERE id % 7 = 0;
+EXPLAIN (COSTS OFF) SELECT sum(hashtext(concat_ws(' ', id, i2 + i4))) FROM subject WHERE id % 7 = 0;
 
 -- Arithmetic and comparisons.
 SELECT * FROM compare(VARIADIC ARRAY(

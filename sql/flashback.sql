@@ -116,8 +116,10 @@ SELECT * FROM parent FULL JOIN child USING (id) ORDER BY id;
 -- A difference larger than work_mem.
 CREATE TABLE big USING fuse AS SELECT i, md5(i::text) AS v FROM generate_series(1, 20000) i;
 SELECT head('big') AS big \gset
+SET debug_discard_caches = 0; -- too slow for so many rows
 UPDATE big SET v = 'x' WHERE i % 2 = 0;
 DELETE FROM big WHERE i % 3 = 0;
+RESET debug_discard_caches;
 SET work_mem = '64kB';
 ALTER TABLE big FLASHBACK TO (SNAPSHOT => :'big');
 RESET work_mem;

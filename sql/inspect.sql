@@ -17,6 +17,7 @@ INSERT INTO t VALUES (0, 'alone');
 DELETE FROM t WHERE id BETWEEN 1991 AND 2005;
 SELECT count(*) FROM (SELECT FROM t WHERE id < 50 FOR UPDATE) locked;
 BEGIN;
+SET LOCAL debug_discard_caches = 0; -- too slow for so many rows
 DELETE FROM t;
 ROLLBACK;
 UPDATE t SET note = 'changed' WHERE id = 6000;

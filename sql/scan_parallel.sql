@@ -74,7 +74,9 @@ SELECT count(*) FROM oracle a JOIN oracle b ON a.id = b.id + 1 WHERE a.small = 1
 -- Workers see the transaction's own changes.
 BEGIN;
 INSERT INTO t VALUES (0, 9, 'mine');
+SET debug_discard_caches = 0; -- too slow for so many rows
 DELETE FROM t WHERE id BETWEEN 2 AND 299998;
+RESET debug_discard_caches;
 SET LOCAL parallel_leader_participation = off;
 SELECT count(*), min(id), max(small) FROM t WHERE small <> -1;
 ROLLBACK;

@@ -65,7 +65,9 @@ ROLLBACK;
 CREATE TABLE big (id int, v int, n numeric) USING fuse;
 INSERT INTO big SELECT g, 0, g FROM generate_series(1, 20000) g;
 CREATE STREAM b ON TABLE big;
+SET debug_discard_caches = 0; -- too slow for so many rows
 UPDATE big SET v = id % 2;
+RESET debug_discard_caches;
 SELECT metadata$action, metadata$isupdate, count(*) FROM b GROUP BY 1, 2 ORDER BY 1, 2;
 SELECT metadata$action, metadata$isupdate, count(*) FROM b WHERE v = 0 GROUP BY 1, 2;
 SELECT metadata$action, metadata$isupdate, count(*) FROM b WHERE v = 1 AND id < 100 GROUP BY 1, 2;

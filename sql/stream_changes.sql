@@ -147,6 +147,7 @@ BEGIN
                 dice float8 := random();
                 every int := 2 + (random() ^ 3 * 900)::int;
             BEGIN
+                SET debug_discard_caches = 0; -- too slow for so many rows
                 IF round % 5 = 0 AND step = 3 THEN
                     TRUNCATE t;
                 ELSIF dice < 0.35 THEN
@@ -157,6 +158,7 @@ BEGIN
                 ELSE
                     DELETE FROM t WHERE born % every = 1;
                 END IF;
+                RESET debug_discard_caches;
             END;
             IF random() < 0.5 THEN COMMIT; END IF;
         END LOOP;

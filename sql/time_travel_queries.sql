@@ -142,8 +142,10 @@ SELECT * FROM ONLY parent AT (STATEMENT => :'born');
 -- Parallel plans.
 CREATE TABLE big (id int) USING fuse WITH (row_per_block = 1000);
 INSERT INTO big SELECT generate_series(1, 20000);
+SET debug_discard_caches = 0; -- too slow for so many rows
 DELETE FROM big WHERE id % 2 = 0;
 SELECT last_query_id() AS halving \gset
+RESET debug_discard_caches;
 SET parallel_setup_cost = 0;
 SET parallel_tuple_cost = 0;
 SET min_parallel_table_scan_size = 0;

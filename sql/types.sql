@@ -123,11 +123,10 @@ DECLARE
     s record;
     literal text;
     fill constant text := 'WITH added AS (
-            INSERT INTO h SELECT nextval(''ids''), ($1[n %% (cardinality($1) + 1)])::%s, n
+            INSERT INTO h SELECT (SELECT count(*) FROM h) + n, ($1[n %% (cardinality($1) + 1)])::%s, n
             FROM generate_series(1, $2) n RETURNING *)
         INSERT INTO f SELECT * FROM added';
 BEGIN
-    CREATE SEQUENCE ids;
     FOR s IN SELECT * FROM samples LOOP
         EXECUTE format('CREATE TABLE h (id int, v %s, after int8) USING heap', s.type);
         CREATE TABLE f (LIKE h) USING fuse;
@@ -141,7 +140,9 @@ BEGIN
         END LOOP;
         CALL compare(s.type, 'scanned');
 
+        SET debug_discard_caches = 0; -- too slow for so many rows
         UPDATE f SET after = -after;
+        RESET debug_discard_caches;
         UPDATE h SET after = -after;
         CALL compare(s.type, 'fetched');
         DROP TABLE f, h;
