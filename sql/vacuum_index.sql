@@ -35,3 +35,19 @@ INSERT INTO vacuumed VALUES (0);
 VACUUM vacuumed;
 SELECT age(relfrozenxid) < age(:'before'::xid) AS advanced FROM pg_class WHERE relname = 'vacuumed';
 DROP TABLE vacuumed;
+
+-- A hash index holds on to its cached metapage while it asks about rows in no block, which can
+-- accept invalidations.  A server with assertions can force them.
+CREATE TEMP TABLE hashed (id int) USING fuse;
+CREATE INDEX hashed_id ON hashed USING hash (id);
+INSERT INTO hashed SELECT generate_series(1, 100);
+BEGIN;
+INSERT INTO hashed SELECT generate_series(101, 110);
+ROLLBACK;
+SELECT set_config(name, least(max_val::int, 1)::text, false) FROM pg_settings
+WHERE name = 'debug_discard_caches' \gset
+VACUUM (VERBOSE) hashed;
+RESET debug_discard_caches;
+SET enable_seqscan = off;
+SELECT count(*) FROM generate_series(1, 110) n WHERE (SELECT true FROM hashed WHERE id = n);
+DROP TABLE hashed;

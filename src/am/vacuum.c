@@ -42,6 +42,7 @@ typedef enum Fate
 typedef struct Pass
 {
 	Relation rel;
+	Relation index; /* the one being vacuumed */
 	FusePosition first;
 	FusePosition end;
 	uint8 *fates;
@@ -146,6 +147,26 @@ announce_removal(Pass *pass)
 	XLogInsert(RM_BTREE_ID, XLOG_BTREE_REUSE_PAGE);
 }
 
+/*
+ * Asks the manifests, which can accept invalidations.  Those free an index's rd_amcache, into which
+ * hashbulkdelete() keeps a pointer, so take it out of the relcache meanwhile.
+ */
+static Fate
+look_up_fate(Pass *pass, FusePosition position)
+{
+	MemoryContext caller = MemoryContextSwitchTo(pass->scratch);
+	void *cache = pass->index->rd_amcache;
+	bool dead;
+
+	pass->index->rd_amcache = NULL;
+	dead = fuse_position_is_dead(pass->rel, position, &pass->last_deleter);
+	pass->index->rd_amcache = cache;
+
+	MemoryContextSwitchTo(caller);
+	MemoryContextReset(pass->scratch);
+	return dead ? FATE_DEAD : FATE_KEPT;
+}
+
 /* The IndexBulkDeleteCallback. */
 static bool
 entry_is_dead(ItemPointer tid, void *arg)
@@ -156,14 +177,7 @@ entry_is_dead(ItemPointer tid, void *arg)
 	if (position < pass->first || position >= pass->end)
 		return false;
 	if (get_fate(pass, position) == FATE_UNKNOWN)
-	{
-		MemoryContext caller = MemoryContextSwitchTo(pass->scratch);
-		bool dead = fuse_position_is_dead(pass->rel, position, &pass->last_deleter);
-
-		MemoryContextSwitchTo(caller);
-		MemoryContextReset(pass->scratch);
-		set_fate(pass, position, dead ? FATE_DEAD : FATE_KEPT);
-	}
+		set_fate(pass, position, look_up_fate(pass, position));
 	if (get_fate(pass, position) != FATE_DEAD)
 		return false;
 	if (pass->announced < pass->last_deleter)
@@ -200,6 +214,7 @@ remove_dead_entries(Relation rel, int nindexes, IndexVacuumInfo *infos,
 		fuse_progress_phase("vacuuming indexes", nindexes);
 		for (int i = 0; i < nindexes && pass.kept < pass.end - pass.first; i++)
 		{
+			pass.index = infos[i].index;
 			results[i] = index_bulk_delete(&infos[i], results[i], entry_is_dead, &pass);
 			fuse_progress_advance(1);
 		}
