@@ -12,6 +12,7 @@
 #include "storage/bufmgr.h"
 #include "storage/lmgr.h"
 #include "storage/predicate.h"
+#include "storage/sinval.h"
 #include "utils/inval.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
@@ -125,6 +126,18 @@ cache_of(Relation rel)
 	return rel->rd_amcache;
 }
 
+/*
+ * The cache, for a value that was worked out since SharedInvalidMessageCounter was "since".  NULL if
+ * an invalidation has come meanwhile, since no other would remove a value that it made stale.
+ */
+static TableCache *
+cache_if_current(Relation rel, uint64 since)
+{
+	TableCache *cache = cache_of(rel);
+
+	return SharedInvalidMessageCounter == since ? cache : NULL;
+}
+
 static void
 forget_cache(Relation rel)
 {
@@ -153,14 +166,14 @@ FuseOptions
 fuse_table_write_options(Relation rel)
 {
 	TableCache *cache = cache_of(rel);
+	uint64 since = SharedInvalidMessageCounter;
 	FuseOptions options;
 
 	if (cache != NULL && cache->has_options)
 		return cache->options;
 
 	options = fuse_table_options(rel);
-	cache = cache_of(rel);
-	if (cache != NULL)
+	if ((cache = cache_if_current(rel, since)) != NULL)
 	{
 		cache->options = options;
 		cache->has_options = true;
@@ -222,6 +235,7 @@ int
 fuse_table_index_traits(Relation rel)
 {
 	TableCache *cache = cache_of(rel);
+	uint64 since = SharedInvalidMessageCounter;
 	int traits = 0;
 	List *indexes;
 	ListCell *cell;
@@ -245,7 +259,7 @@ fuse_table_index_traits(Relation rel)
 	}
 	list_free(indexes);
 
-	if ((cache = cache_of(rel)) != NULL)
+	if ((cache = cache_if_current(rel, since)) != NULL)
 		cache->index_traits = traits;
 	return traits;
 }
