@@ -132,6 +132,9 @@ sight_of(Snapshot snapshot)
 	FuseSight sight = {snapshot != NULL ? FUSE_SEE_SNAPSHOT : FUSE_SEE_LATEST,
 					   snapshot != NULL ? snapshot : fuse_any_snapshot()};
 
+	/* We don't register it, and any catalog lookup could overwrite a static one. */
+	Assert(snapshot != NULL || sight.snapshot->copied);
+
 	if (!is_in_epoch(sight.snapshot))
 		begin_epoch(sight.snapshot);
 	epoch_point->cut_xid = fuse_current_xid();
