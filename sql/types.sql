@@ -174,7 +174,7 @@ SELECT n AS id,
     CASE WHEN n = 110000 THEN 1.234 END AS sparse
 FROM generate_series(1, 110000) n;
 CREATE TABLE late USING fuse AS TABLE late_heap;
-SELECT count(*) AS same FROM late f JOIN late_heap h USING (id) WHERE record_image_eq(f, h);
+SELECT count(*) AS same FROM late f JOIN late_heap h USING (id) WHERE record_image_eq(ROW(f.*), ROW(h.*));
 
 SET client_min_messages = warning;
 DROP SCHEMA types CASCADE;

@@ -159,11 +159,11 @@ COMMIT;
 
 -- No function that could tell sees a row that row security or a security barrier hides.
 CREATE FUNCTION peek(id int) RETURNS int IMMUTABLE COST 0.001 LANGUAGE plpgsql
-AS $$ BEGIN IF id % 2 = 1 THEN RAISE 'saw %', id; END IF; RETURN id; END $$;
-CREATE VIEW barrier_t WITH (security_barrier) AS SELECT * FROM t WHERE id % 2 = 0;
-CREATE VIEW barrier_h WITH (security_barrier) AS SELECT * FROM h WHERE id % 2 = 0;
-CREATE POLICY even ON t USING (id % 2 IN (SELECT k - 1 FROM d WHERE k = 1));
-CREATE POLICY even ON h USING (id % 2 IN (SELECT k - 1 FROM d WHERE k = 1));
+AS $$ BEGIN IF id % 50 <> 0 THEN RAISE 'saw %', id; END IF; RETURN id; END $$;
+CREATE VIEW barrier_t WITH (security_barrier) AS SELECT * FROM t WHERE id % 50 = 0;
+CREATE VIEW barrier_h WITH (security_barrier) AS SELECT * FROM h WHERE id % 50 = 0;
+CREATE POLICY fiftieth ON t USING (id % 50 IN (SELECT k - 1 FROM d WHERE k = 1));
+CREATE POLICY fiftieth ON h USING (id % 50 IN (SELECT k - 1 FROM d WHERE k = 1));
 ALTER TABLE t ENABLE ROW LEVEL SECURITY;
 ALTER TABLE h ENABLE ROW LEVEL SECURITY;
 CREATE VIEW peeks (query) AS VALUES
