@@ -143,14 +143,14 @@ SET max_parallel_workers_per_gather = 0;
 
 -- Row security comes before the join's conditions.
 CREATE FUNCTION noisy(id int) RETURNS int IMMUTABLE COST 0.001 LANGUAGE plpgsql
-AS $$ BEGIN ASSERT id % 2 = 0; RETURN id; END $$;
+AS $$ BEGIN ASSERT id % 50 = 0; RETURN id; END $$;
 CREATE ROLE regress_joiner;
 GRANT USAGE ON SCHEMA joins, joins_heap TO regress_joiner;
 GRANT SELECT ON ALL TABLES IN SCHEMA joins, joins_heap TO regress_joiner;
 ALTER TABLE fact ENABLE ROW LEVEL SECURITY;
 ALTER TABLE joins_heap.fact ENABLE ROW LEVEL SECURITY;
-CREATE POLICY even ON fact USING (id % 2 <> 1);
-CREATE POLICY even ON joins_heap.fact USING (id % 2 <> 1);
+CREATE POLICY fiftieth ON fact USING (sign(id % 50) <> 1); -- the planner expects most rows
+CREATE POLICY fiftieth ON joins_heap.fact USING (id % 50 = 0);
 SET ROLE regress_joiner;
 SELECT * FROM compare('SELECT f.id FROM fact f JOIN dim d ON noisy(f.id) = d.k AND noisy(f.id) > d.dup');
 RESET ROLE;
