@@ -55,6 +55,8 @@ typedef RelFileNode RelFileLocator;
 #define RelFileLocatorEquals(a, b) RelFileNodeEquals(a, b)
 #define relation_set_new_filelocator relation_set_new_filenode
 
+#define INDEX_ATTR_BITMAP_HOT_BLOCKING INDEX_ATTR_BITMAP_ALL
+
 typedef bool TU_UpdateIndexes;
 #define TU_None false
 #define TU_All true

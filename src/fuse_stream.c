@@ -24,6 +24,7 @@
 #include "table/block/cache.h"
 #include "table/manifest/claim_summary.h"
 #include "table/pending/buffer.h"
+#include "table/pending/preview.h"
 #include "table/read/cache_share.h"
 
 PG_MODULE_MAGIC;
@@ -51,6 +52,7 @@ _PG_init(void)
 	fuse_claim_summary_init();
 	fuse_buffer_init();
 	fuse_claim_table_init();
+	fuse_previews_init();
 	fuse_cache_share_init();
 	fuse_backlog_init();
 	fuse_progress_view_init();

@@ -24,6 +24,7 @@
 #include "am/table_scan.h"
 #include "catalog/cutoff.h"
 #include "compat.h"
+#include "table/pending/preview.h"
 #include "table/read/fetch.h"
 #include "table/table.h"
 
@@ -51,23 +52,39 @@ fetch_end(IndexFetchTableData *fetch)
 }
 
 /*
- * We don't have the values of a row in another backend's buffer.  A unique check doesn't read them,
- * and ON CONFLICT only computes the index's columns before it waits for the writer, so NULLs will
- * do.  They might make an expression fail, though: then do that waiting here, which is safe unless
- * the caller has a page locked.  Returns whether it waited.
+ * Fills the slot for a row in another backend's buffer; false if the caller needs values that we lack.
+ *
+ * A unique check, which has a page locked, reads none.  ON CONFLICT only computes the index's columns
+ * before it waits for the writer, so NULLs will do, unless they make an expression fail.  An exclusion
+ * check compares the values, and gets them from the row's preview.
  */
 static bool
-wait_for_reserved(Relation rel, ItemPointer tid, Snapshot dirty)
+store_reserved(Relation rel, FusePosition position, TupleTableSlot *slot)
 {
-	if (InterruptHoldoffCount > 0 ||
-		(fuse_table_index_traits(rel) & FUSE_HAS_EXPRESSION_INDEX) == 0)
-		return false;
+	int traits = InterruptHoldoffCount > 0 ? 0 : fuse_table_index_traits(rel);
 
+	if ((traits & (FUSE_HAS_EXCLUSION | FUSE_HAS_EXPRESSION_INDEX)) == 0)
+		ExecStoreAllNullTuple(slot);
+	else
+	{
+		HeapTuple preview = fuse_preview_find(fuse_table_storage(rel), position);
+
+		if (preview == NULL)
+			return false;
+		ExecForceStoreHeapTuple(preview, slot, true);
+	}
+	fuse_position_to_tid(position, &slot->tts_tid);
+	return true;
+}
+
+/* Waits as the caller would, once it had found that the row conflicts. */
+static void
+wait_for_writer(Relation rel, ItemPointer tid, Snapshot dirty)
+{
 	if (dirty->speculativeToken != 0)
 		SpeculativeInsertionWait(dirty->xmin, dirty->speculativeToken);
 	else
 		XactLockTableWait(dirty->xmin, rel, tid, XLTW_InsertIndexUnique);
-	return true;
 }
 
 static bool
@@ -76,11 +93,16 @@ fetch_row(IndexFetchTableData *fetch, ItemPointer tid, Snapshot snapshot, TupleT
 {
 	FusePosition position = fuse_tid_to_position(tid);
 	FuseLocation location;
-	FuseFetchResult result;
+	FuseFetchResult result = fuse_fetch(fetch->rel, position, snapshot, &location);
 
-	do
+	/* A preview ends after its reservation, so it was never there if that still stands. */
+	for (int misses = 0; result == FUSE_ROW_RESERVED && !store_reserved(fetch->rel, position, slot);
+		 misses++)
+	{
+		if (misses > 0)
+			wait_for_writer(fetch->rel, tid, snapshot);
 		result = fuse_fetch(fetch->rel, position, snapshot, &location);
-	while (result == FUSE_ROW_RESERVED && wait_for_reserved(fetch->rel, tid, snapshot));
+	}
 
 	*call_again = false;
 	if (all_dead != NULL)
@@ -89,11 +111,6 @@ fetch_row(IndexFetchTableData *fetch, ItemPointer tid, Snapshot snapshot, TupleT
 
 	if (result == FUSE_ROW_VISIBLE)
 		fuse_slot_store(slot, fetch->rel, &location);
-	else if (result == FUSE_ROW_RESERVED)
-	{
-		ExecStoreAllNullTuple(slot);
-		slot->tts_tid = *tid;
-	}
 	return result != FUSE_ROW_INVISIBLE;
 }
 

@@ -13,6 +13,7 @@
 #include "utils/memutils.h"
 
 #include "table/pending/claim_set.h"
+#include "table/pending/preview.h"
 #include "table/table.h"
 
 /* The most marks that a backend keeps in memory: 64 MB of them. */
@@ -249,6 +250,7 @@ fuse_claim_sets_register(FusePending *pending, Relation rel, bool locks)
 			fuse_claim_set_register(pending, rel, set);
 		}
 	}
+	fuse_previews_drop(pending, subxact);
 	return deleted;
 }
 
@@ -302,6 +304,8 @@ fuse_claim_sets_hand_up(FusePending *pending, SubTransactionId child, SubTransac
 		fuse_claim_slot_merge(heir->slot, set->slot);
 		forget_set(pending, set);
 	}
+	if (parent == InvalidSubTransactionId)
+		fuse_previews_drop(pending, child);
 }
 
 const FuseMark *

@@ -93,6 +93,7 @@ typedef struct FusePending
 	int sealed_count;
 	dlist_head claim_sets;
 	struct claim_ranges_hash *claim_ranges; /* the first set of each range */
+	struct FusePreviewChunk *previews;		/* the latest chunk */
 	List *notes;
 } FusePending;
 

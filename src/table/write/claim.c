@@ -12,6 +12,7 @@
 #include "miscadmin.h"
 
 #include "table/pending/claim_set.h"
+#include "table/pending/preview.h"
 #include "table/table.h"
 #include "table/write/claim.h"
 #include "table/write/flush.h"
@@ -246,8 +247,8 @@ fuse_claim(FusePending *pending, Relation rel, const FuseClaim *claim, FuseClaim
 	return claim->mode == FUSE_CLAIM_KEY_SHARE ? judge_key(pending->storage, claim, found) : result;
 }
 
-bool
-fuse_reserve(FusePending *pending, FusePosition position)
+static bool
+reserve_position(FusePending *pending, FusePosition position)
 {
 	FuseClaimSet *set = fuse_claim_set_for(pending, position, FUSE_CLAIM_RESERVATION, false);
 
@@ -259,6 +260,23 @@ fuse_reserve(FusePending *pending, FusePosition position)
 	if (set != NULL)
 		fuse_claim_slot_set(set->slot, position, true);
 	return set != NULL;
+}
+
+bool
+fuse_reserve(FusePending *pending, Relation rel, FusePosition position, TupleTableSlot *preview)
+{
+	if (!reserve_position(pending, position))
+		return false;
+	if (preview == NULL || fuse_preview_add(pending, rel, position, preview) ||
+		!fuse_previews_call_for_flush())
+		return true;
+
+	/* This ends the reservation too.  A row that still finds no room goes without a preview. */
+	fuse_pending_spill();
+	if (!reserve_position(pending, position))
+		return false;
+	fuse_preview_add(pending, rel, position, preview);
+	return true;
 }
 
 void

@@ -31,8 +31,12 @@ typedef struct FuseClaim
 extern TM_Result fuse_claim(FusePending *pending, Relation rel, const FuseClaim *claim,
 							FuseClaims *found);
 
-/* Tells others of a row that we are about to buffer; false if there is no slot for that. */
-extern bool fuse_reserve(FusePending *pending, FusePosition position);
+/*
+ * Tells others of a row that we are about to buffer; false if there is no slot for that.  If the row
+ * is given as "preview", they can read its indexed columns too.
+ */
+extern bool fuse_reserve(FusePending *pending, Relation rel, FusePosition position,
+						 TupleTableSlot *preview);
 extern void fuse_unreserve(FusePending *pending, FusePosition position);
 
 #endif /* FUSE_TABLE_WRITE_CLAIM_H */

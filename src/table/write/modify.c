@@ -32,19 +32,19 @@ begin_write(Relation rel)
 }
 
 /*
- * Buffers a row version.  Others may come across it through an index before we commit.  A unique
- * check needs only to learn who to wait for, which a reservation tells it; an exclusion constraint
- * compares values, so there the row goes to the manifest at once, in a segment of its own.
+ * Buffers a row version.  Others may come across it through an index before we commit, and then learn
+ * of it from its reservation.  Without one it goes to the manifest at once, in a segment of its own.
  */
 static void
 write_version(FusePending *pending, Relation rel, TupleTableSlot *slot, FusePosition position,
 			  FusePosition row_id, CommandId cid)
 {
 	int traits = rel->rd_rel->relhasindex ? fuse_table_index_traits(rel) : 0;
-	bool at_once =
-		(traits & FUSE_HAS_EXCLUSION) != 0 || (traits != 0 && !fuse_reserve(pending, position));
+	TupleTableSlot *preview = (traits & FUSE_HAS_EXCLUSION) != 0 ? slot : NULL;
+	bool at_once;
 
 	slot_getallattrs(slot);
+	at_once = traits != 0 && !fuse_reserve(pending, rel, position, preview);
 	if (at_once)
 		fuse_pending_flush(pending, rel, false);
 	fuse_buffer_append(pending, rel, slot->tts_values, slot->tts_isnull, position, row_id, cid);
