@@ -39,9 +39,8 @@ typedef struct Age
 
 static Age *age;
 
-/* Microseconds on a clock that nobody can set.  Where possible, it counts a machine's sleep too. */
-static int64
-uptime(void)
+int64
+fuse_uptime(void)
 {
 	struct timespec time;
 
@@ -63,7 +62,7 @@ is_jump(TimestampTz from, TimestampTz to)
 static TimestampTz
 believed_time(TimestampTz *now)
 {
-	int64 up = uptime();
+	int64 up = fuse_uptime();
 	TimestampTz boot;
 
 	*now = GetCurrentTimestamp();
@@ -146,7 +145,7 @@ attach_age(void *memory, bool fresh)
 	if (!fresh)
 		return;
 	SpinLockInit(&age->mutex);
-	age->claimed_since = uptime();
+	age->claimed_since = fuse_uptime();
 	age->claimed_boot = now - age->claimed_since;
 	age->boot = load_time(now) - age->claimed_since;
 }

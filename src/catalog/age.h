@@ -9,6 +9,9 @@
 
 extern void fuse_age_init(void);
 
+/* Microseconds on a clock that nobody can set.  Where possible, it counts a machine's sleep too. */
+extern int64 fuse_uptime(void);
+
 /* The time of day, or an earlier one while that is in doubt.  Whatever destroys data goes by this. */
 extern TimestampTz fuse_age_now(void);
 

@@ -18,6 +18,12 @@ extern TimestampTz fuse_clock_draw(void);
 /* The time now, and no earlier than any of those. */
 extern TimestampTz fuse_clock_now(void);
 
+/*
+ * The time for a commit to a storage whose latest one has yet to come: after that, and after all that
+ * the wrong clock went on to show.  "first" says that no commit has been displaced past those yet.
+ */
+extern TimestampTz fuse_clock_displace(TimestampTz latest, bool first);
+
 /* A number that changes with each correction, before any time is drawn from the corrected clock. */
 extern uint64 fuse_clock_corrections(void);
 

@@ -3,19 +3,20 @@
  *		Placing a time of day among a table's commits, even if the clock was set back between them.
  *
  * Say the clock runs three hours ahead, a table gets a commit, and the clock is corrected at noon.
- * That commit says 15:00, and those that follow are displaced to just after it (catalog/history.c).
+ * That commit says 14:50, and those that follow are displaced to just after 15:00, the last time that
+ * the wrong clock showed (catalog/history.c).
  *
  *		commit		a		b		c		d		e
- *		time		9:00	15:00	15:00+	15:00++	15:30
- *		clock_time	9:00	15:00	12:00	13:00	15:30
+ *		time		9:00	14:50	15:00+	15:00++	15:30
+ *		clock_time	9:00	14:50	12:00	13:00	15:30
  *
  * The table at 12:30 is that after c, the last commit whose clock_time is no later.  Of b we know
  * only that it came between a and c, so a time between those has no answer.  What gives b away is
- * that c has an earlier clock_time or, before there is a c, that 15:00 has yet to come.  Since it
+ * that c has an earlier clock_time or, before there is a c, that 14:50 has yet to come.  Since it
  * will come, the worker gives such a table an empty commit soon after a correction.
  *
  * The same rows would result if b was right, and the clock was three hours behind for c and d.  We
- * believe their clock_times while our own clock is on their side, which is until it says 15:00.
+ * believe their clock_times while our own clock is on their side, which is until it says 14:50.
  * After that, a time that the clock has shown twice has no answer either.
  */
 #include "postgres.h"
@@ -71,6 +72,22 @@ visit_commit(const FuseCommit *commit, void *arg)
 	return true;
 }
 
+static bool
+visit_undisplaced(const FuseCommit *commit, void *time)
+{
+	if (commit->clock_time == commit->time)
+		*(TimestampTz *) time = commit->time;
+	return commit->clock_time != commit->time;
+}
+
+/* Whether the clock has come back to the wrong commit behind which the one of that time stands. */
+static bool
+clock_has_caught_up(FuseStorageId storage, Snapshot snapshot, TimestampTz time)
+{
+	fuse_history_visit_back(storage, snapshot, time + 1, visit_undisplaced, &time);
+	return time <= fuse_clock_now();
+}
+
 bool
 fuse_place_time_of_day(FuseStorageId storage, TimestampTz time_of_day, TimestampTz *time)
 {
@@ -83,7 +100,8 @@ fuse_place_time_of_day(FuseStorageId storage, TimestampTz time_of_day, Timestamp
 		fuse_history_visit(storage, &dirty, time_of_day - 1, visit_commit, &placement);
 
 	*time = placement.time;
-	if (placement.first_listed <= placement.time && placement.time <= fuse_clock_now())
+	if (placement.first_listed <= placement.time &&
+		clock_has_caught_up(storage, &dirty, placement.time))
 		return false;
 	return placement.exact ||
 		   !(placement.next_is_wrong || fuse_time_is_yet_to_come(placement.next));
