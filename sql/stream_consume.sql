@@ -19,6 +19,17 @@ CREATE TABLE guarded (id int) USING heap;
 CREATE TRIGGER read_stream BEFORE INSERT ON guarded FOR EACH ROW EXECUTE FUNCTION read_stream();
 CREATE FUNCTION run(statement text) RETURNS int LANGUAGE plpgsql
     AS 'BEGIN EXECUTE statement; RETURN 1; END';
+CREATE TABLE watched (id int) USING heap;
+CREATE TRIGGER read_stream BEFORE INSERT ON watched FOR EACH ROW WHEN (unread() > 0)
+    EXECUTE FUNCTION read_stream();
+CREATE TABLE checked (id int CHECK (unread() >= 0)) USING heap;
+CREATE DOMAIN while_unread AS int CHECK (unread() >= 0);
+CREATE TABLE defaulted (id int, n bigint DEFAULT 1 + unread(), d while_unread) USING heap;
+CREATE TABLE policed (id int) USING heap;
+ALTER TABLE policed ENABLE ROW LEVEL SECURITY;
+CREATE POLICY unread ON policed USING (id NOT IN (SELECT -id FROM s) AND unread() >= 0);
+CREATE ROLE regress_policed;
+GRANT ALL ON t, s, policed TO regress_policed;
 PREPARE cached_option (boolean) AS INSERT INTO sink SELECT id FROM s WITH (consume = $1);
 PREPARE cached_read AS SELECT id FROM s;
 PREPARE cached_write AS INSERT INTO sink SELECT id FROM s;
@@ -39,6 +50,14 @@ INSERT INTO trial (statement) VALUES
     ('INSERT INTO triggered SELECT 1 WHERE false'),
     ('INSERT INTO triggered VALUES (1)'),
     ('INSERT INTO guarded VALUES (1)'),
+    ('INSERT INTO watched VALUES (1)'),
+    ('INSERT INTO checked SELECT id FROM s WITH (consume = false)'),
+    ('INSERT INTO defaulted (id, d) VALUES (1, 1)'),
+    ('INSERT INTO defaulted VALUES (1, DEFAULT), (2, 0)'),
+    ('UPDATE defaulted SET n = DEFAULT'),
+    ('SET LOCAL ROLE regress_policed; INSERT INTO policed VALUES (1)'),
+    ('SET LOCAL ROLE regress_policed; UPDATE policed SET id = 2'),
+    ('SET LOCAL ROLE regress_policed; INSERT INTO policed SELECT id FROM s WITH (consume = false)'),
     ('INSERT INTO sink SELECT id FROM s WITH (consume = false)'),
     ('CREATE TABLE made AS SELECT * FROM s WITH (consume = false)'),
     ('INSERT INTO sink SELECT run(''SELECT * FROM s WITH (consume = false)'')'),
@@ -59,6 +78,9 @@ INSERT INTO trial (statement) VALUES
     ('INSERT INTO sink SELECT * FROM (SELECT max(id) FROM s) q WHERE false'),
     ('INSERT INTO sink SELECT unread()'),
     ('INSERT INTO sink SELECT * FROM inlined()'),
+    ('INSERT INTO defaulted VALUES (1, 1 + unread())'),
+    ('INSERT INTO sink SELECT ndoc FROM ts_stat(''SELECT id::text::tsvector FROM s'')'),
+    ('SET LOCAL ROLE regress_policed; INSERT INTO policed SELECT id FROM s'),
     ('UPDATE sink SET id = s.id FROM s WHERE s.id = sink.id'),
     ('DELETE FROM sink WHERE id IN (SELECT id FROM s)'),
     ('DELETE FROM sink WHERE false AND EXISTS (SELECT FROM s)'),
@@ -88,6 +110,10 @@ BEGIN
     END LOOP;
 END $$;
 SELECT consumed, statement FROM trial ORDER BY n;
+DROP TABLE watched, checked, defaulted, policed;
+DROP DOMAIN while_unread;
+DROP OWNED BY regress_policed;
+DROP ROLE regress_policed;
 
 INSERT INTO t VALUES (100);
 COPY (SELECT id FROM s) TO STDOUT;

@@ -72,6 +72,53 @@ SELECT EXISTS (SELECT FROM s WITH CONSUME);
 SELECT * FROM consuming, s WITH (consume = false);
 TABLE backlog;
 
+-- A statement that writes is refused too, where its limit would leave changes out
+CREATE FUNCTION first_ids(n int) RETURNS SETOF int LANGUAGE sql STABLE AS 'SELECT id FROM s LIMIT n';
+CREATE FUNCTION all_ids() RETURNS SETOF int LANGUAGE plpgsql AS 'BEGIN RETURN QUERY SELECT id FROM s; END';
+CREATE FUNCTION first_id() RETURNS int LANGUAGE plpgsql
+    AS 'DECLARE n int; BEGIN SELECT id INTO n FROM s; RETURN n; END';
+\set VERBOSITY default
+INSERT INTO sink SELECT id FROM s LIMIT 2;
+\set VERBOSITY terse
+INSERT INTO sink SELECT id FROM changes OFFSET 1;
+INSERT INTO sink SELECT id FROM s WITH (max_batch_size = 2) LIMIT 2;
+INSERT INTO sink SELECT count(*) FROM (SELECT FROM s LIMIT 2) q;
+INSERT INTO sink SELECT id FROM s GROUP BY id LIMIT 2;
+INSERT INTO sink VALUES ((SELECT id FROM s ORDER BY id LIMIT 1));
+WITH c AS MATERIALIZED (TABLE s) INSERT INTO sink SELECT id FROM c LIMIT 2;
+DELETE FROM t WHERE id IN (SELECT id FROM s LIMIT 2);
+MERGE INTO t USING (SELECT DISTINCT ON (id) * FROM s LIMIT 2) c ON t.id = c.id WHEN MATCHED THEN DELETE;
+CREATE TABLE sample AS SELECT * FROM s FETCH FIRST ROW ONLY;
+INSERT INTO sink SELECT * FROM first_ids(2);
+INSERT INTO sink SELECT * FROM all_ids() LIMIT 2;
+INSERT INTO sink SELECT all_ids() LIMIT 2;
+INSERT INTO sink SELECT first_id();
+TABLE backlog;
+
+-- Other limits lose nothing
+CREATE FUNCTION rows_of(statement text) RETURNS bigint LANGUAGE plpgsql AS $$
+DECLARE n bigint;
+BEGIN
+    EXECUTE statement;
+    GET DIAGNOSTICS n = ROW_COUNT;
+    RAISE SQLSTATE 'UNDO0';
+EXCEPTION WHEN SQLSTATE 'UNDO0' THEN
+    RETURN n;
+END $$;
+SELECT rows_of(statement), statement FROM (VALUES
+    ('INSERT INTO sink SELECT id FROM s LIMIT ALL OFFSET 0'),
+    ('INSERT INTO sink SELECT * FROM first_ids(2) LIMIT 0'),
+    ('INSERT INTO sink SELECT id FROM s WITH (consume = false) LIMIT 2'),
+    ('INSERT INTO sink SELECT max(id) FROM s LIMIT 1'),
+    ('INSERT INTO sink SELECT id FROM s, (SELECT FROM t LIMIT 1) q'),
+    ('INSERT INTO sink SELECT all_ids() FROM (SELECT FROM generate_series(1, 9) LIMIT 1) q'),
+    ('INSERT INTO sink SELECT (SELECT s.id FROM s WHERE s.tenant = t.tenant LIMIT 1) FROM t'),
+    ('INSERT INTO sink SELECT q.id FROM t, LATERAL (SELECT id FROM s WHERE s.id > t.id LIMIT 1) q'),
+    ('INSERT INTO sink SELECT 1 WHERE EXISTS (SELECT FROM s LIMIT 1)'),
+    ('WITH w AS (INSERT INTO sink SELECT id FROM s RETURNING id) SELECT * FROM w LIMIT 1'),
+    ('INSERT INTO sink SELECT id FROM s; INSERT INTO sink SELECT id FROM s ORDER BY id LIMIT 1')
+) v (statement);
+
 -- A look from a view doesn't stop the statement's other read from consuming unnoticed
 CREATE VIEW look AS SELECT count(*) FROM s WITH (consume = false);
 INSERT INTO sink SELECT id FROM s WHERE id < (TABLE look);

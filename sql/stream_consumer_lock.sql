@@ -31,6 +31,7 @@ TABLE consumer_locks;
 ROLLBACK TO before;
 TABLE consumer_locks;
 
+-- The commit fails, since the function never got the second row.
 INSERT INTO lock_target SELECT first_then_fail();
 COMMIT;
 SELECT count(*) FROM lock_stream;

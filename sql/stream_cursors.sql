@@ -56,12 +56,17 @@ TABLE unread;
 DO 'DECLARE n int; BEGIN SELECT count(*) INTO n FROM s WITH CONSUME; END';
 TABLE unread;
 
--- A held cursor runs at its commit
+-- Nor may a held cursor keep unfetched rows past its commit
 INSERT INTO t VALUES (3);
 DECLARE held CURSOR WITH HOLD FOR SELECT id FROM s WITH CONSUME;
 TABLE unread;
+BEGIN;
+DECLARE held SCROLL CURSOR WITH HOLD FOR SELECT id FROM s WITH CONSUME;
 FETCH ALL held;
+COMMIT;
+FETCH FIRST held;
 CLOSE held;
+TABLE unread;
 
 -- COPY consumes only as its query does
 INSERT INTO t VALUES (4);

@@ -4,11 +4,18 @@
  *
  * Checks and locks go by a plan's range table and not by its nodes, since WHERE false removes the
  * scan and still consumes.  executor/stream_scan/consumer.c decides which statements do.
+ *
+ * For that it needs to know what the statement itself names, as against the defaults and policies that
+ * the rewriter has added.  In a plan, a stream's entries have inFromCl set only if it is so named.
  */
 #include "postgres.h"
 
+#include "access/table.h"
 #include "access/xlog.h"
+#include "catalog/pg_proc.h"
 #include "nodes/nodeFuncs.h"
+#include "parser/parsetree.h"
+#include "rewrite/rewriteHandler.h"
 #include "storage/lmgr.h"
 #include "utils/lsyscache.h"
 
@@ -24,16 +31,20 @@ typedef struct StreamMention
 {
 	RangeTblEntry *rte;
 	Node *permissions;
+	bool implicit; /* in a policy */
 } StreamMention;
 
 /* What a walk over a query finds. */
 typedef struct MentionSearch
 {
 	List *mentions;
-	List *options;		/* entries for its calls of fuse.read_stream() */
-	List *queries;		/* around the node in hand, the innermost first */
-	bool limited;		/* one of them has LIMIT or OFFSET */
-	List *limited_ctes; /* already searched under a limit */
+	List *options;		 /* entries for its calls of fuse.read_stream() */
+	List *queries;		 /* around the node in hand, the innermost first */
+	bool limited;		 /* one of them has LIMIT or OFFSET */
+	List *limited_ctes;	 /* already searched under a limit */
+	List *policies;		 /* the conditions that the rewriter has added to those queries */
+	bool implicit;		 /* the node in hand is in one of them */
+	bool names_function; /* that can run queries, outside of those and of defaults */
 } MentionSearch;
 
 static bool find_mentions(Node *node, MentionSearch *search);
@@ -66,18 +77,21 @@ search_query(Query *query, MentionSearch *search)
 	ListCell *cell;
 
 	search->queries = lcons(query, search->queries);
+	search->policies = list_concat(search->policies, query->withCheckOptions);
 	search->limited = query->commandType == CMD_SELECT && (limited || fuse_query_is_limited(query));
 	foreach(cell, query->rtable)
 	{
 		RangeTblEntry *rte = lfirst_node(RangeTblEntry, cell);
 		StreamMention *mention;
 
+		search->policies = list_concat(search->policies, rte->securityQuals);
 		if (rte->rtekind == RTE_CTE && search->limited)
 			limit_with_query(rte, search);
 		if (!fuse_is_stream_entry(rte))
 			continue;
 		mention = palloc(sizeof(StreamMention));
-		*mention = (StreamMention){copyObject(rte), fuse_copy_permissions(query, rte)};
+		*mention =
+			(StreamMention){copyObject(rte), fuse_copy_permissions(query, rte), search->implicit};
 		search->mentions = lappend(search->mentions, mention);
 	}
 	query_tree_walker(query, find_mentions, search, QTW_IGNORE_JOINALIASES);
@@ -97,6 +111,48 @@ search_existence(SubLink *link, MentionSearch *search)
 	return false;
 }
 
+/* Of the built-in functions, those such as query_to_xml() are all unsafe in parallel. */
+static bool
+can_run_queries(Oid function, void *context)
+{
+	if (function < FirstNormalObjectId)
+		return func_parallel(function) == PROPARALLEL_UNSAFE;
+	return func_volatile(function) != PROVOLATILE_IMMUTABLE && !fuse_is_options_function(function);
+}
+
+static bool
+contains_expression(Node *node, void *expression)
+{
+	return node != NULL && (equal(node, expression) ||
+							expression_tree_walker(node, contains_expression, expression));
+}
+
+/* Whether a call, which is not in the text, is part of a default of the table that a query writes. */
+static bool
+is_from_default(Node *call, const Query *query)
+{
+	Relation target;
+	bool found = false;
+
+	if (query->resultRelation == 0 || exprLocation(call) >= 0)
+		return false;
+	target = table_open(rt_fetch(query->resultRelation, query->rtable)->relid, NoLock);
+	for (int i = 0; !found && i < RelationGetNumberOfAttributes(target); i++)
+		found = !TupleDescAttr(RelationGetDescr(target), i)->attisdropped &&
+				contains_expression(build_column_default(target, i + 1), call);
+	table_close(target, NoLock);
+	return found;
+}
+
+static bool
+search_implicit(Node *node, MentionSearch *search)
+{
+	search->implicit = true;
+	find_mentions(node, search);
+	search->implicit = false;
+	return false;
+}
+
 /* Tree walker: lists a StreamMention for each stream that a query names, in whatever subquery. */
 static bool
 find_mentions(Node *node, MentionSearch *search)
@@ -105,6 +161,11 @@ find_mentions(Node *node, MentionSearch *search)
 
 	if (node == NULL)
 		return false;
+	if (!search->implicit && list_member_ptr(search->policies, node))
+		return search_implicit(node, search);
+	if (!search->implicit && !search->names_function &&
+		check_functions_in_node(node, can_run_queries, NULL))
+		search->names_function = !is_from_default(node, linitial(search->queries));
 	if (IsA(node, CommonTableExpr) && ((CommonTableExpr *) node)->cterefcount == 0 &&
 		castNode(Query, ((CommonTableExpr *) node)->ctequery)->commandType == CMD_SELECT)
 		return false;
@@ -130,7 +191,8 @@ fuse_streams_to_consume(List *queries)
 	{
 		Oid relid = ((StreamMention *) lfirst(cell))->rte->relid;
 
-		if (fuse_options_may_consume(search.options, relid, true))
+		if (fuse_options_may_consume(search.options, relid,
+									 !((StreamMention *) lfirst(cell))->implicit))
 			relids = list_append_unique_oid(relids, relid);
 	}
 	return relids;
@@ -169,6 +231,8 @@ complete_options(const MentionSearch *search)
 	{
 		Oid relid = ((StreamMention *) lfirst(cell))->rte->relid;
 
+		if (((StreamMention *) lfirst(cell))->implicit)
+			continue;
 		if (list_member_oid(unmatched, relid))
 			unmatched = list_delete_oid(unmatched, relid);
 		else if (list_member_oid(stated, relid))
@@ -183,7 +247,7 @@ fuse_streams_before_planning(Query *parse)
 	MentionSearch search = {0};
 
 	find_mentions((Node *) parse, &search);
-	return (FuseStreamMentions){search.mentions, complete_options(&search)};
+	return (FuseStreamMentions){search.mentions, complete_options(&search), search.names_function};
 }
 
 /*
@@ -205,6 +269,40 @@ keep_streams(PlannedStmt *plan, List *mentions)
 		plan->relationOids = lappend_oid(plan->relationOids, mention->rte->relid);
 		fuse_attach_permissions(plan, mention->rte, mention->permissions);
 	}
+}
+
+/* A stream that the query doesn't mention is from an inlined function, or another stream's policy. */
+static bool
+is_named(const FuseStreamMentions *found, Oid relid)
+{
+	bool mentioned = false;
+	ListCell *cell;
+
+	foreach(cell, found->mentions)
+	{
+		const StreamMention *mention = lfirst(cell);
+
+		if (mention->rte->relid == relid && !mention->implicit)
+			return true;
+		mentioned |= mention->rte->relid == relid;
+	}
+	return !mentioned && found->names_function;
+}
+
+static void
+keep_names(PlannedStmt *plan, const FuseStreamMentions *found)
+{
+	ListCell *cell;
+
+	foreach(cell, plan->rtable)
+	{
+		RangeTblEntry *rte = lfirst_node(RangeTblEntry, cell);
+
+		if (fuse_is_stream_entry(rte))
+			rte->inFromCl = is_named(found, rte->relid);
+	}
+	if (found->names_function)
+		fuse_plan_note_function(plan);
 }
 
 /* Adds the options that a query reads streams with to the range table. */
@@ -256,7 +354,8 @@ lock_streams(PlannedStmt *plan)
 
 		/* A standby grants no such lock, and refuses to consume with a clearer error. */
 		if (RecoveryInProgress() ||
-			!fuse_options_may_consume(plan->rtable, rte->relid, fuse_plan_writes(plan)))
+			!fuse_options_may_consume(plan->rtable, rte->relid,
+									  fuse_plan_writes(plan) && rte->inFromCl))
 			continue;
 
 		/* A client can stop short of the executor's checks, and would keep the lock. */
@@ -272,6 +371,7 @@ void
 fuse_streams_after_planning(PlannedStmt *plan, const FuseStreamMentions *found)
 {
 	keep_streams(plan, found->mentions);
+	keep_names(plan, found);
 	keep_options(plan, found->options);
 	lock_streams(plan);
 }

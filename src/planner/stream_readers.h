@@ -13,6 +13,7 @@ typedef struct FuseStreamMentions
 {
 	List *mentions;
 	List *options;
+	bool names_function; /* that may read one */
 } FuseStreamMentions;
 
 extern FuseStreamMentions fuse_streams_before_planning(Query *parse);

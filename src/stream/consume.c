@@ -225,6 +225,12 @@ find_consumption(Oid relid)
 	return NULL;
 }
 
+bool
+fuse_stream_is_consumed(Oid relid)
+{
+	return find_consumption(relid) != NULL;
+}
+
 /*
  * The answer can't turn false before the commit: a second statement under the same test would be
  * skipped, and lose its rows.  So a loop that forgets to commit must be stopped by an error.

@@ -38,6 +38,8 @@ extern FuseStream *fuse_stream_open_range(Relation stream_rel, FuseChangeRange *
  */
 extern void fuse_stream_consume(Oid relid, Snapshot snapshot);
 
+extern bool fuse_stream_is_consumed(Oid relid);
+
 /* Notes a call of system$stream_has_data(), and raises an error if that is in an endless loop. */
 extern void fuse_stream_note_asked(Oid relid);
 

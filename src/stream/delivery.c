@@ -2,7 +2,7 @@
  * delivery.c
  *		Keeps a transaction from consuming changes that its client never got.
  *
- * A delivery is the record that a query WITH CONSUME is returning a stream's rows.  Leaving rows
+ * A delivery is the record that a query is returning the rows that it consumes.  Leaving rows
  * unfetched is an error, but that error can be caught, and so can one in the middle of a fetch,
  * while the stream stays consumed.  So a delivery outlives its query, and one that is not whole
  * fails the commit.
@@ -90,10 +90,10 @@ check_whole(const Delivery *delivery)
 		ereport(
 			ERROR,
 			(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-			 errmsg("a query that reads stream \"%s\" WITH CONSUME has rows that were not fetched",
+			 errmsg("a query that consumes stream \"%s\" has rows that were not fetched",
 					delivery->stream_name),
 			 errdetail("Those changes would be consumed too."),
-			 errhint("Fetch all rows, or use WITH (consume = true, max_batch_size = n).")));
+			 errhint("Fetch all rows before the commit, and use max_batch_size to get fewer.")));
 }
 
 void

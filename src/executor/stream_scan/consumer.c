@@ -3,9 +3,11 @@
  *		Decides which statements consume the streams that they read.
  *
  * A statement that writes consumes them, and so does one that says WITH CONSUME.  "consume = false"
- * overrides both.  A function that a writing statement calls supplies that statement's rows, so its
- * queries consume too.  A trigger supplies nothing, and neither does a query that DDL runs: those
- * count as if they stood alone.
+ * overrides both.  A function that a writing statement names supplies that statement's rows, so its
+ * queries consume too.  Triggers, constraints, defaults and policies are the table's work and not the
+ * statement's, and DDL takes no rows from the queries that it runs.  All those count as if they stood
+ * alone.  Core doesn't tell which function has started a query, so we go by whether the statement
+ * names any that could have.
  *
  * A materialized view's query never consumes.  Its next refresh discards the rows, and it is run by
  * restores and schedulers that know nothing of the stream.
@@ -24,9 +26,13 @@
 #include "context.h"
 #include "executor/stream_scan/access.h"
 #include "executor/stream_scan/consumer.h"
+#include "executor/stream_scan/limit.h"
 #include "executor/stream_scan/options.h"
 #include "stream/consume.h"
 #include "stream/delivery.h"
+
+/* The cache id of the PlanInvalItem that marks a plan.  No invalidation has it. */
+#define NAMES_FUNCTION (-0x46555345)
 
 bool
 fuse_plan_writes(const PlannedStmt *plan)
@@ -54,6 +60,45 @@ fuse_plan_streams(const PlannedStmt *plan)
 			relids = list_append_unique_oid(relids, lfirst_node(RangeTblEntry, cell)->relid);
 	}
 	return relids;
+}
+
+/* An entry of the range table would do as well, but it would change how EXPLAIN prints columns. */
+void
+fuse_plan_note_function(PlannedStmt *plan)
+{
+	PlanInvalItem *mark = makeNode(PlanInvalItem);
+
+	mark->cacheId = NAMES_FUNCTION;
+	plan->invalItems = lappend(plan->invalItems, mark);
+}
+
+static bool
+names_function(const PlannedStmt *plan)
+{
+	ListCell *cell;
+
+	foreach(cell, plan->invalItems)
+	{
+		if (lfirst_node(PlanInvalItem, cell)->cacheId == NAMES_FUNCTION)
+			return true;
+	}
+	return false;
+}
+
+/* Whether the statement itself reads a stream of its plan, and not only some policy. */
+static bool
+names_stream(const PlannedStmt *plan, Oid relid)
+{
+	ListCell *cell;
+
+	foreach(cell, plan->rtable)
+	{
+		const RangeTblEntry *rte = lfirst_node(RangeTblEntry, cell);
+
+		if (rte->relid == relid && rte->inFromCl)
+			return true;
+	}
+	return false;
 }
 
 /* A parallel worker gets its leader's whole range table, but no Stream Scan. */
@@ -96,13 +141,38 @@ fills_materialized_view(const QueryDesc *query)
 		   (query->dest->mydest == DestIntoRel && fuse_context.consumer.creates_view);
 }
 
+static bool
+stores_rows(const QueryDesc *query)
+{
+	return fuse_plan_writes(query->plannedstmt) || query->dest->mydest == DestIntoRel;
+}
+
 /* Whether a statement consumes the streams that it reads without options. */
 static bool
 is_consumer(const QueryDesc *query)
 {
-	return fuse_plan_writes(query->plannedstmt) || query->dest->mydest == DestIntoRel ||
-		   (fuse_context.consumer.consuming &&
-			fuse_context.consumer.trigger_depth == trigger_depth());
+	return stores_rows(query) || (fuse_context.consumer.consuming &&
+								  fuse_context.consumer.trigger_depth == trigger_depth());
+}
+
+/* Whether a consumer's rows go to a caller that may leave some of them out. */
+static bool
+caller_is_limited(const QueryDesc *query)
+{
+	return !stores_rows(query) && fuse_context.consumer.limited;
+}
+
+/* A stream that the transaction has consumed already has nothing more to lose. */
+static void
+check_unlimited(const QueryDesc *query, Oid relid)
+{
+	if (!fuse_stream_is_consumed(relid) &&
+		(caller_is_limited(query) || fuse_limit_cuts_stream(query->planstate, relid)))
+		ereport(ERROR,
+				(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				 errmsg("cannot consume stream \"%s\" under LIMIT or OFFSET", get_rel_name(relid)),
+				 errdetail("The changes that are left out would be consumed too."),
+				 errhint("Read it WITH (max_batch_size = n), or WITH (consume = false).")));
 }
 
 static void
@@ -114,37 +184,41 @@ consume_streams(const QueryDesc *query, bool by_default)
 	{
 		Oid relid = lfirst_oid(cell);
 		FuseReadOptions options = fuse_options_evaluate(query, relid);
+		bool implied = by_default && names_stream(query->plannedstmt, relid);
 
 		/*
 		 * Consuming would ignore the option, and not consuming would deliver the other read's rows
 		 * twice.
 		 */
-		if (options.consume == FUSE_CONSUME_NO && options.also_default && by_default)
+		if (options.consume == FUSE_CONSUME_NO && options.also_default && implied)
 			ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 							errmsg("stream \"%s\" is read both with consume = false and without",
 								   get_rel_name(relid)),
 							errdetail("The option holds for the whole statement."),
 							errhint("Give it to each read of the stream, or to none.")));
 		if (options.consume == FUSE_CONSUME_NO ||
-			(options.consume == FUSE_CONSUME_DEFAULT && !by_default))
+			(options.consume == FUSE_CONSUME_DEFAULT && !implied))
 			continue;
 
 		fuse_stream_check_consumer(query->plannedstmt, relid);
-		fuse_stream_consume(relid, query->snapshot);
-		if (options.consume == FUSE_CONSUME_YES && !fuse_plan_writes(query->plannedstmt))
+		if (by_default)
+			check_unlimited(query, relid);
+		if (!stores_rows(query) &&
+			(options.consume == FUSE_CONSUME_YES || !fuse_stream_is_consumed(relid)))
 			fuse_delivery_begin(query, relid);
+		fuse_stream_consume(relid, query->snapshot);
 	}
 }
 
 /*
- * Whether a COMMIT inside a procedure's loop is storing the rows that the loop has yet to see.  A
- * cursor WITH HOLD is another matter: its user has asked for that, and keeps the rows after an error.
+ * Whether a commit is storing the rows that a cursor WITH HOLD, or a procedure's loop, has yet to
+ * fetch.  They would be gone for good if the cursor were closed or the session ended.
  */
 static bool
 is_being_held(const QueryDesc *query)
 {
 	return ActivePortal != NULL && ActivePortal->queryDesc == query &&
-		   ActivePortal->holdStore != NULL && !(ActivePortal->cursorOptions & CURSOR_OPT_HOLD);
+		   ActivePortal->holdStore != NULL;
 }
 
 /*
@@ -192,10 +266,15 @@ fuse_consumer_enter_utility(const Node *stmt)
 }
 
 static void
-enter_consumer(void)
+enter_consumer(const QueryDesc *query)
 {
+	bool calls = names_function(query->plannedstmt);
+
 	fuse_context.consumer =
-		(FuseConsumerScope){.consuming = true, .trigger_depth = trigger_depth()};
+		(FuseConsumerScope){.consuming = calls,
+							.limited = calls && (caller_is_limited(query) ||
+												 fuse_limit_cuts_function(query->planstate)),
+							.trigger_depth = trigger_depth()};
 }
 
 /*
@@ -210,7 +289,7 @@ fuse_consumer_before_run(QueryDesc *query, ScanDirection direction)
 	if (moves && !fills_materialized_view(query) && is_consumer(query))
 	{
 		consume_streams(query, true);
-		enter_consumer();
+		enter_consumer(query);
 	}
 	else if (fuse_context.consumer.fills_view || fills_materialized_view(query))
 		fuse_context.consumer = (FuseConsumerScope){.fills_view = true};
@@ -232,5 +311,5 @@ fuse_consumer_before_finish(QueryDesc *query)
 	if (fuse_delivery_is_open(query))
 		fuse_delivery_end(query, !has_more_rows(query));
 	if (query->plannedstmt->hasModifyingCTE)
-		enter_consumer();
+		enter_consumer(query);
 }

@@ -15,10 +15,13 @@ extern bool fuse_is_stream_entry(const RangeTblEntry *rte);
 /* The OIDs of the streams in a plan's range table. */
 extern List *fuse_plan_streams(const PlannedStmt *plan);
 
+/* Records that the statement itself names a function that can run queries. */
+extern void fuse_plan_note_function(PlannedStmt *plan);
+
 /* Checks each stream's reader, and fixes its window at the transaction's first read. */
 extern void fuse_streams_before_start(QueryDesc *query, int eflags);
 
-/* Checks that a query WITH CONSUME has returned all of its rows, if a run has reached its end. */
+/* Checks that a query that consumes has returned all of its rows, if a run has reached its end. */
 extern void fuse_consumer_after_run(QueryDesc *query, ScanDirection direction, uint64 count);
 
 /* These set fuse_context for what the statement calls.  The first also consumes its streams. */

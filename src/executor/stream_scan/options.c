@@ -9,8 +9,7 @@
  */
 #include "postgres.h"
 
-#include "access/htup_details.h"
-#include "catalog/pg_proc.h"
+#include "access/transam.h"
 #include "executor/executor.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
@@ -92,7 +91,8 @@ make_entry(List *args, bool limited)
 
 	/* Until the extension is updated, false is also what a call gets that says nothing. */
 	consume = list_nth(args, ARG_CONSUME);
-	if (IsA(consume, Const) && !DatumGetBool(consume->constvalue) && !fuse_is_updated())
+	if (IsA(consume, Const) && !DatumGetBool(consume->constvalue) && consume->location < 0 &&
+		!fuse_is_updated())
 		consume->constisnull = true;
 
 	rte->rtekind = RTE_VALUES;
@@ -101,28 +101,40 @@ make_entry(List *args, bool limited)
 	return rte;
 }
 
+bool
+fuse_is_options_function(Oid function)
+{
+	return function >= FirstNormalObjectId && OidIsValid(get_func_support(function)) &&
+		   strcmp(get_func_name(function), "read_stream") == 0 &&
+		   strcmp(get_namespace_name(get_func_namespace(function)), "fuse") == 0;
+}
+
+/* A view's constants have lost their locations, by which make_entry() tells them from defaults. */
+static bool
+locate_constants(Node *node, void *context)
+{
+	if (node != NULL && IsA(node, Const))
+		((Const *) node)->location = Max(((Const *) node)->location, 0);
+	return expression_tree_walker(node, locate_constants, context);
+}
+
 RangeTblEntry *
 fuse_options_entry(Node *node, bool limited)
 {
 	FuncExpr *call = (FuncExpr *) node;
-	RangeTblEntry *entry = NULL;
 	HeapTuple tuple;
-	Form_pg_proc proc;
+	List *args;
 
 	if (!IsA(node, FuncExpr) || call->funcresulttype != BOOLOID ||
-		call->funcid < FirstNormalObjectId)
+		!fuse_is_options_function(call->funcid))
 		return NULL;
+	locate_constants((Node *) call->args, NULL);
 	tuple = SearchSysCache1(PROCOID, ObjectIdGetDatum(call->funcid));
 	if (!HeapTupleIsValid(tuple))
 		elog(ERROR, "cache lookup failed for function %u", call->funcid);
-	proc = (Form_pg_proc) GETSTRUCT(tuple);
-
-	if (OidIsValid(proc->prosupport) && strcmp(NameStr(proc->proname), "read_stream") == 0 &&
-		strcmp(get_namespace_name(proc->pronamespace), "fuse") == 0)
-		entry = make_entry(expand_function_arguments(copyObject(call->args), false, BOOLOID, tuple),
-						   limited);
+	args = expand_function_arguments(copyObject(call->args), false, BOOLOID, tuple);
 	ReleaseSysCache(tuple);
-	return entry;
+	return make_entry(args, limited);
 }
 
 RangeTblEntry *

@@ -27,6 +27,9 @@ typedef struct FuseReadOptions
 /* Whether a query has a LIMIT or an OFFSET that can leave rows out. */
 extern bool fuse_query_is_limited(const Query *query);
 
+/* Whether a function is fuse.read_stream(). */
+extern bool fuse_is_options_function(Oid function);
+
 /* The entry for a call of fuse.read_stream(), which may be under such a query; else NULL. */
 extern RangeTblEntry *fuse_options_entry(Node *node, bool limited);
 
