@@ -32,4 +32,10 @@ extern void fuse_am_leave_objects(Oid relid);
 extern void fuse_am_watch_drop(ObjectAccessType access, Oid class, Oid relid, int column,
 							   void *arg);
 
+/*
+ * Adds the index entries of a new version that has its predecessor's unique keys and a higher position,
+ * without checking them.  Returns false, and adds none, if some index needs the executor.
+ */
+extern bool fuse_am_index_unchecked(Relation rel, TupleTableSlot *slot);
+
 #endif /* FUSE_AM_AM_H */

@@ -34,9 +34,9 @@
 static IndexFetchTableData *
 fetch_begin(Relation rel)
 {
-	IndexFetchTableData *fetch = palloc0(sizeof(IndexFetchTableData));
+	IndexFetchTableData *fetch = palloc(sizeof(IndexFetchTableData));
 
-	fetch->rel = rel;
+	*fetch = (IndexFetchTableData){.rel = rel};
 	return fetch;
 }
 
@@ -93,7 +93,8 @@ fetch_row(IndexFetchTableData *fetch, ItemPointer tid, Snapshot snapshot, TupleT
 {
 	FusePosition position = fuse_tid_to_position(tid);
 	FuseLocation location;
-	FuseFetchResult result = fuse_fetch(fetch->rel, position, snapshot, &location);
+	FuseFetchResult result =
+		fuse_fetch_indexed(fetch->rel, position, snapshot, &location, all_dead);
 
 	/* A preview ends after its reservation, so it was never there if that still stands. */
 	for (int misses = 0; result == FUSE_ROW_RESERVED && !store_reserved(fetch->rel, position, slot);
@@ -101,14 +102,10 @@ fetch_row(IndexFetchTableData *fetch, ItemPointer tid, Snapshot snapshot, TupleT
 	{
 		if (misses > 0)
 			wait_for_writer(fetch->rel, tid, snapshot);
-		result = fuse_fetch(fetch->rel, position, snapshot, &location);
+		result = fuse_fetch_indexed(fetch->rel, position, snapshot, &location, all_dead);
 	}
 
 	*call_again = false;
-	if (all_dead != NULL)
-		*all_dead = result == FUSE_ROW_INVISIBLE && !RecoveryInProgress() &&
-					fuse_position_is_dead(fetch->rel, position, NULL);
-
 	if (result == FUSE_ROW_VISIBLE)
 		fuse_slot_store(slot, fetch->rel, &location);
 	return result != FUSE_ROW_INVISIBLE;
@@ -142,6 +139,59 @@ find_deletable(Relation rel, TM_IndexDeleteOp *op)
 	}
 	op->ndeltids = kept;
 	return (TransactionId) latest;
+}
+
+/*
+ * A deferred check that is still due would pass over the old version, and an index that is being built
+ * may never have checked it.
+ */
+static bool
+is_plain_btree(Relation index)
+{
+	return index->rd_rel->relam == BTREE_AM_OID && index->rd_index->indisvalid &&
+		   index->rd_index->indimmediate && !index->rd_index->indisexclusion &&
+		   heap_attisnull(index->rd_indextuple, Anum_pg_index_indexprs, NULL) &&
+		   heap_attisnull(index->rd_indextuple, Anum_pg_index_indpred, NULL);
+}
+
+/*
+ * A unique check fetches every version that the index has for the key, which is most of the work of
+ * updating a hot row.  It can find nothing if the key stays: the old version had the key to itself, and
+ * whoever wants it meanwhile meets that version and waits for us.  Heap-only updates skip it too.
+ *
+ * Without the check we don't lock the key's first page, so another's check may be under way.  It goes
+ * by ascending TID.  If it finds the old version dead, the new entry is in place and still ahead of it.
+ */
+bool
+fuse_am_index_unchecked(Relation rel, TupleTableSlot *slot)
+{
+	List *oids = RelationGetIndexList(rel);
+	List *indexes = NIL;
+	bool plain = true;
+	ListCell *cell;
+
+	foreach(cell, oids)
+	{
+		indexes = lappend(indexes, index_open(lfirst_oid(cell), RowExclusiveLock));
+		if (!(plain = is_plain_btree(llast(indexes))))
+			break;
+	}
+
+	foreach(cell, indexes)
+	{
+		Relation index = lfirst(cell);
+		Datum values[INDEX_MAX_KEYS];
+		bool isnull[INDEX_MAX_KEYS];
+
+		for (int i = 0; plain && i < IndexRelationGetNumberOfAttributes(index); i++)
+			values[i] = slot_getattr(slot, index->rd_index->indkey.values[i], &isnull[i]);
+		if (plain)
+			index_insert(index, values, isnull, &slot->tts_tid, rel, UNIQUE_CHECK_NO, true, NULL);
+		index_close(index, RowExclusiveLock);
+	}
+	list_free(indexes);
+	list_free(oids);
+	return plain;
 }
 
 /* Computes one index's columns from the rows of its table. */

@@ -94,6 +94,9 @@ update_row(Relation rel, ItemPointer tid, TupleTableSlot *slot, CommandId cid, S
 	{
 		fuse_slot_identify_written(slot, rel, change.result_position, cid, change.was_locked);
 		pgstat_count_heap_update(rel, false, true);
+		if (change.repeats_keys && change.result_position > change.position &&
+			fuse_am_index_unchecked(rel, slot))
+			*update_indexes = TU_None;
 	}
 	return result;
 }

@@ -69,9 +69,7 @@ fetch_mvcc(Relation rel, FusePosition position, Snapshot snapshot, FuseLocation 
 	bool serializable = CheckForSerializableConflictOutNeeded(rel, snapshot);
 	FuseClaims claims;
 
-	/* SERIALIZABLE and a materialized view must hear of an insertion that the snapshot missed. */
-	if (storage == 0 || (!serializable && rel->rd_rel->relkind != RELKIND_MATVIEW &&
-						 fuse_is_known_invisible(storage, position, snapshot)))
+	if (storage == 0)
 		return false;
 
 	fuse_locate_claims(storage, position, snapshot, 0, &claims);
@@ -101,11 +99,6 @@ fetch_dirty(Relation rel, FusePosition position, Snapshot dirty, FuseLocation *l
 	uint32 token = 0;
 	FuseHolder holder;
 	FuseClaims claims;
-
-	dirty->xmin = dirty->xmax = InvalidTransactionId;
-	dirty->speculativeToken = 0;
-	if (fuse_is_known_invisible(storage, position, NULL))
-		return FUSE_ROW_INVISIBLE;
 
 	for (int attempt = 0;; attempt++)
 	{
@@ -148,8 +141,8 @@ fetch_self(Relation rel, FusePosition position, FuseLocation *location)
 	return claims.deleter == 0 || TransactionIdIsValid(claims.in_flight);
 }
 
-FuseFetchResult
-fuse_fetch(Relation rel, FusePosition position, Snapshot snapshot, FuseLocation *location)
+static FuseFetchResult
+search(Relation rel, FusePosition position, Snapshot snapshot, FuseLocation *location)
 {
 	bool visible = false;
 
@@ -178,54 +171,122 @@ fuse_fetch(Relation rel, FusePosition position, Snapshot snapshot, FuseLocation 
 	return visible ? FUSE_ROW_VISIBLE : FUSE_ROW_INVISIBLE;
 }
 
+/* What our own claims and earlier lookups tell of a version.  This searches nothing. */
+static inline FuseFate
+recall_fate(FuseStorageId storage, FusePosition position)
+{
+	const FuseMark *own = fuse_pending_deletion(storage, position);
+	const FuseFate *known;
+
+	if (own != NULL)
+		return (FuseFate){.deleter = fuse_current_xid(), .mark = *own};
+	known = fuse_fate_of(storage, position);
+	return known != NULL ? *known : (FuseFate){0};
+}
+
+/* Whether that much shows a version to be invisible. */
+static inline bool
+fate_hides(Relation rel, const FuseFate *fate, Snapshot snapshot)
+{
+	if (snapshot->snapshot_type == SNAPSHOT_DIRTY || snapshot->snapshot_type == SNAPSHOT_SELF)
+		return fate->deleter != 0;
+	if (snapshot->snapshot_type != SNAPSHOT_MVCC)
+		return false;
+	if (fate->deleter != 0 && !fate->merged &&
+		fuse_snapshot_sees(snapshot, fate->deleter, fate->mark.cid))
+		return true;
+
+	/* SERIALIZABLE and a materialized view must hear of an insertion that the snapshot missed. */
+	return (fate->merged || (fate->inserter != 0 &&
+							 !fuse_snapshot_sees(snapshot, fate->inserter, FirstCommandId))) &&
+		   rel->rd_rel->relkind != RELKIND_MATVIEW &&
+		   !CheckForSerializableConflictOutNeeded(rel, snapshot);
+}
+
 /*
- * Finds who deleted a version for good; false if nobody has.  A version that is gone counts as merged:
- * it was rolled back, or compacted away, and compaction drops only rows past the horizon.
+ * Searches for who has deleted a version for good, if anyone has.  A version that is gone counts as
+ * merged: it was rolled back, or compacted away, and compaction drops only rows past the horizon.
  */
-static bool
-find_deleter(Relation rel, FusePosition position, FuseClaims *claims)
+static void
+find_deleter(Relation rel, FusePosition position, FuseFate *fate)
 {
 	FuseStorageId storage = fuse_table_storage(rel);
-	const FuseFate *fate = fuse_fate_of(storage, position);
 	FuseLocation location;
 	FuseHolder holder;
+	FuseClaims claims;
 
-	if (fate != NULL && fate->deleter != 0)
-	{
-		claims->deleter = fate->deleter;
-		claims->merged = fate->merged;
-		return true;
-	}
-	if (fuse_pending_deletion(storage, position) != NULL || is_reserved(storage, position, &holder))
-		return false;
-
+	if (is_reserved(storage, position, &holder))
+		return;
 	if (!fuse_locate(rel, position, NULL, &location))
 	{
-		claims->merged = true;
-
 		/* The leader may have buffered it since the plan started. */
-		return !IsParallelWorker();
+		fate->merged = !IsParallelWorker();
+		return;
 	}
 	if (location.xid != 0 && location.xid != fuse_current_xid() &&
 		!TransactionIdIsValid(location.in_flight))
 		fuse_fate_note_inserter(storage, position, location.xid);
-	fuse_locate_claims(storage, position, NULL, 0, claims);
-	return claims->deleter != 0 && !TransactionIdIsValid(claims->in_flight);
+
+	fuse_locate_claims(storage, position, NULL, 0, &claims);
+	if (!TransactionIdIsValid(claims.in_flight))
+	{
+		fate->deleter = claims.deleter;
+		fate->merged = claims.merged;
+	}
+}
+
+/* Whether no snapshot sees a version.  This completes its fate, as far as the deleter goes. */
+static inline bool
+is_dead(Relation rel, FusePosition position, FuseFate *fate)
+{
+	if (fate->deleter == 0)
+		find_deleter(rel, position, fate);
+	return fate->merged || (fate->deleter != 0 && fate->deleter != fuse_current_xid() &&
+							GlobalVisTestIsRemovableFullXid(
+								GlobalVisTestFor(rel), FullTransactionIdFromU64(fate->deleter)));
+}
+
+FuseFetchResult
+fuse_fetch_indexed(Relation rel, FusePosition position, Snapshot snapshot, FuseLocation *location,
+				   bool *dead)
+{
+	FuseFate fate = recall_fate(fuse_table_storage(rel), position);
+	FuseFetchResult result = FUSE_ROW_INVISIBLE;
+
+	if (snapshot->snapshot_type == SNAPSHOT_DIRTY)
+	{
+		snapshot->xmin = snapshot->xmax = InvalidTransactionId;
+		snapshot->speculativeToken = 0;
+	}
+	if (!fate_hides(rel, &fate, snapshot))
+	{
+		result = search(rel, position, snapshot, location);
+		if (dead != NULL && result == FUSE_ROW_INVISIBLE)
+			fate = recall_fate(fuse_table_storage(rel), position);
+	}
+	if (dead != NULL)
+		*dead =
+			result == FUSE_ROW_INVISIBLE && !RecoveryInProgress() && is_dead(rel, position, &fate);
+	return result;
+}
+
+FuseFetchResult
+fuse_fetch(Relation rel, FusePosition position, Snapshot snapshot, FuseLocation *location)
+{
+	return fuse_fetch_indexed(rel, position, snapshot, location, NULL);
 }
 
 bool
 fuse_position_is_dead(Relation rel, FusePosition position, FuseXid *deleter)
 {
-	FuseClaims claims;
+	FuseFate fate = recall_fate(fuse_table_storage(rel), position);
 
-	if (!find_deleter(rel, position, &claims) ||
-		(!claims.merged && !GlobalVisTestIsRemovableFullXid(
-							   GlobalVisTestFor(rel), FullTransactionIdFromU64(claims.deleter))))
+	if (!is_dead(rel, position, &fate))
 		return false;
 
 	if (deleter != NULL)
 	{
-		FuseXid xid = claims.merged ? fuse_horizon(rel) - 1 : claims.deleter;
+		FuseXid xid = fate.merged ? fuse_horizon(rel) - 1 : fate.deleter;
 
 		*deleter = Max(*deleter, xid);
 	}

@@ -23,6 +23,10 @@ typedef enum FuseFetchResult
 extern FuseFetchResult fuse_fetch(Relation rel, FusePosition position, Snapshot snapshot,
 								  FuseLocation *location);
 
+/* The same for an index entry.  "dead", unless it is NULL, says whether the entry may be removed. */
+extern FuseFetchResult fuse_fetch_indexed(Relation rel, FusePosition position, Snapshot snapshot,
+										  FuseLocation *location, bool *dead);
+
 /*
  * Whether no snapshot, running or to come, sees a position that an index entry points to.  If so,
  * and "deleter" is given, raises it to the transaction that a standby's queries must have seen.

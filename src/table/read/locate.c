@@ -473,22 +473,7 @@ fuse_locate_claims(FuseStorageId storage, FusePosition position, Snapshot snapsh
 }
 
 bool
-fuse_is_known_invisible(FuseStorageId storage, FusePosition position, Snapshot snapshot)
+fuse_snapshot_sees(Snapshot snapshot, FuseXid xid, CommandId cid)
 {
-	const FuseFate *fate = fuse_fate_of(storage, position);
-	const FusePoint *point;
-
-	if (fate == NULL || fate->deleter == 0)
-	{
-		const FuseMark *own = fuse_pending_deletion(storage, position);
-
-		if (own != NULL)
-			return snapshot == NULL || own->cid < snapshot->curcid;
-	}
-	if (fate == NULL || snapshot == NULL)
-		return fate != NULL && fate->deleter != 0;
-	point = sight_of(snapshot).point;
-	return fate->merged ||
-		   (fate->deleter != 0 && fuse_point_sees(point, fate->deleter, fate->mark.cid)) ||
-		   (fate->inserter != 0 && fuse_point_limit(point, fate->inserter) == 0);
+	return fuse_point_sees(sight_of(snapshot).point, xid, cid);
 }

@@ -55,9 +55,8 @@ typedef struct FuseClaims
 extern void fuse_locate_claims(FuseStorageId storage, FusePosition position, Snapshot snapshot,
 							   int conflicts, FuseClaims *claims);
 
-/* Whether our own claims or earlier lookups show that a snapshot can't see the version.  This searches nothing. */
-extern bool fuse_is_known_invisible(FuseStorageId storage, FusePosition position,
-									Snapshot snapshot);
+/* Whether an MVCC snapshot sees a command of a committed transaction, or of the current one. */
+extern bool fuse_snapshot_sees(Snapshot snapshot, FuseXid xid, CommandId cid);
 
 /* Drops what was remembered; to call when rows that were found may have ceased to exist. */
 extern void fuse_locate_forget(void);

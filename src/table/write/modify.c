@@ -265,12 +265,13 @@ fuse_update(Relation rel, FuseModification *change, TupleTableSlot *slot)
 					   .purpose = XLTW_Update};
 	FuseLocation location;
 	TM_Result result;
+	bool has_keys = keys != NULL;
 	bool key_changed;
 
 	if (!locate_target(rel, claim.position, claim.cid, &location))
 		report_invisible("update");
 	claim.row_id = fuse_location_row_id(&location);
-	key_changed = keys != NULL && changes_key(rel, &location, keys, slot);
+	key_changed = has_keys && changes_key(rel, &location, keys, slot);
 	bms_free(keys);
 
 	change->mode = key_changed ? LockTupleExclusive : LockTupleNoKeyExclusive;
@@ -287,6 +288,7 @@ fuse_update(Relation rel, FuseModification *change, TupleTableSlot *slot)
 	write_version(pending, rel, slot, claim.successor, claim.row_id, claim.cid);
 	fuse_pending_note(pending, FUSE_OP_UPDATE);
 	change->result_position = claim.successor;
+	change->repeats_keys = has_keys && !key_changed && claim.row_id != claim.position;
 	return TM_Ok;
 }
 

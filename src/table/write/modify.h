@@ -27,6 +27,7 @@ typedef struct FuseModification
 	FusePosition result_position; /* the new version, or the one that was locked */
 	LockTupleMode mode;			  /* to lock in; for an update, the one that it needed */
 	bool was_locked;			  /* by this transaction, before an update */
+	bool repeats_keys; /* it keeps the unique keys of a row that has been updated before */
 } FuseModification;
 
 extern TM_Result fuse_delete(Relation rel, FuseModification *change, bool moved_partitions);
