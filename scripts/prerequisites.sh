@@ -240,6 +240,21 @@ export_commit() { # COMMIT DIRECTORY
   share_ccache "$2"
 }
 
+# Builds a release, by default the last. DIRECTORY gets its source, and its stopped sandbox, which
+# FUSE_RELEASE_SANDBOX then names.
+build_release() { # DIRECTORY [REVISION]
+  local revision=${2:-520cf9b} commit # 1.0
+  commit=$(git -C "$root" rev-parse -q --verify "$revision^{commit}") || die "'$revision' is not a commit"
+  chmod 755 "$1" # the server may run as another user
+  export FUSE_RELEASE_SANDBOX=$1/sandbox
+  say "Building $revision ($commit)"
+  (
+    export_commit "$commit" "$1/source"
+    SANDBOX=$FUSE_RELEASE_SANDBOX "$1/source/scripts/sandbox" start fsync=off
+    SANDBOX=$FUSE_RELEASE_SANDBOX "$1/source/scripts/sandbox" stop
+  )
+}
+
 # Builds the extension and starts a cluster, with any SETTING=VALUE, that lasts as long as the script.
 start_throwaway_cluster() {
   SANDBOX=$(mktemp -d -t fuse-XXXXXX)

@@ -14,8 +14,8 @@ import psycopg
 import pytest
 
 from random_values import DEFINITIONS, KINDS, Kind, one_of
+from release import bin_directory
 from test_storage_uri import Directory
-from test_upgrade import bin_directory
 
 OTHER_TYPES = {
     "json": ['{"a": 1,  "a": 2}', "null"],

@@ -5,8 +5,9 @@ import pytest
 from reliability import faults
 from reliability.checker import Checker
 from reliability.client import Violation
+from reliability.history import History
 from reliability.model import Doubt, Outcome
-from reliability.schema import STREAMED
+from reliability.schema import KEPT, STREAMED
 from reliability.servers import Servers
 from reliability.soak import DISK_RULE, MEMORY_RULE
 from reliability.usage import MB, Series
@@ -19,6 +20,9 @@ def test_each_kind_of_fault(sandbox):
     assert len(summary.faults) == 9
     assert summary.workload.interrupted().total() >= 7
     assert summary.checker.deliveries > 0
+    assert summary.history.reads > 0
+    assert summary.workload.reader.rereads > 0
+    assert summary.workload.standby_reader.rereads > 0
 
 
 def test_crashes_with_minimal_wal(sandbox):
@@ -99,6 +103,26 @@ def test_checker_finds_a_row_without_its_index_entry(doomed):
             db.execute("UPDATE keyed SET note = note")
     with pytest.raises(Violation, match=r"keyed_amount_idx.*lacks matching index tuple"):
         checker.check(db)
+
+
+def test_history_finds_a_wrong_past(sandbox):
+    with Servers() as servers:
+        servers.start({}, replicated=False)
+        writer, *_ = owners = Workload(1, ()).owners
+        writer.connect(servers.db)
+        history = History(servers.db, owners, seed=1)
+        for _ in range(2):
+            writer.autocommit(lambda: writer.insert_one(KEPT))
+            history.record(servers.db)
+        history.check_all(servers.db)
+
+        first, second = history.moments
+        first.point = second.point
+        with pytest.raises(Violation, match=r"the files of kept .* 1 rows too many"):
+            history.check_all(servers.db)
+        first.snapshot = second.snapshot
+        with pytest.raises(Violation, match=r"kept AT .* 1 rows too many"):
+            history.check_some(servers.db)
 
 
 def test_log_is_searched(sound):

@@ -14,6 +14,8 @@ from dataclasses import dataclass, field
 import psycopg
 import pytest
 
+from reliability.history import current_point, decode
+
 FIRST_SEED = int(os.environ.get("FUSE_MODEL_FIRST_SEED", "0"))
 SEEDS = range(FIRST_SEED, FIRST_SEED + int(os.environ.get("FUSE_MODEL_SEEDS", "6")))
 STEPS = int(os.environ.get("FUSE_MODEL_STEPS", "400"))
@@ -115,9 +117,14 @@ class Model:
             db.execute(f"CREATE STREAM {stream} ON TABLE t APPEND_ONLY = {append_only}")
         if seed % 2:
             db.execute("CREATE UNIQUE INDEX ON t (id)")
+        self.decodable = []  # (the independent reader's point, index of a version)
+        self.connect()
+
+    def connect(self):
         # A wait would last for ever. Half of the connections prepare and reuse their plans.
+        options = "-c lock_timeout=20s"
         self.clients = [
-            Client(f"c{n}", db.connect(options="-c lock_timeout=20s", prepare_threshold=threshold))
+            Client(f"c{n}", self.db.connect(options=options, prepare_threshold=threshold))
             for n, threshold in zip(range(CONNECTIONS), itertools.cycle([None, 0]))
         ]
 
@@ -206,6 +213,13 @@ class Model:
         return "BEFORE" if before else "AT", point, version - before
 
     # Transactions
+
+    def run(self, steps):
+        """Take the steps, and leave no transaction open."""
+        for _ in range(steps):
+            self.step()
+        self.commit_all(None)
+        self.decodable.append((current_point(self.db), self.latest))
 
     def step(self):
         client = self.rng.choice(self.clients)
@@ -308,19 +322,26 @@ class Model:
         count = self.rng.choice([1, 1, 2, 5, 5, 140, 320])  # more than 128 make a Parquet block
         return {next(self.ids): self.rng.choice(VALUES) for _ in range(count)}
 
-    def insert(self, client):
-        rows = self.new_rows()
+    def trickle(self, client):
+        """A run of one-row statements, each of which commits if there is no open transaction."""
+        for _ in range(self.rng.choice([2, 12])):
+            self.rng.choice([self.insert, self.update, self.delete])(client, most=1)
+            if not client.transaction.explicit:
+                self.publish(client)
+
+    def insert(self, client, most=None):
+        rows = dict(itertools.islice(self.new_rows().items(), most))
         statement = "INSERT INTO t SELECT * FROM unnest(%s::int[], %s::text[])"
         client.run(statement, [list(rows), list(rows.values())])
         self.record(client, Effect(inserted=rows))
 
-    def update(self, client):
-        ids, v = self.writable(client), self.rng.choice(VALUES)
+    def update(self, client, most=None):
+        ids, v = self.writable(client)[:most], self.rng.choice(VALUES)
         assert client.run("UPDATE t SET v = %s WHERE id = ANY(%s)", [v, ids]).rowcount == len(ids)
         self.record(client, Effect(updated=dict.fromkeys(ids, v)))
 
-    def delete(self, client):
-        ids = self.writable(client)
+    def delete(self, client, most=None):
+        ids = self.writable(client)[:most]
         assert client.run("DELETE FROM t WHERE id = ANY(%s)", [ids]).rowcount == len(ids)
         self.record(client, Effect(deleted=set(ids)))
 
@@ -484,6 +505,23 @@ class Model:
         with self.reaching_back(client, start):
             assert self.without_row_ids(client.run(query).fetchall()) == expected
 
+    def check_whole_history(self):
+        client = self.clients[0]
+        self.read_table(client)
+        for stream in APPEND_ONLY:
+            self.read_stream(client, stream)
+        for number, version in enumerate(self.history):
+            for point in version.points[-1:]:
+                with self.reaching_back(client, number):
+                    rows = client.run(f"SELECT * FROM t AT ({point}) ORDER BY id").fetchall()
+                    assert rows == sorted(version.rows.items())
+        assert self.db.rows("SELECT * FROM fuse.check('t')") == []
+
+        # With a short retention, only the present is sure to be in the files.
+        points, numbers = zip(*self.decodable[-1 if self.keep else 0 :], strict=True)
+        for rows, number in zip(decode(self.db, "t", points), numbers, strict=True):
+            assert sorted(rows) == sorted(self.history[number].rows.items())
+
 
 # Each action, with its weight.
 ACTIONS = {
@@ -494,6 +532,7 @@ ACTIONS = {
     Model.savepoint: 6,
     Model.release: 2,
     Model.rollback_to_savepoint: 6,
+    Model.trickle: 5,
     Model.insert: 7,
     Model.update: 12,
     Model.delete: 6,
@@ -517,9 +556,5 @@ ACTIONS = {
 @pytest.mark.parametrize("seed", SEEDS)
 def test_every_read_is_as_the_model_says(db, seed):
     model = Model(db, seed)
-    for _ in range(STEPS):
-        model.step()
-    model.commit_all(None)
-    model.read_table(model.clients[0])
-    for stream in APPEND_ONLY:
-        model.read_stream(model.clients[0], stream)
+    model.run(STEPS)
+    model.check_whole_history()

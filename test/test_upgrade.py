@@ -5,20 +5,15 @@ names, and from its own version, which takes the same steps.
 """
 
 import os
-from pathlib import Path
 
 import psycopg
 import pytest
 
+from release import bin_directory
 from test_dump import SCHEMA, STREAMS, TABLE
 from test_manifest_tables import TRUNCATED
 from test_sharing import fill, share
 from test_storage_uri import Directory, blocks, create, objects, settle
-
-
-def bin_directory(sandbox):
-    [initdb] = Path(sandbox, "install").rglob("bin/initdb")
-    return initdb.parent
 
 
 @pytest.mark.parametrize("variable", ["SANDBOX", "FUSE_OLD_SANDBOX"])

@@ -4,8 +4,9 @@ import random
 import time
 from collections.abc import Callable
 
+import release
 from harness import wait_until
-from reliability.client import Client
+from reliability.client import CONTENTION, Client
 from reliability.quota import Scope
 from reliability.servers import Servers
 from reliability.workload import PATIENCE, Workload
@@ -130,6 +131,35 @@ class Injector:
         self._await_clients()
         self.servers.primary.messages.check(self.expected)
         self.servers.replace_primary()
+
+    def install_present_build(self) -> None:
+        """Not a fault, but it strikes like one: streams are unread, and transactions under way."""
+        self.expected = [r"57P01 FATAL:", CANCELLED_WAIT]
+        if self.servers.standby:
+            self.servers.standby.stop()
+            self.servers.standby.disconnect()
+            self.servers.standby.messages.check(self.expected)
+            release.start_present_build(self.servers.standby)
+            self.workload.advance(10)
+        self.aim()
+        self.servers.primary.stop()
+        self._await_clients()
+        release.start_present_build(self.servers.primary)
+
+    def update_extension(self) -> None:
+        """The clients go on, so some transactions begin before the update and end after it."""
+
+        def attempt() -> bool:
+            try:
+                self.servers.db.execute(release.UPDATE_EXTENSION)
+            except CONTENTION:
+                return False
+            return True
+
+        # It locks the manifests, so the vacuum within a commit can meet the clients' lock_timeout.
+        self.expected = [r"(55P03|40P01) WARNING:  could not vacuum table"]
+        self.workload.wait(attempt, "the extension is updated")
+        self.workload.advance(10)
 
     def _run_ahead_of_standby(self) -> None:
         """Cut the standby off, and cancel commits that wait for it. The failover loses those."""

@@ -8,8 +8,9 @@ OWNERS = WRITERS + CONSUMERS
 IDS_PER_OWNER = 10**9
 TALLY_ROWS = 3
 
+KEPT = "kept"  # only the background worker tends it, and scripts/faults keeps its whole history
 # Every client has rows in these. The other two have one writer each, which may empty them.
-SHARED = ("keyed", "sorted", "stored")
+SHARED = ("keyed", "sorted", "stored", KEPT)
 TRUNCATED = "staging"
 REBUILT = "rebuilt"
 STREAMED = (*SHARED, TRUNCATED)
@@ -40,11 +41,13 @@ def create_all(objects: Path) -> str:
         {create_table("keyed")}
         {create_table("sorted", "CLUSTER BY (amount) row_per_block = 250 block_per_segment = 4")}
         {create_table("stored", f"storage_uri = 'file://{objects}/'")}
+        {create_table(KEPT)}
         {create_table(TRUNCATED, "enable_auto_vacuum = 1")}
         {create_table(REBUILT)}
         {create_streams("keyed", "fuse")}
         {create_streams("sorted", "heap")}
         {create_streams("stored", "fuse")}
+        {create_streams(KEPT, "heap")}
         {create_streams(TRUNCATED, "heap")}
         CREATE TABLE tally (id int PRIMARY KEY, {columns}) USING fuse;
         INSERT INTO tally SELECT generate_series(0, {TALLY_ROWS - 1})"""

@@ -4,8 +4,10 @@ import os
 import shutil
 import signal
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
+import release
 from harness import Database, PrivateCluster, wait_until
 from reliability import schema
 from reliability.quota import Quota, build_library
@@ -114,20 +116,22 @@ class Servers:
     def db(self) -> Database:
         return self.primary.database()
 
-    def start(self, settings: dict[str, object], *, replicated: bool) -> None:
+    def start(self, settings: dict[str, object], *, replicated: bool, old: bool = False) -> None:
+        """Old servers run the last release."""
+        launch = release.start_release if old else Server.start
         self.primary.initialize("--data-checksums")
         self.primary.configure(SETTINGS | (REPLICATED if replicated else {}) | settings)
-        self.primary.start()
+        launch(self.primary)
         if replicated:
-            self.add_standby()
+            self.add_standby(launch)
         self.db.execute("CREATE TABLESPACE other LOCATION ''")
-        self.db.execute("CREATE EXTENSION fuse_stream")
+        self.db.execute(release.CREATE_EXTENSION if old else "CREATE EXTENSION fuse_stream")
         self.db.execute(schema.create_all(self.objects))
 
-    def add_standby(self) -> None:
+    def add_standby(self, launch: Callable[[Server], None] = Server.start) -> None:
         self.standby = Server(self._library)
         self.standby.follow(self.primary)
-        self.standby.start()
+        launch(self.standby)
 
     def replace_primary(self) -> None:
         """Promote the standby of a primary that is down, and give it a standby of its own."""

@@ -17,7 +17,7 @@ from reliability.workload import Workload
 SETTINGS: dict[str, object] = {"fuse.block_cache_size": "512kB"}
 ROUND_SECONDS = 15  # between two checks of all the rows
 SAMPLE_SECONDS = 0.25
-REST = 8  # so that seven clients together work for 7/9 of the time
+REST = 8  # so that eight clients together work for 8/9 of the time
 MEMORY_RULE = (1.1, 512 * KB)
 DISK_RULE = (1.25, 1 * MB)
 

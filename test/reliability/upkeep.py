@@ -3,7 +3,7 @@
 import psycopg
 
 from reliability.client import Client
-from reliability.schema import REBUILT, TABLES
+from reliability.schema import KEPT, REBUILT, TABLES
 
 STATEMENTS = (
     "OPTIMIZE TABLE {} COMPACT",
@@ -16,7 +16,10 @@ STATEMENTS = (
     "VACUUM {}",
     "VACUUM (ANALYZE) {}",
 )
-TENDED = (*TABLES, "stored", "tally", "keyed_copy", "stored_copy", "keyed_log", "stored_log")
+SINKS = ("keyed_copy", "stored_copy", "keyed_log", "stored_log")
+TENDED = (*(table for table in TABLES if table != KEPT), "stored", "tally", *SINKS)
+MANIFESTS = """SELECT string_agg(oid::regclass::text, ', ') FROM pg_class
+    WHERE relnamespace = 'fuse'::regnamespace AND relkind = 'r'"""
 
 
 class Upkeep(Client):
@@ -38,6 +41,7 @@ class Upkeep(Client):
         elif choice < 0.2:
             self.execute("CHECKPOINT")
         elif choice < 0.24:
-            self.execute("VACUUM fuse.segment, fuse.deletion, fuse.snapshot, fuse.stream")
+            [(manifests,)] = self.execute(MANIFESTS)
+            self.execute(f"VACUUM {manifests}")
         else:
             self.execute(self.rng.choice(STATEMENTS).format(self.rng.choice(TENDED)))

@@ -11,6 +11,7 @@ from harness import Database, wait_until
 from reliability.client import Client, Violation
 from reliability.consumer import Consumer
 from reliability.owner import Owner
+from reliability.reader import Reader
 from reliability.schema import OWNERS, WRITERS
 from reliability.upkeep import Upkeep
 from reliability.writer import Writer
@@ -22,7 +23,10 @@ class Workload:
     def __init__(self, seed: int, shrinkable: tuple[str, ...]) -> None:
         self.owners: list[Owner] = [Writer(n, seed) for n in range(WRITERS)]
         self.owners += [Consumer(n, seed) for n in range(WRITERS, OWNERS)]
-        self.clients: list[Client] = [*self.owners, *(Upkeep(n, seed, shrinkable) for n in (0, 1))]
+        self.reader = Reader("reader", seed)
+        self.standby_reader = Reader("standby reader", seed, on_standby=True)
+        upkeep = [Upkeep(n, seed, shrinkable) for n in (0, 1)]
+        self.clients: list[Client] = [*self.owners, *upkeep, self.reader]  # of the primary
         self._threads: list[threading.Thread] = []
         self._stop = threading.Event()
         self._failures: list[tuple[Client, Exception]] = []
@@ -44,6 +48,17 @@ class Workload:
         finally:
             self._stop.set()
         self.wait(lambda: not self.is_working(), "the clients have stopped")
+
+    @contextmanager
+    def reading(self, standby: Database) -> Iterator[None]:
+        """Use it within running(). This client outlives the primary, so it is not of the others."""
+        self.standby_reader.connect(standby, prepare_threshold=None)
+        thread = threading.Thread(target=self._work, args=(self.standby_reader, 0), daemon=True)
+        thread.start()
+        yield
+        self._stop.set()
+        self.wait(lambda: not thread.is_alive(), "the standby's reader has stopped")
+        self.standby_reader.connection.close()  # its server may be the primary by now
 
     def is_working(self) -> bool:
         return any(thread.is_alive() for thread in self._threads)

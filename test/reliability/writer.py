@@ -28,10 +28,40 @@ class Writer(Owner):
         self.tables = [*SHARED, *{0: [TRUNCATED], 1: [REBUILT]}.get(number, [])]
 
     def step(self) -> None:
-        if self.rng.random() < 0.3:
-            self.autocommit(lambda: self.insert_one(self.rng.choice(self.tables)))
+        if self.rng.random() < 0.35:
+            self.trickle()
         else:
             self.transaction(self.several_changes)
+
+    def trickle(self) -> None:
+        """A run of commits of one row, or of one row in each of several tables."""
+        table = self.rng.choice(self.tables)
+        for _ in range(self.rng.choice([1, 5, 25])):
+            if not self.can_go_on():
+                return
+            if self.rng.random() < 0.7:
+                self.autocommit(lambda: self.change_one(table))
+            else:
+                self.transaction(self.change_one_in_each)
+
+    def change_one_in_each(self) -> None:
+        for table in self.rng.sample(self.tables, self.rng.randint(2, 3)):
+            self.change_one(table)
+
+    def change_one(self, table: str) -> None:
+        """The draft changes first, since the statement may commit without an answer."""
+        rows, choice = self.draft.rows[table], self.rng.random()
+        if not rows or choice < 0.4:
+            self.insert_one(table)
+            return
+        # The newest rows are the likeliest to come from a small commit themselves.
+        key = self.rng.choice(list(rows)[-self.rng.choice([1, 5, LIVE_ROWS]) :])
+        if choice < 0.75:
+            self.draft.add(table, key, 1)
+            self.expect(1, f"UPDATE {table} SET amount = amount + 1 WHERE id = %s", [key])
+        else:
+            del rows[key]
+            self.expect(1, f"DELETE FROM {table} WHERE id = %s", [key])
 
     def several_changes(self) -> None:
         # Little memory seals blocks in mid-statement, and those of outer savepoints too.
