@@ -115,10 +115,11 @@ def test_an_added_column_overtakes_the_dump(source, restore):
     holder.execute("BEGIN ISOLATION LEVEL REPEATABLE READ")
     [(snapshot,)] = holder.execute("SELECT pg_export_snapshot()")
     source.execute("ALTER TABLE t ADD late text")
-    command = ["pg_dump", "--snapshot", snapshot, source.conninfo]
-    result = subprocess.run(command, capture_output=True, text=True, check=False)
-    assert result.returncode == 1
-    assert 'columns of stream "s" changed after the dump began' in result.stderr
+    for options in ([], ["--schema-only"], ["--exclude-table=t"]):
+        command = ["pg_dump", "--snapshot", snapshot, *options, source.conninfo]
+        result = subprocess.run(command, capture_output=True, text=True, check=False)
+        assert result.returncode == 1
+        assert 'columns of stream "s" changed after the dump began' in result.stderr
 
     holder.execute("COMMIT; DROP VIEW v")
     holder.execute("BEGIN ISOLATION LEVEL REPEATABLE READ")

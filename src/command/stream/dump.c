@@ -12,6 +12,8 @@
 #include "access/genam.h"
 #include "access/htup_details.h"
 #include "access/table.h"
+#include "access/xact.h"
+#include "catalog/namespace.h"
 #include "catalog/pg_type.h"
 #include "funcapi.h"
 #include "miscadmin.h"
@@ -25,6 +27,7 @@
 #include "utils/snapmgr.h"
 
 #include "catalog/carried.h"
+#include "catalog/schema.h"
 #include "command/stream/dump.h"
 #include "command/stream/reorder.h"
 #include "compat.h"
@@ -107,6 +110,32 @@ check_columns_unmoved(Oid relid)
 								   get_rel_name(relid)),
 							errhint("Run the dump again.")));
 	}
+}
+
+/*
+ * A dump of the schema alone reads no stream's row.  But it locks its tables, in a read-only
+ * transaction that has its snapshot by then, and no column is added to them afterwards.
+ */
+void
+fuse_utility_lock(FuseUtility *call)
+{
+	LockStmt *stmt = castNode(LockStmt, call->pstmt->utilityStmt);
+	ListCell *name;
+	ListCell *cell;
+
+	fuse_utility_continue(call);
+	if (!XactReadOnly || !IsolationUsesXactSnapshot() || !FirstSnapshotSet)
+		return;
+
+	PushActiveSnapshot(GetTransactionSnapshot());
+	foreach(name, stmt->relations)
+	{
+		Oid relid = RangeVarGetRelid(lfirst(name), NoLock, false);
+
+		foreach(cell, fuse_is_table_oid(relid) ? fuse_streams_of(relid) : NIL)
+			check_columns_unmoved(((FuseStream *) lfirst(cell))->relid);
+	}
+	PopActiveSnapshot();
 }
 
 /* The table may have got more columns while the dump waited for its lock. */

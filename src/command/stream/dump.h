@@ -34,6 +34,9 @@ enum
 	CHANGE_FIRST_VALUE
 };
 
+/* LOCK TABLE, which is how a dump begins.  Fails if it would print a stream's views wrongly. */
+extern void fuse_utility_lock(FuseUtility *call);
+
 /* CREATE FOREIGN TABLE, which is how a dump defines a stream. */
 extern void fuse_utility_create_foreign_table(FuseUtility *call);
 
