@@ -400,6 +400,30 @@ def test_partitions(db, secret, target):
     assert db.value("SELECT count(*) FROM pg_stats WHERE tablename IN ('t', 'mid')") == 4
 
 
+@pytest.mark.parametrize("detached", ["mid", "t"])
+def test_the_statistics_of_former_parents(db, secret, detached):
+    db.execute("""
+        CREATE TABLE top (id int, v text) PARTITION BY RANGE (id);
+        CREATE TABLE mid PARTITION OF top DEFAULT PARTITION BY RANGE (id);
+        CREATE TABLE t PARTITION OF mid DEFAULT USING fuse WITH (compression = none)""")
+    load(db, secret, 10)
+    parent = "top" if detached == "mid" else "mid"
+    db.execute(f"ANALYZE top; ALTER TABLE {parent} DETACH PARTITION {detached}")
+    db.execute("DELETE FROM t WHERE id = 7")
+    assert "pg_statistic" in traces(db, secret)
+    assert warnings_of(db, PURGE) == []
+    assert_erased(db, secret)
+
+
+def test_the_default_of_a_dropped_column(db, secret):
+    create(db, "other")
+    db.execute(f"ALTER TABLE t ADD added text DEFAULT '{secret}'")
+    db.execute("ALTER TABLE t DROP added")
+    assert traces(db, secret) == ["pg_attribute"]
+    db.execute(PURGE)
+    assert_erased(db, secret)
+
+
 def test_inheritance_children(db, secret):
     db.execute("""
         CREATE TABLE top (id int, v text) USING fuse;

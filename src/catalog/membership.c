@@ -3,6 +3,9 @@
  *		Reads and writes the rows of fuse.membership.
  *
  * Children can be dropped side by side, so each transaction adds a row of its own and updates none.
+ *
+ * The table that was attached or detached gets a row too, whose time is -infinity.  Its xid leads to
+ * the rows of the parents that it had.
  */
 #include "postgres.h"
 
@@ -90,10 +93,75 @@ fuse_membership_changes(Oid parent, bool all)
 	if (!fuse_catalog_exists(FUSE_MEMBERSHIP))
 		return NIL;
 	scan = scan_parent(parent);
-	while ((all || changes == NIL) && next_change(scan, &change))
+	while ((all || changes == NIL) && next_change(scan, &change) && change.time != DT_NOBEGIN)
 		changes = lappend(changes, memcpy(palloc(sizeof(change)), &change, sizeof(change)));
 	fuse_catalog_end(scan);
 	return changes;
+}
+
+/* The FuseMembershipChanges for the times that a table was attached or detached. */
+static List *
+moves_of(Oid member)
+{
+	FuseCatalogScan *scan = scan_parent(member);
+	FuseMembershipChange change;
+	List *moves = NIL;
+
+	while (next_change(scan, &change))
+	{
+		if (change.time == DT_NOBEGIN)
+			moves = lappend(moves, memcpy(palloc(sizeof(change)), &change, sizeof(change)));
+	}
+	fuse_catalog_end(scan);
+	return moves;
+}
+
+static bool
+has_xid(const List *changes, FuseXid xid)
+{
+	ListCell *cell;
+
+	foreach(cell, changes)
+	{
+		if (((FuseMembershipChange *) lfirst(cell))->xid == xid)
+			return true;
+	}
+	return false;
+}
+
+void
+fuse_membership_add_move(Oid member)
+{
+	FuseXid xid = U64FromFullTransactionId(GetTopFullTransactionId());
+	Datum values[] = {ObjectIdGetDatum(member), TimestampTzGetDatum(DT_NOBEGIN),
+					  UInt64GetDatum(xid)};
+
+	if (!has_xid(moves_of(member), xid))
+		fuse_catalog_insert(FUSE_MEMBERSHIP, values, (bool[MEMBERSHIP_COLUMNS]){0});
+}
+
+List *
+fuse_membership_former_parents(Oid member)
+{
+	List *moves = fuse_catalog_exists(FUSE_MEMBERSHIP) ? moves_of(member) : NIL;
+	List *parents = NIL;
+	FuseMembershipChange change;
+	FuseCatalogScan *scan;
+	bool isnull;
+
+	if (moves == NIL)
+		return NIL;
+	scan = fuse_catalog_begin(FUSE_MEMBERSHIP, FUSE_MEMBERSHIP_PKEY, SnapshotSelf, 0);
+	fuse_catalog_seek(scan, NULL);
+	while (next_change(scan, &change))
+	{
+		if (change.time != DT_NOBEGIN && has_xid(moves, change.xid))
+			parents = list_append_unique_oid(
+				parents,
+				DatumGetObjectId(slot_getattr(scan->slot, MEMBERSHIP_PARENT + 1, &isnull)));
+	}
+	fuse_catalog_end(scan);
+	return parents;
 }
 
 void

@@ -24,6 +24,12 @@ extern void fuse_membership_stamp(Oid parent, TimestampTz time);
 /* A parent's FuseMembershipChanges: the latest, or with "all" every one. */
 extern List *fuse_membership_changes(Oid parent, bool all);
 
+/* Records that a table is attached or detached by the current transaction. */
+extern void fuse_membership_add_move(Oid member);
+
+/* The OIDs of the parents that changed in the transactions which did that, higher ones included. */
+extern List *fuse_membership_former_parents(Oid member);
+
 extern void fuse_membership_drop(Oid parent);
 
 #endif /* FUSE_CATALOG_MEMBERSHIP_H */

@@ -129,6 +129,11 @@ checked(Node *value, const Survey *survey, bool nulls)
 	if (IsA(value, Const) || IsA(value, SetToDefault) ||
 		!fuse_type_may_hold_domain(exprType(value)))
 		return value;
+	if (!OidIsValid(survey->function))
+	{
+		fuse_require_update("passing on old values of a domain");
+		elog(ERROR, "function fuse.check_domains() does not exist");
+	}
 	return (Node *) makeFuncExpr(survey->function, exprType(value),
 								 list_make2(value, makeBoolConst(nulls, false)),
 								 exprCollation(value), exprCollation(value), COERCE_EXPLICIT_CALL);
@@ -209,8 +214,7 @@ fuse_old_domains_add_checks(Query *parse)
 	survey.function =
 		LookupFuncName(list_make2(makeString(FUSE_SCHEMA), makeString("check_domains")),
 					   lengthof(types), types, true);
-	if (OidIsValid(survey.function))
-		(void) add_checks((Node *) parse, &survey);
+	(void) add_checks((Node *) parse, &survey);
 	return survey.makes_nulls ? MARK_NOT_NULLS : MARK_ALL;
 }
 

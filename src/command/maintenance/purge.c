@@ -31,6 +31,7 @@
 #include "catalog/citus.h"
 #include "catalog/iceberg.h"
 #include "catalog/loan.h"
+#include "catalog/membership.h"
 #include "catalog/schema.h"
 #include "catalog/storages.h"
 #include "command/common/ownership.h"
@@ -225,15 +226,29 @@ add_ancestors(List *ancestors, Oid relid)
 	return ancestors;
 }
 
-/* Locks the ancestors of a table whose statistics we may renew, and returns them. */
+/* The tables whose statistics may have sampled a table's rows, before it was detached too. */
 static List *
-lock_ancestors(Oid relid)
+ancestors_ever(Oid relid)
+{
+	List *ancestors = add_ancestors(NIL, relid);
+	ListCell *cell;
+
+	foreach(cell, lappend_oid(list_copy(ancestors), relid))
+		ancestors =
+			list_concat_unique_oid(ancestors, fuse_membership_former_parents(lfirst_oid(cell)));
+	return ancestors;
+}
+
+/* Locks and returns those of them whose statistics we may renew, but for the ones already seen. */
+static List *
+lock_ancestors(Oid relid, List **seen)
 {
 	List *locked = NIL;
 	ListCell *cell;
 
-	foreach(cell, add_ancestors(NIL, relid))
+	foreach(cell, list_difference_oid(ancestors_ever(relid), *seen))
 	{
+		*seen = lappend_oid(*seen, lfirst_oid(cell));
 		if (object_ownercheck(RelationRelationId, lfirst_oid(cell), GetUserId()))
 		{
 			LockRelationOid(lfirst_oid(cell), ShareUpdateExclusiveLock);
@@ -253,13 +268,14 @@ static Purge
 plan_purge(Oid relid)
 {
 	Purge purge = {.asked_in = GetCurrentSubTransactionId()};
+	List *seen = NIL;
 	ListCell *cell;
 
 	fuse_check_owner(relid);
 	if (get_rel_relkind(relid) != RELKIND_PARTITIONED_TABLE && !fuse_is_table_oid(relid))
 		fuse_report_not_table(relid, NULL);
 	fuse_refuse_if_distributed(relid, "PURGE HISTORY");
-	purge.parents = lock_ancestors(relid);
+	purge.parents = lock_ancestors(relid, &seen);
 	LockRelationOid(relid, AccessExclusiveLock);
 
 	foreach(cell, find_all_inheritors(relid, AccessExclusiveLock, NULL))
@@ -268,9 +284,9 @@ plan_purge(Oid relid)
 
 		fuse_check_owner(member);
 
-		/* Unlike a partition, a child can have other parents. */
-		if (member != relid && !get_rel_relispartition(member))
-			purge.parents = list_concat_unique_oid(purge.parents, lock_ancestors(member));
+		/* A child can have other parents, and a partition can have had them. */
+		if (member != relid)
+			purge.parents = list_concat_unique_oid(purge.parents, lock_ancestors(member, &seen));
 		if (fuse_is_table_oid(member))
 		{
 			Relation rel = fuse_open_own_table(member, NoLock);
@@ -280,7 +296,7 @@ plan_purge(Oid relid)
 			purge.tables = lappend_oid(purge.tables, member);
 		}
 		else if (get_rel_relkind(member) == RELKIND_PARTITIONED_TABLE)
-			purge.parents = lappend_oid(purge.parents, member);
+			purge.parents = list_append_unique_oid(purge.parents, member);
 		else
 			ereport(WARNING,
 					(errcode(ERRCODE_WRONG_OBJECT_TYPE),

@@ -4,14 +4,16 @@
  *
  * Freeing a block leaves its bytes in the pages, and so does pruning a heap tuple.  Values get into
  * the tuples of fuse.segment, as inline rows and bounds, and into those of fuse.carried and of
- * PostgreSQL's statistics.  Such a tuple may have been pruned long before the purge, and nothing tells
- * on which page, so we go through all pages of those tables.  Only the ones with leftovers are written.
+ * PostgreSQL's statistics.  The value of a column that was added with a default is in pg_attribute.
+ * Such a tuple may have been pruned long before the purge, and nothing tells on which page, so we go
+ * through all pages of those tables.  Only the ones with leftovers are written.
  */
 #include "postgres.h"
 
 #include "access/heapam.h"
 #include "access/table.h"
 #include "access/xloginsert.h"
+#include "catalog/pg_attrdef.h"
 #include "catalog/pg_statistic.h"
 #include "catalog/pg_statistic_ext_data.h"
 #include "miscadmin.h"
@@ -183,6 +185,8 @@ wipe_shared_heaps(void)
 
 	if (fuse_catalog_exists(FUSE_CARRIED))
 		complete &= wipe_heap(fuse_catalog_oid(FUSE_CARRIED));
+	complete &= wipe_heap(AttributeRelationId);
+	complete &= wipe_heap(AttrDefaultRelationId);
 	complete &= wipe_heap(StatisticRelationId);
 	complete &= wipe_heap(StatisticExtDataRelationId);
 	if (complete)

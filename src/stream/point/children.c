@@ -94,18 +94,43 @@ fuse_check_members_since_point(Oid parent, const FusePoint *point)
 	}
 }
 
-static void
-record_change(Oid parent)
+static bool
+can_record(void)
 {
-	MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
+	return fuse_catalog_exists(FUSE_MEMBERSHIP) && fuse_catalog_exists(FUSE_MEMBERSHIP_PKEY);
+}
+
+static bool
+has_fuse_member(Oid relid)
+{
 	ListCell *cell;
 
-	changed_parents = list_append_unique_oid(changed_parents, parent);
-	MemoryContextSwitchTo(caller);
-	fuse_membership_add(parent);
+	foreach(cell, find_all_inheritors(relid, NoLock, NULL))
+	{
+		if (fuse_is_table_oid(lfirst_oid(cell)))
+			return true;
+	}
+	return false;
+}
+
+/* Before the extension is updated, we can only note a change that matters, and fail its commit. */
+static void
+record_change(Oid parent, Oid member)
+{
+	ListCell *cell;
+
+	if (can_record())
+		fuse_membership_add(parent);
+	if (can_record() || has_fuse_member(member) || has_fuse_member(parent))
+	{
+		MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
+
+		changed_parents = list_append_unique_oid(changed_parents, parent);
+		MemoryContextSwitchTo(caller);
+	}
 	check_stack_depth();
 	foreach(cell, fuse_parents_of(parent))
-		record_change(lfirst_oid(cell));
+		record_change(lfirst_oid(cell), member);
 }
 
 /* A table that this transaction has created has no rows at any earlier point. */
@@ -122,14 +147,13 @@ has_past(Oid relid)
 }
 
 static bool
-is_recordable_table(Oid relid)
+is_watched_table(Oid relid)
 {
 	char relkind = get_rel_relkind(relid);
 
 	return (relkind == RELKIND_RELATION || relkind == RELKIND_PARTITIONED_TABLE ||
 			relkind == RELKIND_FOREIGN_TABLE) &&
-		   !IsBinaryUpgrade && fuse_is_installed() && fuse_catalog_exists(FUSE_MEMBERSHIP) &&
-		   fuse_catalog_exists(FUSE_MEMBERSHIP_PKEY);
+		   !IsBinaryUpgrade && fuse_is_installed();
 }
 
 void
@@ -137,15 +161,20 @@ fuse_children_watch(ObjectAccessType access, Oid class, Oid relid, int column, v
 {
 	ListCell *cell;
 
-	if (access == OAT_POST_ALTER && class == InheritsRelationId && is_recordable_table(relid) &&
+	if (access == OAT_POST_ALTER && class == InheritsRelationId && is_watched_table(relid) &&
 		has_past(relid))
-		record_change(((ObjectAccessPostAlter *) arg)->auxiliary_id);
+	{
+		record_change(((ObjectAccessPostAlter *) arg)->auxiliary_id, relid);
+		if (can_record())
+			fuse_membership_add_move(relid);
+	}
 	else if (access == OAT_DROP && class == RelationRelationId && column == 0 &&
-			 is_recordable_table(relid))
+			 is_watched_table(relid))
 	{
 		foreach(cell, has_past(relid) ? fuse_parents_of(relid) : NIL)
-			record_change(lfirst_oid(cell));
-		fuse_membership_drop(relid);
+			record_change(lfirst_oid(cell), relid);
+		if (can_record())
+			fuse_membership_drop(relid);
 	}
 }
 
@@ -154,11 +183,17 @@ fuse_children_stamp_changes(void)
 {
 	ListCell *cell;
 
-	if (changed_parents == NIL || !fuse_catalog_exists(FUSE_MEMBERSHIP))
+	if (changed_parents == NIL || !fuse_is_installed())
 		return;
 	PushActiveSnapshot(GetTransactionSnapshot());
 	foreach(cell, changed_parents)
-		fuse_membership_stamp(lfirst_oid(cell), fuse_clock_now());
+	{
+		if (can_record())
+			fuse_membership_stamp(lfirst_oid(cell), fuse_clock_now());
+		else if (get_rel_name(lfirst_oid(cell)) != NULL)
+			fuse_require_update(psprintf("changing the partitions or children of table \"%s\"",
+										 get_rel_name(lfirst_oid(cell))));
+	}
 	PopActiveSnapshot();
 }
 
