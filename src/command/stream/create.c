@@ -23,6 +23,7 @@
 #include "utils/acl.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 #include "utils/varlena.h"
 
@@ -329,6 +330,32 @@ add_stream(Oid relid, FuseStream *stream)
 	fuse_stream_relation_describe(stream);
 }
 
+/* Warns if a stream has unread changes that the one which replaces it will not report. */
+static void
+warn_of_discarded(Oid relid, const FuseStream *successor)
+{
+	FuseStream *old = stream_to_copy(relid);
+	Relation source = table_open(old->source, AccessShareLock);
+
+	if (!RELATION_IS_OTHER_TEMP(source) && fuse_stream_stale_reason(old, source) == NULL)
+	{
+		Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
+		FuseChangeRange range = fuse_stream_committed_range(old, source, snapshot);
+
+		if (successor->storage == old->storage && successor->offset != NULL)
+			range.to = successor->offset;
+		if (fuse_stream_has_backlog(old, &range))
+			ereport(
+				WARNING,
+				(errcode(ERRCODE_WARNING),
+				 errmsg("the unread changes of stream \"%s\" are discarded", get_rel_name(relid)),
+				 errhint("A stream keeps them if it is replaced with AT (STREAM => %s).",
+						 quote_identifier(get_rel_name(relid)))));
+		UnregisterSnapshot(snapshot);
+	}
+	table_close(source, NoLock);
+}
+
 /*
  * The work of CREATE STREAM.  The stream to replace goes last, since the new one may start from it.
  * Its relation stays if anything depends on that, or if it is the one to clone.
@@ -367,6 +394,8 @@ create_stream(Node *stmt, const void *arg)
 	else
 		source = start_on_table(definition, &stream);
 
+	if (OidIsValid(existing) && existing != stream.relid)
+		warn_of_discarded(existing, &stream);
 	if (definition->copy_grants && (OidIsValid(existing) || definition->clone))
 		grants = fuse_grants_save(OidIsValid(existing) ? existing : stream.relid);
 	if (OidIsValid(existing) && (existing == stream.relid || fuse_stream_is_used(existing)))

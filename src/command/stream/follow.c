@@ -19,7 +19,6 @@
 #include "commands/tablecmds.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
-#include "parser/parse_type.h"
 #include "storage/lmgr.h"
 #include "utils/acl.h"
 #include "utils/lsyscache.h"
@@ -28,6 +27,7 @@
 #include "catalog/schema.h"
 #include "catalog/stream.h"
 #include "command/stream/follow.h"
+#include "command/stream/new_values.h"
 #include "command/stream/relation.h"
 #include "command/stream/reorder.h"
 #include "command/table/domain_column.h"
@@ -297,54 +297,6 @@ catch_up(Oid relid, const FuseUtility *call)
 	}
 }
 
-/* Whether the USING of ALTER COLUMN TYPE is absent, or the column under a cast to its new type. */
-static bool
-only_casts(const AlterTableCmd *cmd)
-{
-	const ColumnDef *column = castNode(ColumnDef, cmd->def);
-	Node *value = column->raw_default;
-
-	if (value == NULL)
-		return true;
-	if (IsA(value, CollateClause))
-		value = ((CollateClause *) value)->arg;
-	if (IsA(value, TypeCast))
-	{
-		Oid types[2];
-		int32 typmods[2];
-
-		typenameTypeIdAndMod(NULL, column->typeName, &types[0], &typmods[0]);
-		typenameTypeIdAndMod(NULL, ((TypeCast *) value)->typeName, &types[1], &typmods[1]);
-		if (types[0] != types[1] || (typmods[1] != typmods[0] && typmods[1] != -1))
-			return false;
-		value = ((TypeCast *) value)->arg;
-	}
-	return IsA(value, ColumnRef) && IsA(llast(((ColumnRef *) value)->fields), String) &&
-		   strcmp(strVal(llast(((ColumnRef *) value)->fields)), cmd->name) == 0;
-}
-
-/* A table rewrite is no DML, so a stream would not report the values that it computes. */
-static void
-refuse_new_values(const AlterTableStmt *stmt, const FuseStream *stream)
-{
-	ListCell *cell;
-
-	foreach(cell, stmt->cmds)
-	{
-		AlterTableCmd *cmd = lfirst_node(AlterTableCmd, cell);
-
-		if ((cmd->subtype == AT_AlterColumnType && !only_casts(cmd)) || fuse_sets_expression(cmd))
-			ereport(
-				ERROR,
-				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				 errmsg(
-					 "cannot compute new values for column \"%s\" while table \"%s\" has a stream",
-					 cmd->name, get_rel_name(stream->source)),
-				 errdetail("Stream \"%s\" would not report them.", get_rel_name(stream->relid)),
-				 errhint("Change the values with UPDATE, or drop the stream first.")));
-	}
-}
-
 void
 fuse_utility_alter_with_streams(FuseUtility *call)
 {
@@ -354,6 +306,7 @@ fuse_utility_alter_with_streams(FuseUtility *call)
 	bool adds_columns = false;
 	List *retyped = NIL;
 	List *domain_columns;
+	Oid checked = InvalidOid;
 	Oid relid;
 	ListCell *cell;
 
@@ -378,7 +331,9 @@ fuse_utility_alter_with_streams(FuseUtility *call)
 	{
 		FuseStream *stream = lfirst(cell);
 
-		refuse_new_values(stmt, stream);
+		if (stream->source != checked)
+			fuse_refuse_new_values(stmt, stream);
+		checked = stream->source;
 
 		/* Core can't retype a column that a foreign table's column depends on. */
 		if (retyped != NIL)
