@@ -161,16 +161,27 @@ def tables(db):
 
 
 def test_members_are_refused(tables):
-    tables.execute("CREATE PUBLICATION p FOR TABLE h")
+    tables.execute("""CREATE PUBLICATION p FOR TABLE h, parent, TABLES IN SCHEMA s;
+        CREATE TABLE s.heap (id int) USING heap; CREATE TABLE other (id int) PARTITION BY LIST (id);
+        CREATE TABLE leaf PARTITION OF other DEFAULT USING fuse""")
     for statement in [
         "CREATE PUBLICATION q FOR TABLE h, f",
         "ALTER PUBLICATION p ADD TABLE f",
         "ALTER PUBLICATION p SET TABLE f",
+        "ALTER PUBLICATION p ADD TABLE other",
+        "CREATE PUBLICATION q FOR TABLE other",
         "ALTER TABLE h SET ACCESS METHOD fuse",
+        "ALTER TABLE part SET ACCESS METHOD fuse",
+        "ALTER TABLE s.heap SET ACCESS METHOD fuse",
+        "CREATE PUBLICATION q FOR ALL TABLES; DROP PUBLICATION p; ALTER TABLE h SET ACCESS METHOD fuse",
+        "CREATE TABLE d PARTITION OF parent FOR VALUES IN (2) USING fuse",
+        "ALTER TABLE parent ATTACH PARTITION f FOR VALUES IN (3)",
+        "ALTER TABLE parent ATTACH PARTITION other DEFAULT",
     ]:
         with pytest.raises(psycopg.errors.FeatureNotSupported, match="Use a stream"):
             tables.execute(statement)
-    assert tables.rows("SELECT pubname, tablename FROM pg_publication_tables") == [("p", "h")]
+    published = tables.rows("SELECT pubname, tablename FROM pg_publication_tables ORDER BY 2")
+    assert published == [("p", "h"), ("p", "heap"), ("p", "part")]
 
 
 def test_implicit_cover_warns(tables):
@@ -178,22 +189,20 @@ def test_implicit_cover_warns(tables):
     messages = []
     connection.add_notice_handler(lambda notice: messages.append(notice.message_primary))
     for statement, table in [
-        ("CREATE PUBLICATION p FOR TABLE parent, TABLES IN SCHEMA s", None),
+        ("CREATE PUBLICATION p FOR TABLES IN SCHEMA s; ALTER TABLE parent SET SCHEMA s", None),
         ("CREATE TABLE outside (id int) USING fuse", None),
         ("CREATE TABLE s.heap (id int) USING heap", None),
         ("CREATE MATERIALIZED VIEW s.m USING fuse AS SELECT 1", None),
         ("CREATE TABLE s.a (id int) USING fuse", "a"),
         ("CREATE TABLE s.b USING fuse AS SELECT 1", "b"),
         ("EXPLAIN ANALYZE CREATE TABLE s.c USING fuse AS SELECT 1", "c"),
-        ("CREATE TABLE d PARTITION OF parent FOR VALUES IN (2) USING fuse", "d"),
-        ("ALTER TABLE parent ATTACH PARTITION f FOR VALUES IN (3)", "f"),
-        ("ALTER TABLE part SET ACCESS METHOD fuse", "part"),
+        ("CREATE TABLE d PARTITION OF s.parent FOR VALUES IN (2) USING fuse", "d"),
+        ("ALTER TABLE s.parent ATTACH PARTITION f FOR VALUES IN (3)", "f"),
         ("ALTER TABLE s.unlogged SET LOGGED", "unlogged"),
         ("ALTER TABLE outside SET SCHEMA s", "outside"),
         ("ALTER PUBLICATION p ADD TABLE h", None),
-        ("ALTER PUBLICATION p DROP TABLE parent", None),
-        ("ALTER PUBLICATION p ADD TABLE parent", "f"),
-        ("DROP PUBLICATION p; CREATE PUBLICATION p FOR TABLES IN SCHEMA s", "unlogged"),
+        ("ALTER PUBLICATION p DROP TABLES IN SCHEMA s", None),
+        ("ALTER PUBLICATION p ADD TABLES IN SCHEMA s", "f"),
         ("DROP PUBLICATION p; CREATE PUBLICATION p FOR ALL TABLES", "f"),
         ("CREATE TABLE e (id int) USING fuse", "e"),
         ("CREATE TEMP TABLE g (id int) USING fuse", None),

@@ -3,8 +3,12 @@
  *		Keeps fuse tables out of publications, and the manifests out of subscriptions.
  *
  * Logical decoding reads only heap's WAL records, so a subscriber would get a fuse table's initial
- * copy and then nothing.  The manifests are heap tables, which FOR ALL TABLES does publish; applied
- * to another database's manifests, they would describe blocks that aren't there.
+ * copy and then nothing.  We refuse a fuse table that a publication names, itself or by a parent, and
+ * the conversion of a table that has been published.  A publication of a schema or of all tables can't
+ * leave one out, and must go on working for its heap tables, so there we only warn.
+ *
+ * The manifests are heap tables, which FOR ALL TABLES does publish; applied to another database's
+ * manifests, they would describe blocks that aren't there.
  */
 #include "postgres.h"
 
@@ -93,29 +97,21 @@ static void
 check_publication(const char *name, List *before)
 {
 	Oid publication = get_publication_oid(name, false);
-	List *members = fuse_tables_among(GetPublicationRelations(publication, PUBLICATION_PART_ROOT));
+	List *members = list_difference_oid(
+		fuse_tables_among(GetPublicationRelations(publication, PUBLICATION_PART_LEAF)), before);
+	List *named = fuse_tables_among(GetPublicationRelations(publication, PUBLICATION_PART_ROOT));
 
-	if (members != NIL)
-		refuse_member(linitial_oid(members), publication);
+	if (named != NIL || members != NIL)
+		refuse_member(linitial_oid(named != NIL ? named : members), publication);
 	warn_covered(list_difference_oid(covered_tables(name), before), publication);
 }
 
-/* Refuses a table that any publication names. */
-static void
-check_not_member(Oid relid)
-{
-	List *publications = GetRelationPublications(relid);
-
-	if (publications != NIL)
-		refuse_member(relid, linitial_oid(publications));
-}
-
-/* The publications that cover a table. */
+/* The publications that name a table or a parent of it, and with "implicit" all that cover it. */
 static List *
-covering_publications(Oid relid)
+covering_publications(Oid relid, bool implicit)
 {
 	List *ancestors = get_rel_relispartition(relid) ? get_partition_ancestors(relid) : NIL;
-	List *result = GetAllTablesPublications();
+	List *result = implicit ? GetAllTablesPublications() : NIL;
 	ListCell *cell;
 
 	foreach(cell, lcons_oid(relid, ancestors))
@@ -123,9 +119,17 @@ covering_publications(Oid relid)
 		Oid schema = get_rel_namespace(lfirst_oid(cell));
 
 		result = list_concat_unique_oid(result, GetRelationPublications(lfirst_oid(cell)));
-		result = list_concat_unique_oid(result, GetSchemaPublications(schema));
+		if (implicit)
+			result = list_concat_unique_oid(result, GetSchemaPublications(schema));
 	}
 	return result;
+}
+
+static void
+check_not_member(Oid relid, List *publications)
+{
+	if (publications != NIL)
+		refuse_member(relid, linitial_oid(publications));
 }
 
 /* Checks a table, or the partitions of one, that may have come under a publication. */
@@ -140,9 +144,8 @@ check_table(Oid relid)
 
 	if (tables == NIL)
 		return;
-	if (fuse_is_table_oid(relid))
-		check_not_member(relid);
-	foreach(cell, covering_publications(relid))
+	check_not_member(linitial_oid(tables), covering_publications(relid, false));
+	foreach(cell, covering_publications(relid, true))
 		warn_covered(tables, lfirst_oid(cell));
 }
 
@@ -162,10 +165,11 @@ prepare_alter_table(const AlterTableStmt *stmt)
 		if (cmd->subtype == AT_SetLogged || cmd->subtype == AT_SetAccessMethod)
 			relid = RangeVarGetRelid(stmt->relation, NoLock, true);
 
-		/* This only spares the rewrite: check_table() decides, under the lock. */
+		/* The table's subscribers would be cut off.  check_table() looks again, under the lock. */
 		if (cmd->subtype == AT_SetAccessMethod && get_rel_relkind(relid) == RELKIND_RELATION &&
+			get_rel_persistence(relid) == RELPERSISTENCE_PERMANENT && !fuse_is_table_oid(relid) &&
 			strcmp(cmd->name ? cmd->name : default_table_access_method, "fuse") == 0)
-			check_not_member(relid);
+			check_not_member(relid, covering_publications(relid, true));
 	}
 	return relid;
 }
