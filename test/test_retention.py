@@ -1,5 +1,7 @@
 """Whose word counts for a table's retention: its options, its owner's settings, or the server's."""
 
+from datetime import timedelta
+
 import psycopg
 import pytest
 
@@ -100,6 +102,31 @@ def test_no_other_role_shortens_the_history(db, shared, setting, way):
     writer.execute("INSERT INTO t SELECT generate_series(1, 1000)")
     writer.execute("SELECT tidy()")
     assert kept(db) == 7
+
+
+@pytest.mark.parametrize(
+    "setup",
+    [
+        f"SET ROLE owner; SET {DAYS} = 2.4",
+        f"ALTER ROLE owner SET {DAYS} = 2.4",
+        f"ALTER TABLE t SET ({DAYS} = 9); SET {DAYS}_max = 2.4",
+    ],
+)
+def test_a_setting_keeps_part_of_a_day(db, setup):
+    db.execute("UPDATE fuse.snapshot SET committed_at = committed_at + interval '6 hours'")
+    db.execute(setup)
+    db.execute("VACUUM t")
+    db.execute("RESET ROLE")
+    assert kept(db) == 4
+
+
+def test_a_stream_is_extended_by_part_of_a_day(db):
+    db.execute(f"ALTER TABLE t SET ({DAYS} = 0); CREATE STREAM s ON TABLE t")
+    db.execute("DELETE FROM t; SET fuse.max_data_extension_time_in_days = 0.4")
+    db.execute("VACUUM t")
+    assert db.value("SELECT count(*) FROM s") == 6
+    period = "SELECT stale_after - max(timestamp) FROM fuse.streams, fuse_snapshot('t') GROUP BY stale_after"
+    assert db.value(period) == timedelta(hours=10)
 
 
 def test_days_and_hours_are_one_option(db):

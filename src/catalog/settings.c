@@ -5,10 +5,13 @@
  * Anyone may change them, and anyone who writes to a table may trim its history.  So what a role has
  * set counts only for its own tables.  For the others we look beneath it, at the value for the
  * database or the server, and where that is hidden we choose what drops the least.
+ *
+ * The periods are real numbers, because PostgreSQL would round an integer setting, and 1.4 days down.
  */
 #include "postgres.h"
 
 #include <limits.h>
+#include <math.h>
 
 #include "access/genam.h"
 #include "access/htup_details.h"
@@ -32,13 +35,13 @@
 
 typedef struct Setting
 {
-	int value;
+	double value;
 	GucSource source;
 	bool hidden; /* the value is only the cautious one */
 } Setting;
 
-static int retention_days = 1;
-static int max_retention_days = 90;
+static double retention_days = 1;
+static double max_retention_days = 90;
 static int snapshots_to_keep = 0;
 static bool auto_vacuum = false;
 
@@ -49,11 +52,11 @@ static const struct config_generic *auto_vacuum_record;
 
 /* Holds SET to the maximum.  Files are read in any order, so their values are capped when used. */
 static bool
-check_days(int *days, void **extra, GucSource source)
+check_days(double *days, void **extra, GucSource source)
 {
 	if (source < PGC_S_INTERACTIVE || *days <= max_retention_days || InitializingParallelWorker)
 		return true;
-	GUC_check_errdetail("Valid values are between 1 and %d.", max_retention_days);
+	GUC_check_errdetail("Valid values are between 1 and %g.", max_retention_days);
 	return false;
 }
 
@@ -71,7 +74,7 @@ speaks_for(Oid owner)
  * database's from us, and another role's table then gets the cautious one.
  */
 static Setting
-setting_for(Oid owner, const struct config_generic *record, int current, int cautious)
+setting_for(Oid owner, const struct config_generic *record, double current, double cautious)
 {
 	const char *text;
 
@@ -80,12 +83,12 @@ setting_for(Oid owner, const struct config_generic *record, int current, int cau
 	if (record->reset_source > PGC_S_DATABASE)
 		return (Setting){cautious, .hidden = true};
 	text = GetConfigOptionResetString(record->name);
-	return (Setting){record->vartype == PGC_BOOL ? strcmp(text, "on") == 0 : pg_strtoint32(text),
+	return (Setting){record->vartype == PGC_BOOL ? strcmp(text, "on") == 0 : strtod(text, NULL),
 					 record->reset_source};
 }
 
 /* The days that are set for a role in a database, either of which may be "all"; 0 for none. */
-static int
+static double
 stored_days(Oid role, Oid database)
 {
 	Relation catalog = table_open(DbRoleSettingRelationId, AccessShareLock);
@@ -95,7 +98,7 @@ stored_days(Oid role, Oid database)
 	ListCell *cell;
 	List *settings = NIL;
 	bool isnull;
-	int days = 0;
+	double days = 0;
 
 	ScanKeyInit(&keys[0], Anum_pg_db_role_setting_setdatabase, BTEqualStrategyNumber, F_OIDEQ,
 				ObjectIdGetDatum(database));
@@ -111,7 +114,7 @@ stored_days(Oid role, Oid database)
 	foreach(cell, settings)
 	{
 		if (pg_strcasecmp(lfirst_node(DefElem, cell)->defname, days_record->name) == 0)
-			(void) parse_int(defGetString(lfirst(cell)), &days, 0, NULL);
+			(void) parse_real(defGetString(lfirst(cell)), &days, 0, NULL);
 	}
 	return days;
 }
@@ -123,7 +126,7 @@ stored_days(Oid role, Oid database)
 static Setting
 with_stored_days(Setting days, Oid owner)
 {
-	int stored;
+	double stored;
 
 	if ((stored = stored_days(owner, MyDatabaseId)) != 0 ||
 		(stored = stored_days(owner, InvalidOid)) != 0)
@@ -148,29 +151,35 @@ fuse_default_retention(Oid owner)
 		count.value = INT_MAX;
 	else if (days.source > Max(count.source, PGC_S_ARGV))
 		count.value = 0;
-	return (FuseRetention){Min(days.value, max_retention_days) * HOURS_PER_DAY, count.value,
-						   fuse_default_auto_vacuum(owner)};
+	return (FuseRetention){fuse_days_to_hours(Min(days.value, max_retention_days)),
+						   (int) count.value, fuse_default_auto_vacuum(owner)};
 }
 
 bool
 fuse_default_auto_vacuum(Oid owner)
 {
-	return setting_for(owner, auto_vacuum_record, auto_vacuum, false).value;
+	return setting_for(owner, auto_vacuum_record, auto_vacuum, false).value != 0;
+}
+
+int
+fuse_days_to_hours(double days)
+{
+	return (int) ceil(days * HOURS_PER_DAY);
 }
 
 int
 fuse_max_retention_hours(void)
 {
-	return max_retention_days * HOURS_PER_DAY;
+	return fuse_days_to_hours(max_retention_days);
 }
 
 void
 fuse_settings_init(void)
 {
-	DefineCustomIntVariable("fuse.data_retention_time_in_days_max",
-							"Sets the longest retention period of a fuse table, in days.", NULL,
-							&max_retention_days, 90, 1, MAX_DAYS, PGC_SUSET, 0, NULL, NULL, NULL);
-	DefineCustomIntVariable(
+	DefineCustomRealVariable("fuse.data_retention_time_in_days_max",
+							 "Sets the longest retention period of a fuse table, in days.", NULL,
+							 &max_retention_days, 90, 1, MAX_DAYS, PGC_SUSET, 0, NULL, NULL, NULL);
+	DefineCustomRealVariable(
 		"fuse.data_retention_time_in_days", "Sets how many days of history a fuse table keeps.",
 		NULL, &retention_days, 1, 1, MAX_DAYS, PGC_USERSET, 0, check_days, NULL, NULL);
 	DefineCustomIntVariable("fuse.data_retention_num_snapshots_to_keep",

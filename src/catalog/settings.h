@@ -20,4 +20,7 @@ extern bool fuse_default_auto_vacuum(Oid owner);
 
 extern int fuse_max_retention_hours(void);
 
+/* Rounds up, so that no period is shorter than it was set. */
+extern int fuse_days_to_hours(double days);
+
 #endif /* FUSE_CATALOG_SETTINGS_H */

@@ -18,6 +18,7 @@
 #include "catalog/clock.h"
 #include "catalog/history.h"
 #include "catalog/schema.h"
+#include "catalog/settings.h"
 #include "stream/backlog.h"
 #include "stream/changes/writes.h"
 #include "table/table.h"
@@ -31,16 +32,16 @@ typedef struct CommitSearch
 	TimestampTz earliest; /* their earliest time of day */
 } CommitSearch;
 
-static int max_extension_days = 14;
+static double max_extension_days = 14;
 
 /* Only a superuser may change the setting, since it decides for other roles' streams. */
 void
 fuse_backlog_init(void)
 {
-	DefineCustomIntVariable("fuse.max_data_extension_time_in_days",
-							"Sets how many days history is kept for a stream that has not read it.",
-							NULL, &max_extension_days, 14, 0, 36500, PGC_SUSET, 0, NULL, NULL,
-							NULL);
+	DefineCustomRealVariable(
+		"fuse.max_data_extension_time_in_days",
+		"Sets how many days history is kept for a stream that has not read it.", NULL,
+		&max_extension_days, 14, 0, 36500, PGC_SUSET, 0, NULL, NULL, NULL);
 }
 
 /* A crash empties an unlogged table without a word to its streams, so the storage is compared. */
@@ -220,8 +221,8 @@ find_earliest_write(CommitSearch *search)
 }
 
 /* The extension counts from the oldest unread commit, which is yet to come if there is none. */
-TimestampTz
-fuse_stream_stale_after(const FuseStream *stream, Relation source, Snapshot snapshot)
+static TimestampTz
+extension_start(const FuseStream *stream, Relation source, Snapshot snapshot)
 {
 	FuseChangeRange range = fuse_stream_committed_range(stream, source, snapshot);
 
@@ -238,14 +239,20 @@ fuse_stream_stale_after(const FuseStream *stream, Relation source, Snapshot snap
 			search.earliest = stream->created_at;
 		find_earliest_write(&search);
 	}
-	return search.earliest + max_extension_days * USECS_PER_DAY;
+	return search.earliest;
+}
+
+TimestampTz
+fuse_stream_stale_after(const FuseStream *stream, Relation source, Snapshot snapshot)
+{
+	return extension_start(stream, source, snapshot) +
+		   fuse_days_to_hours(max_extension_days) * USECS_PER_HOUR;
 }
 
 bool
 fuse_stream_is_overdue(const FuseStream *stream, Relation source, Snapshot snapshot)
 {
-	TimestampTz began =
-		fuse_stream_stale_after(stream, source, snapshot) - max_extension_days * USECS_PER_DAY;
+	TimestampTz began = extension_start(stream, source, snapshot);
 
-	return began <= fuse_age_period_start((int64) max_extension_days * HOURS_PER_DAY);
+	return began <= fuse_age_period_start(fuse_days_to_hours(max_extension_days));
 }
