@@ -108,18 +108,24 @@ read_float_text(const ParquetForeignColumn *column, const void *values, uint32 i
 }
 
 /*
- * Prints a whole float with all its digits.  The shortest text of the FLOAT 2^30 would be read as
- * 1073741800.
+ * For an integer, writes out the exponent of a shortest text such as 1e+06.  That of the FLOAT 2^30
+ * stands for 1073741800, and nothing tells which was meant, so it stays and is refused as from CSV.
  */
 static Datum
 read_float_digits(const ParquetForeignColumn *column, const void *values, uint32 i)
 {
 	float8 value = column->rep == FUSE_REP_FLOAT4 ? ((const float4 *) values)[i]
 												  : ((const float8 *) values)[i];
+	Datum shortest = read_float_text(column, values, i);
+	Datum written_out;
 
-	if (value != rint(value))
-		return read_float_text(column, values, i);
-	return CStringGetDatum(psprintf("%.0f", value));
+	if (strstr(DatumGetCString(shortest), "e+") == NULL)
+		return shortest;
+	written_out = DirectFunctionCall1(
+		numeric_out,
+		DirectFunctionCall3(numeric_in, shortest, ObjectIdGetDatum(InvalidOid), Int32GetDatum(-1)));
+	return strcmp(DatumGetCString(written_out), psprintf("%.0f", value)) == 0 ? written_out
+																			  : shortest;
 }
 
 /* Raises the error for a decimal that has more digits than its column's type. */
