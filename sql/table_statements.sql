@@ -139,6 +139,15 @@ ALTER TABLE mixed RECLUSTER WHERE k = 1, 2;
 ALTER TABLE mixed RECLUSTER WHERE k IN (SELECT 1);
 ALTER TABLE mixed RECLUSTER LIMIT many;
 
+-- It takes IF EXISTS and ONLY
+INSERT INTO mixed SELECT n * 37 % 400, 'low' FROM generate_series(1, 400) n;
+ALTER TABLE IF EXISTS ONLY mixed RECLUSTER FINAL;
+SELECT sort_half(NULL);
+ALTER TABLE IF EXISTS missing RECLUSTER WHERE k > 0;
+CREATE TABLE unsorted (k int) PARTITION BY LIST (k);
+ALTER TABLE ONLY unsorted RECLUSTER;
+DROP TABLE unsorted;
+
 -- Slips in a point
 \set VERBOSITY default
 SELECT * FROM mixed m AT (OFFSET => -1);

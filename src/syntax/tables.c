@@ -295,7 +295,7 @@ parse_limit(FuseCursor *cursor)
 
 /* What follows RECLUSTER: [FINAL] [WHERE condition] [LIMIT n] */
 static Node *
-parse_recluster(FuseCursor *cursor, RangeVar *name)
+parse_recluster(FuseCursor *cursor, RangeVar *name, bool if_exists)
 {
 	bool final = fuse_cursor_accept(cursor, "FINAL");
 	char *condition = NULL;
@@ -311,7 +311,7 @@ parse_recluster(FuseCursor *cursor, RangeVar *name)
 		condition = fuse_cursor_text_since(cursor, start);
 		parsed = fuse_cursor_expression_since(cursor, start);
 	}
-	return fuse_carry_recluster(name, final, condition, parsed, parse_limit(cursor));
+	return fuse_carry_recluster(name, if_exists, final, condition, parsed, parse_limit(cursor));
 }
 
 /* An option's name in UNSET OPTIONS.  Unlike RESET, that doesn't let a misspelt one pass. */
@@ -373,8 +373,8 @@ fuse_parse_alter_table(FuseCursor *cursor)
 		return NULL;
 	stmt->relation = fuse_cursor_relation(cursor, "a table name");
 	stmt->relation->inh = !only;
-	if (!stmt->missing_ok && !only && fuse_cursor_accept(cursor, "RECLUSTER"))
-		return parse_recluster(cursor, stmt->relation);
+	if (fuse_cursor_accept(cursor, "RECLUSTER"))
+		return parse_recluster(cursor, stmt->relation, stmt->missing_ok);
 	if (fuse_cursor_accept(cursor, "PURGE HISTORY"))
 	{
 		fuse_cursor_expect_end(cursor);

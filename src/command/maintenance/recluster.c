@@ -82,7 +82,8 @@ enum
 	PART_FINAL,
 	PART_CONDITION,
 	PART_PARSED,
-	PART_LIMIT
+	PART_LIMIT,
+	PART_IF_EXISTS
 };
 
 static void *
@@ -93,17 +94,18 @@ get_part(const Node *stmt, int part)
 
 /* It travels as CLUSTER of the table on the index with the empty name. */
 Node *
-fuse_carry_recluster(RangeVar *table, bool final, const char *condition, Node *parsed,
-					 const char *limit)
+fuse_carry_recluster(RangeVar *table, bool if_exists, bool final, const char *condition,
+					 Node *parsed, const char *limit)
 {
 	ClusterStmt *carrier = makeNode(ClusterStmt);
 
 	carrier->relation = table;
 	carrier->indexname = pstrdup("");
 	carrier->params =
-		list_make4(fuse_raw_part(makeBoolean(final)),
+		list_make5(fuse_raw_part(makeBoolean(final)),
 				   fuse_raw_part(condition ? makeString(pstrdup(condition)) : NULL),
-				   fuse_raw_part(parsed), fuse_raw_part(limit ? makeString(pstrdup(limit)) : NULL));
+				   fuse_raw_part(parsed), fuse_raw_part(limit ? makeString(pstrdup(limit)) : NULL),
+				   fuse_raw_part(makeBoolean(if_exists)));
 	return (Node *) carrier;
 }
 
@@ -116,7 +118,15 @@ fuse_carries_recluster(const Node *stmt)
 		   cluster->indexname[0] == '\0';
 }
 
-/* EXISTS (SELECT FROM table WHERE condition), or NULL without a condition. */
+/* InvalidOid if the table doesn't exist, and the statement allows that. */
+static Oid
+find_table(const Node *stmt)
+{
+	return RangeVarGetRelid(((const ClusterStmt *) stmt)->relation, NoLock,
+							boolVal(get_part(stmt, PART_IF_EXISTS)));
+}
+
+/* EXISTS (SELECT FROM table WHERE condition), or NULL without a condition or a table. */
 Node *
 fuse_recluster_parameters(Node *stmt)
 {
@@ -124,7 +134,9 @@ fuse_recluster_parameters(Node *stmt)
 
 	select->fromClause = list_make1(castNode(ClusterStmt, stmt)->relation);
 	select->whereClause = get_part(stmt, PART_PARSED);
-	return select->whereClause != NULL ? fuse_raw_exists((Node *) select) : NULL;
+	return select->whereClause != NULL && OidIsValid(find_table(stmt))
+			   ? fuse_raw_exists((Node *) select)
+			   : NULL;
 }
 
 void
@@ -132,8 +144,19 @@ fuse_run_recluster(Node *stmt, FuseUtility *call)
 {
 	String *condition = get_part(stmt, PART_CONDITION);
 	String *limit = get_part(stmt, PART_LIMIT);
+	RangeVar *name = castNode(ClusterStmt, stmt)->relation;
+	Oid relid = find_table(stmt);
 
-	recluster(RangeVarGetRelid(castNode(ClusterStmt, stmt)->relation, NoLock, false),
-			  boolVal(get_part(stmt, PART_FINAL)), condition ? strVal(condition) : NULL,
+	if (!OidIsValid(relid))
+	{
+		ereport(NOTICE, (errmsg("relation \"%s\" does not exist, skipping", name->relname)));
+		return;
+	}
+	if (!name->inh && get_rel_relkind(relid) == RELKIND_PARTITIONED_TABLE)
+		ereport(ERROR, (errcode(ERRCODE_WRONG_OBJECT_TYPE),
+						errmsg("cannot recluster only \"%s\", whose rows are in its partitions",
+							   name->relname),
+						errhint("Leave out ONLY, or name a partition.")));
+	recluster(relid, boolVal(get_part(stmt, PART_FINAL)), condition ? strVal(condition) : NULL,
 			  call->params, limit ? pg_strtoint32(strVal(limit)) : PG_INT32_MAX);
 }
