@@ -131,6 +131,15 @@ def test_constraints(db):
         db.execute("INSERT INTO t VALUES (19, 'again')")
 
 
+@pytest.mark.parametrize("key", ["serial", "int GENERATED ALWAYS AS IDENTITY"])
+@pytest.mark.parametrize("level", ["READ COMMITTED", "REPEATABLE READ"])
+def test_sequences_go_on_after_the_rows(db, key, level):
+    fill(db)
+    db.execute(f"SET default_transaction_isolation = '{level}'")
+    share(db, "t", columns=f"id {key}, v text")
+    assert db.value("INSERT INTO t (v) VALUES ('next') RETURNING id") == 2001
+
+
 def test_privileges_and_misuse(db):
     expected = fill(db)
     role = f"r_{db.name}"

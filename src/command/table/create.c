@@ -148,33 +148,6 @@ set_rows_aside(const CreateStmt *create, Node *query, RangeVar *interim, const F
 	return (Node *) select;
 }
 
-/* Moves a new table's sequences past its rows, whose keys the next INSERT would otherwise get. */
-static void
-advance_sequences(const RangeVar *name)
-{
-	Relation rel = table_openrv(name, AccessShareLock);
-	List *sequences = fuse_sequences_find(rel);
-
-	if (sequences != NIL)
-	{
-		Snapshot snapshot = RegisterSnapshot(GetTransactionSnapshot());
-		TupleTableSlot *slot = table_slot_create(rel, NULL);
-		TableScanDesc scan = table_beginscan(rel, snapshot, 0, NULL);
-
-		while (table_scan_getnextslot(scan, ForwardScanDirection, slot))
-		{
-			CHECK_FOR_INTERRUPTS();
-			slot_getallattrs(slot);
-			fuse_sequences_note_row(sequences, slot->tts_values, slot->tts_isnull);
-		}
-		table_endscan(scan);
-		ExecDropSingleTupleTableSlot(slot);
-		UnregisterSnapshot(snapshot);
-		fuse_sequences_advance(sequences);
-	}
-	table_close(rel, NoLock);
-}
-
 /* Replaces a table that the caller has locked. */
 static void
 replace_table(Oid old, RangeVar *name, Node *stmt, const FuseUtility *call)
@@ -211,7 +184,7 @@ replace_table(Oid old, RangeVar *name, Node *stmt, const FuseUtility *call)
 	{
 		fill_table(name, query, call);
 		drop_table(interim, call);
-		advance_sequences(name);
+		fuse_sequences_pass_rows(RangeVarGetRelid(name, AccessShareLock, false));
 	}
 
 	/* Last, since forced row security would hold the query's rows to the policies. */

@@ -16,6 +16,7 @@
 #include "catalog/pg_sequence.h"
 #include "catalog/pg_type.h"
 #include "commands/sequence.h"
+#include "miscadmin.h"
 #include "storage/lmgr.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
@@ -170,4 +171,30 @@ fuse_sequences_advance(List *sequences)
 		ResetSequence(relid);
 		DirectFunctionCall2(setval_oid, ObjectIdGetDatum(relid), Int64GetDatum(value));
 	}
+}
+
+void
+fuse_sequences_pass_rows(Oid relid)
+{
+	Relation rel = relation_open(relid, AccessShareLock);
+	List *sequences = fuse_sequences_find(rel);
+
+	if (sequences != NIL)
+	{
+		Snapshot snapshot = RegisterSnapshot(GetTransactionSnapshot());
+		TupleTableSlot *slot = table_slot_create(rel, NULL);
+		TableScanDesc scan = table_beginscan(rel, snapshot, 0, NULL);
+
+		while (table_scan_getnextslot(scan, ForwardScanDirection, slot))
+		{
+			CHECK_FOR_INTERRUPTS();
+			slot_getallattrs(slot);
+			fuse_sequences_note_row(sequences, slot->tts_values, slot->tts_isnull);
+		}
+		table_endscan(scan);
+		ExecDropSingleTupleTableSlot(slot);
+		UnregisterSnapshot(snapshot);
+		fuse_sequences_advance(sequences);
+	}
+	relation_close(rel, NoLock);
 }

@@ -17,4 +17,7 @@ extern void fuse_sequences_note_row(List *sequences, const Datum *values, const 
 /* Moves each sequence that could still give a value that was noted. */
 extern void fuse_sequences_advance(List *sequences);
 
+/* Does all that for the rows of a new table, whose keys the next INSERT would otherwise get. */
+extern void fuse_sequences_pass_rows(Oid relid);
+
 #endif /* FUSE_COMMAND_TABLE_SEQUENCES_H */

@@ -28,6 +28,7 @@
 #include "catalog/snapshot_id.h"
 #include "command/common/audit.h"
 #include "command/common/inspect.h"
+#include "command/table/sequences.h"
 #include "command/table/snapshot_loc.h"
 #include "compat.h"
 #include "store/object/object.h"
@@ -195,6 +196,7 @@ fuse_start_as_snapshot(Oid relid, const char *location)
 	else
 		adopt_from_manifest(rel, location);
 	fuse_validate_inherited(rel);
+	fuse_sequences_pass_rows(relid);
 	relation_close(rel, NoLock);
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(context);
