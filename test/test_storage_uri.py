@@ -353,6 +353,19 @@ def test_copies_remove_only_what_they_wrote(make_cluster, directory):
         restored.remove()
 
 
+def test_a_copy_that_outlasts_the_retention_of_its_source(make_cluster, directory):
+    cluster = make_cluster({"fuse.worker": "off"})
+    source = cluster.create_database()
+    create(source, directory)
+    source.close()
+    cluster.database().execute("CREATE DATABASE copy TEMPLATE test")
+    source.execute("TRUNCATE t")
+    fill(source, first=10_000)
+    settle(source, directory, lambda: blocks(source))
+    with pytest.raises(psycopg.errors.UndefinedFile, match=r"(?s)is missing.*may have vacuumed"):
+        digest(cluster.database("copy"))
+
+
 def test_promoted_standby_adopts(make_cluster, directory):
     primary = make_cluster()
     create(primary.create_database(), directory)

@@ -200,6 +200,29 @@ def test_crashes_and_old_objects_are_no_twin(machine):
     assert store.keys() == []
 
 
+def test_a_vacuum_leaves_the_mark_of_one_that_is_under_way(machine):
+    db = machine.db
+    create(db, machine.store)
+    db.execute("VACUUM t")
+    [mark] = machine.marks()
+    other = db.connect()
+    before = set(machine.store.path.glob("*/_b/*"))
+
+    # A mark and a block get their names alike, so this is one that the open transaction could write.
+    other.execute("BEGIN; INSERT INTO t SELECT * FROM t; SELECT FROM fuse_block('t')")
+    block = min(set(machine.store.path.glob("*/_b/*")) - before)
+    unfinished = mark.with_name(f"{block.stem}.0000abcd.tmp")
+    unfinished.touch()
+
+    assert not machine.vacuum()
+    assert unfinished.exists()
+    assert not mark.exists()
+    other.execute("ROLLBACK")
+    assert not machine.vacuum()
+    assert len(machine.marks()) == 1
+    assert not unfinished.exists()
+
+
 def test_only_a_superuser_forgets_a_twin(db):
     assert db.value("SELECT fuse.forget_twin()") is False
     db.execute("SET ROLE pg_monitor")
