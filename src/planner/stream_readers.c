@@ -17,6 +17,7 @@
 #include "parser/parsetree.h"
 #include "rewrite/rewriteHandler.h"
 #include "storage/lmgr.h"
+#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 
 #include "compat.h"
@@ -116,7 +117,7 @@ static bool
 can_run_queries(Oid function, void *context)
 {
 	if (function < FirstNormalObjectId)
-		return func_parallel(function) == PROPARALLEL_UNSAFE;
+		return function != F_NEXTVAL && func_parallel(function) == PROPARALLEL_UNSAFE;
 	return func_volatile(function) != PROVOLATILE_IMMUTABLE && !fuse_is_options_function(function);
 }
 

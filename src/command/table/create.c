@@ -7,13 +7,10 @@
  */
 #include "postgres.h"
 
-#include "access/table.h"
-#include "access/tableam.h"
 #include "catalog/namespace.h"
 #include "miscadmin.h"
 #include "optimizer/optimizer.h"
 #include "utils/lsyscache.h"
-#include "utils/snapmgr.h"
 
 #include "command/common/raw.h"
 #include "command/table/access.h"
