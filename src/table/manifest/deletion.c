@@ -207,6 +207,8 @@ fuse_deletion_search(const FuseDeletion *deletion, int offset)
 
 	/* No offset repeats, so each end bounds the place, which settles it where there are no gaps. */
 	low = Max(high - 1 - (deletion->marks[high - 1].offset - offset), 0);
+	if (deletion->marks[low].offset >= offset)
+		return low;
 	high = Min(high, Max(offset - deletion->marks[0].offset, 0));
 	while (low < high)
 	{
