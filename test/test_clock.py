@@ -118,6 +118,30 @@ def test_points(clock, make_cluster, restart):
     assert batches == [[1], [2], [3], [4], [5], [7], [8], []]
 
 
+@pytest.mark.parametrize("restart", [None, "fast", "immediate"])
+def test_a_time_that_the_wrong_clock_showed(clock, make_cluster, restart):
+    cluster = make_cluster(QUIET, clock=clock)
+    db = cluster.create_database()
+    db.execute("CREATE TABLE t USING fuse AS SELECT 1 AS id")
+    clock.shift(hours=3)
+    _, just_after = write(db, "INSERT INTO t VALUES (2)")
+    clock.pass_for(hours=0.5)
+    later = db.value(NOW)
+    clock.shift(hours=0.5)
+    if restart:
+        cluster.restart(restart)
+    db.execute("INSERT INTO t VALUES (3)")
+
+    for hours in (1, 3.25, 3.75, 5):
+        clock.shift(hours)
+        for time in (just_after, later):
+            with pytest.raises(DatetimeFieldOverflow):
+                at(db, "t", time)
+    _, after_4 = write(db, "INSERT INTO t VALUES (4)")
+    assert at(db, "t", after_4 - timedelta(minutes=30)) == [1, 2, 3]
+    assert at(db, "t", after_4) == [1, 2, 3, 4]
+
+
 @pytest.mark.parametrize("by", ["worker", "restarted worker", "VACUUM"])
 def test_a_table_that_nobody_writes_again(clock, make_cluster, by):
     cluster = make_cluster(

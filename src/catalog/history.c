@@ -13,7 +13,7 @@
  *
  * After the clock has been set back, a storage whose last commit is later than the clock is "ahead".
  * Times order its commits and name its snapshots, so they must go on increasing.  Its commits are
- * therefore "displaced" to a microsecond after the one before, and store the clock's time as well.
+ * therefore "displaced" past the one before and the wrong clock, and store the clock's time too.
  * Other storages are not affected, even within the same transaction.  A writer that displaces holds
  * the clock lock alone, and so sees the rows of all before it.
  */
@@ -135,7 +135,10 @@ insert_commits(List *commits, bool may_displace)
 		FuseCommit *commit = lfirst(cell);
 		TimestampTz latest = may_displace ? latest_time(commit->storage) : 0;
 
-		commit->time = Max(time, latest + 1);
+		commit->time =
+			time > latest
+				? time
+				: fuse_clock_displace(latest, fuse_history_lacks_correction(commit->storage));
 		commit->clock_time = time;
 		commit->xid = xid;
 		insert_commit(commit);
