@@ -115,10 +115,20 @@ static void
 open_page(ParquetDecoder *decoder, ParquetCodec codec, ParquetInput in, ParquetPageHeader *header,
 		  ParquetInput *levels, ParquetInput *values)
 {
+	const char *body;
+
 	parquet_take_page_header(&in, header);
 	if (header->uncompressed_len > parquet_decompress_bound(codec, header->stored_len))
 		parquet_corrupt("A page claims more bytes than it can decompress to.");
-	open_body(decoder, codec, header, parquet_take(&in, header->stored_len), levels, values);
+	body = parquet_take(&in, header->stored_len);
+	open_body(decoder, codec, header, body, levels, values);
+
+	decoder->encoding = header->encoding;
+	decoder->stored_values = (ParquetExtent){0};
+	if (values->next == body + header->levels_len)
+		decoder->stored_values =
+			(ParquetExtent){decoder->window.offset + (values->next - decoder->stored.data),
+							parquet_remaining(values)};
 }
 
 /* Starts the decoder's vector afresh. */

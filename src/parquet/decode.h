@@ -11,7 +11,10 @@
 /* Holds the last page decoded.  Its buffers belong to the context in which it was initialized. */
 typedef struct ParquetDecoder
 {
-	FuseVector vector;	  /* all of the page's rows; with codes, "values" is NULL */
+	FuseVector vector; /* all of the page's rows; with codes, "values" is NULL */
+	ParquetEncoding encoding;
+	ParquetExtent
+		stored_values;	  /* where its values are in the file; empty if they are compressed */
 	ParquetExtent window; /* the part of the file that is in "stored" */
 	uint64 prefetched;	  /* how far the source is fetching the chunk ahead of that */
 	uintptr_t upcoming;	  /* the source's hint for the bytes after the window; 0 if not wanted */

@@ -9,8 +9,8 @@
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
-#include "parquet/decode.h"
 #include "parquet/encoding.h"
+#include "parquet/outline.h"
 
 struct ParquetCursor
 {
@@ -82,11 +82,13 @@ make_page(const FuseVector *vector, Size value_size, int32 first_row)
 /* Reads the data page at a location, or the dictionary if that is NULL, to stand alone. */
 static ParquetPage *
 read_alone(const ParquetColumn *column, int group, const ParquetPageLocation *location,
-		   int dictionary_size)
+		   int dictionary_size, bool may_outline)
 {
 	MemoryContext work =
 		AllocSetContextCreate(CurrentMemoryContext, "Parquet page", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(work);
+	int32 first_row = location != NULL ? location->first_row : 0;
+	const ParquetOutline *outline;
 	ParquetDecoder decoder;
 	ParquetPage *page;
 
@@ -97,23 +99,31 @@ read_alone(const ParquetColumn *column, int group, const ParquetPageLocation *lo
 		parquet_decode_page(&decoder, column, group, location, dictionary_size, false);
 
 	MemoryContextSwitchTo(caller);
-	page = make_page(&decoder.vector, parquet_value_size(&column->footer->fields[column->column]),
-					 location != NULL ? location->first_row : 0);
+	if (may_outline && (outline = parquet_outline_page(&decoder, column)) != NULL)
+	{
+		page = palloc(sizeof(ParquetPage));
+		*page =
+			(ParquetPage){sizeof(ParquetPage), first_row, {.count = decoder.vector.count}, outline};
+	}
+	else
+		page = make_page(&decoder.vector,
+						 parquet_value_size(&column->footer->fields[column->column]), first_row);
 	MemoryContextDelete(work);
 	return page;
 }
 
 ParquetPage *
-parquet_read_page(const ParquetColumn *column, int group, const ParquetPageMap *map, int page)
+parquet_read_page(const ParquetColumn *column, int group, const ParquetPageMap *map, int page,
+				  bool may_outline)
 {
 	Assert(page >= 0 && page < map->page_count);
-	return read_alone(column, group, &map->pages[page], map->dictionary_size);
+	return read_alone(column, group, &map->pages[page], map->dictionary_size, may_outline);
 }
 
 ParquetPage *
 parquet_read_dictionary(const ParquetColumn *column, int group)
 {
-	return read_alone(column, group, NULL, 0);
+	return read_alone(column, group, NULL, 0, false);
 }
 
 ParquetCursor *

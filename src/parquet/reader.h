@@ -41,7 +41,10 @@ extern ParquetCursor *parquet_cursor_create(const ParquetColumn *column);
 extern void parquet_cursor_read(ParquetCursor *cursor, int group, int32 first_row, int count,
 								const FuseSelection *selection, FuseVector *vector);
 
-/* A decoded page: one allocation that refers to nothing else, and that pfree() releases. */
+/* Where a page's values are in the file; see outline.c. */
+typedef struct ParquetOutline ParquetOutline;
+
+/* A decoded page, which refers to nothing but itself and its outline. */
 typedef struct ParquetPage
 {
 	Size size;		 /* of the allocation */
@@ -52,13 +55,20 @@ typedef struct ParquetPage
 	 * is NULL: they are below dictionary_size, and index the values of the chunk's dictionary page.
 	 */
 	FuseVector vector;
+
+	/* Unless this is NULL, the vector has only its count, and the values are read one by one. */
+	const ParquetOutline *outline;
 } ParquetPage;
 
-/* Reads a data page into CurrentMemoryContext. */
+/* Reads a data page into CurrentMemoryContext.  A signed file's must not be outlined. */
 extern ParquetPage *parquet_read_page(const ParquetColumn *column, int group,
-									  const ParquetPageMap *map, int page);
+									  const ParquetPageMap *map, int page, bool may_outline);
 
 /* Reads the dictionary page of a chunk, whose data pages have codes, into CurrentMemoryContext. */
 extern ParquetPage *parquet_read_dictionary(const ParquetColumn *column, int group);
+
+/* Reads one value of an outlined page into CurrentMemoryContext; false if it is NULL. */
+extern bool parquet_read_outlined(const ParquetColumn *column, const ParquetOutline *outline,
+								  int index, FuseVector *vector);
 
 #endif /* FUSE_PARQUET_READER_H */

@@ -16,6 +16,9 @@
 
 #include "table/block/cache.h"
 
+/* The cache counts as crowded until it has taken this many parts without evicting any. */
+#define CROWDED_LOADS 4096
+
 typedef struct CacheEntry
 {
 	FuseCacheKey key;
@@ -32,6 +35,7 @@ uint64 fuse_cache_evictions = 0;
 static MemoryContext cache_context = NULL;
 static HTAB *entries = NULL;
 static Size used_bytes = 0;
+static int crowded_for = 0;
 static dlist_head unpinned = DLIST_STATIC_INIT(unpinned); /* the most recently used first */
 
 void
@@ -55,15 +59,33 @@ create_cache(void)
 }
 
 static void
-evict_oldest(void)
+evict(CacheEntry *entry)
 {
-	CacheEntry *entry = dlist_tail_element(CacheEntry, node, &unpinned);
-
+	Assert(entry->pins == 0);
 	fuse_cache_evictions++;
 	used_bytes -= entry->size;
 	dlist_delete(&entry->node);
 	MemoryContextDelete(entry->context);
 	hash_search(entries, &entry->key, HASH_REMOVE, NULL);
+}
+
+static void
+evict_oldest(void)
+{
+	evict(dlist_tail_element(CacheEntry, node, &unpinned));
+	crowded_for = CROWDED_LOADS;
+}
+
+void
+fuse_cache_drop(const FuseCacheKey *key)
+{
+	evict(hash_search(entries, key, HASH_FIND, NULL));
+}
+
+bool
+fuse_cache_is_crowded(void)
+{
+	return crowded_for > 0;
 }
 
 Size
@@ -100,6 +122,7 @@ load_entry(const FuseCacheKey *key, FuseCacheLoader load, void *arg)
 	CacheEntry *entry;
 
 	MemoryContextSwitchTo(caller);
+	crowded_for = Max(crowded_for - 1, 0);
 	make_room(size);
 	entry = hash_search(entries, key, HASH_ENTER, NULL);
 

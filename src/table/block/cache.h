@@ -51,6 +51,12 @@ extern Size fuse_cache_bytes(void);
 /* Evicts down to this size, as far as pins allow. */
 extern void fuse_cache_shrink(Size bytes);
 
+/* Whether parts have lately had to make way for others. */
+extern bool fuse_cache_is_crowded(void);
+
+/* Evicts a part that is there, and is not pinned. */
+extern void fuse_cache_drop(const FuseCacheKey *key);
+
 /* Finds or loads a part.  It outlasts the next call at least, so that two can be used together. */
 extern const void *fuse_cache_get(const FuseCacheKey *key, FuseCacheLoader load, void *arg);
 

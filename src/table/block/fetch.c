@@ -4,6 +4,9 @@
  *
  * Each column remembers its last page without pinning it, so that open readers, however many,
  * can't hold the cache above its bound.
+ *
+ * A cache that is crowded takes only an outline of a page, if it can (parquet/outline.c).  Each value
+ * then costs a short read, so a page that is much used is read again, and kept whole.
  */
 #include "postgres.h"
 
@@ -11,13 +14,24 @@
 #include "miscadmin.h"
 #include "utils/datum.h"
 
+#include "table/block/inherited.h"
 #include "table/block/internal.h"
 #include "vector/values.h"
+
+/* This many short reads cost about as much as one of the whole page. */
+#define OUTLINE_READS 64
+
+typedef struct CachedPage
+{
+	const ParquetPage *page;
+	int reads_left; /* of an outline */
+} CachedPage;
 
 typedef struct ChunkRequest
 {
 	const ParquetColumn *column;
 	const ParquetPageMap *map; /* for pages and their statistics */
+	bool may_outline;
 } ChunkRequest;
 
 /* Reads part of a chunk for the cache. */
@@ -26,6 +40,7 @@ load_part(const FuseCacheKey *key, void *arg)
 {
 	const ChunkRequest *request = arg;
 	const ParquetColumn *column = request->column;
+	CachedPage *cached;
 
 	if (key->part == FUSE_CACHE_PAGE_MAP)
 		return parquet_read_page_map(column->source, column->footer, key->group, key->column);
@@ -34,19 +49,55 @@ load_part(const FuseCacheKey *key, void *arg)
 									   request->map);
 	if (key->part == FUSE_CACHE_DICTIONARY)
 		return parquet_read_dictionary(column, key->group);
-	return parquet_read_page(column, key->group, request->map, key->page);
+
+	cached = palloc(sizeof(CachedPage));
+	cached->page =
+		parquet_read_page(column, key->group, request->map, key->page, request->may_outline);
+	cached->reads_left = OUTLINE_READS;
+	return cached;
 }
 
-/* Part of a chunk, through the cache. */
+/* Part of a chunk other than a data page, through the cache. */
 static const void *
 get_part(FuseBlockReader *reader, BlockColumn *column, FuseCachePart part, int group,
-		 const ParquetPageMap *map, int page)
+		 const ParquetPageMap *map)
 {
 	FuseCacheKey key = fuse_block_part_key(reader, part, column->parquet.column, group);
 	ChunkRequest request = {&column->parquet, map};
 
-	key.page = page;
 	return fuse_cache_get(&key, load_part, &request);
+}
+
+/* Hidden columns are searched, and a short read of an object can be a request to its server. */
+static bool
+may_outline(const FuseBlockReader *reader, const BlockColumn *column)
+{
+	const FuseAddress *address =
+		reader->loan != NULL ? &reader->loan->held : &reader->block->address;
+
+	return fuse_cache_is_crowded() && column->attr != NULL && address->store == FUSE_STORE_PAGES &&
+		   reader->source.trailer == NULL && (!reader->block->inherited || reader->loan != NULL);
+}
+
+/* A data page, through the cache.  The column notes if it is an outline. */
+static const ParquetPage *
+get_page(FuseBlockReader *reader, BlockColumn *column, int group, const ParquetPageMap *map,
+		 int page)
+{
+	FuseCacheKey key = fuse_block_part_key(reader, FUSE_CACHE_PAGE, column->parquet.column, group);
+	ChunkRequest request = {&column->parquet, map, may_outline(reader, column)};
+	const CachedPage *cached;
+
+	key.page = page;
+	cached = fuse_cache_get(&key, load_part, &request);
+	if (cached->reads_left == 0)
+	{
+		fuse_cache_drop(&key);
+		request.may_outline = false;
+		cached = fuse_cache_get(&key, load_part, &request);
+	}
+	column->outlined = cached->page->outline != NULL ? unconstify(CachedPage *, cached) : NULL;
+	return cached->page;
 }
 
 /* Makes the page that holds a row the column's current one. */
@@ -55,18 +106,23 @@ turn_to_row(FuseBlockReader *reader, BlockColumn *column, int32 row)
 {
 	int group = fuse_block_group_of(reader, row);
 	int32 group_start = reader->footer->groups[group].first_row;
-	const ParquetPageMap *map = get_part(reader, column, FUSE_CACHE_PAGE_MAP, group, NULL, 0);
-	const ParquetPage *page = get_part(reader, column, FUSE_CACHE_PAGE, group, map,
-									   parquet_find_page(map, row - group_start));
-	FuseVector vector = page->vector;
-	int32 first_row = group_start + page->first_row;
+	const ParquetPageMap *map;
+	const ParquetPage *page;
+	FuseVector vector;
+	int32 first_row;
+
+	column->page.count = 0; /* in case a read fails */
+	map = get_part(reader, column, FUSE_CACHE_PAGE_MAP, group, NULL);
+	page = get_page(reader, column, group, map, parquet_find_page(map, row - group_start));
+	vector = page->vector;
+	first_row = group_start + page->first_row;
 
 	if (row < first_row || row - first_row >= vector.count)
 		fuse_block_damaged(reader, "A page does not hold the rows that its index lists.");
 	if (vector.codes != NULL)
 	{
 		const ParquetPage *dictionary =
-			get_part(reader, column, FUSE_CACHE_DICTIONARY, group, NULL, 0);
+			get_part(reader, column, FUSE_CACHE_DICTIONARY, group, NULL);
 
 		if (vector.dictionary_size > dictionary->vector.count)
 			fuse_block_damaged(reader, "A page refers to values that its dictionary lacks.");
@@ -81,7 +137,8 @@ turn_to_row(FuseBlockReader *reader, BlockColumn *column, int32 row)
 static inline bool
 has_page(const BlockColumn *column)
 {
-	return column->page.count > 0 && column->evictions == fuse_cache_evictions;
+	return column->page.count > 0 && column->evictions == fuse_cache_evictions &&
+		   (column->outlined == NULL || column->outlined->reads_left > 0);
 }
 
 /* A row's place in the column's current page, which this turns to if need be. */
@@ -137,8 +194,8 @@ turn_to_position(FuseBlockReader *reader, BlockColumn *column, FusePosition posi
 			high = middle - 1;
 	}
 
-	map = get_part(reader, column, FUSE_CACHE_PAGE_MAP, group, NULL, 0);
-	bounds = get_part(reader, column, FUSE_CACHE_PAGE_STATS, group, map, 0);
+	map = get_part(reader, column, FUSE_CACHE_PAGE_MAP, group, NULL);
+	bounds = get_part(reader, column, FUSE_CACHE_PAGE_STATS, group, map);
 	for (int high = map->page_count - 1; page < high;)
 	{
 		int middle = (page + high + 1) / 2;
@@ -290,6 +347,7 @@ fetch_value(FuseBlockReader *reader, AttrNumber attnum, int32 row, bool *isnull)
 {
 	BlockColumn *column = fuse_block_column(reader, attnum);
 	const FuseVector *page = &column->page;
+	FuseVector single;
 	int index;
 
 	if (column->field == NULL)
@@ -304,6 +362,16 @@ fetch_value(FuseBlockReader *reader, AttrNumber attnum, int32 row, bool *isnull)
 	if (*isnull)
 		return (Datum) 0;
 	index = fuse_row_entry(page, index);
+	if (unlikely(column->outlined != NULL))
+	{
+		column->outlined->reads_left--;
+		*isnull = !parquet_read_outlined(&column->parquet, column->outlined->page->outline, index,
+										 &single);
+		if (*isnull)
+			return (Datum) 0;
+		page = &single;
+		index = 0;
+	}
 	if (unlikely(column->check != NULL))
 		fuse_block_check_entry(reader, column, page, index);
 	return fuse_column_datum(column->attr, page, index);

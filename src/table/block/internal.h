@@ -51,6 +51,7 @@ typedef struct BlockColumn
 	uint64 evictions;
 	int32 page_first_row; /* within the block */
 	FuseVector page;
+	struct CachedPage *outlined; /* that page, if the cache has only its outline */
 } BlockColumn;
 
 struct FuseBlockReader
