@@ -267,6 +267,10 @@ run_executor(FUSE_EXECUTOR_RUN_PARAMETERS)
 	if (checking != dest)
 		checking->rDestroy(checking);
 	fuse_consumer_after_run(query, direction, count);
+
+	/* A query that sends rows to the client can stay open while its session is idle. */
+	if (dest->mydest == DestRemote || dest->mydest == DestRemoteExecute)
+		fuse_cache_share_end_statement();
 }
 
 static void
@@ -318,6 +322,8 @@ process_utility(PlannedStmt *pstmt, const char *query_string, bool read_only_tre
 {
 	fuse_utility_dispatch(&(FuseUtility){pstmt, query_string, read_only_tree, context, params,
 										 query_env, dest, completion, run_in_core});
+	if (context == PROCESS_UTILITY_TOPLEVEL)
+		fuse_cache_share_end_statement();
 }
 
 static void

@@ -1,5 +1,9 @@
 """fuse.block_cache_size bounds a session's caches, and fuse.server_cache_size those of all sessions."""
 
+import re
+
+import pytest
+
 from harness import wait_until
 
 CACHED = """SELECT sum(total_bytes) FROM pg_backend_memory_contexts
@@ -95,3 +99,36 @@ def test_idle_sessions_share_the_servers_cache_size(make_cluster):
     wait_until(
         lambda: first.execute(lookups) and cached(first) > limit / 2, "it has the room again"
     )
+
+
+@pytest.mark.parametrize(
+    ("statement", "parameters"),
+    [
+        ("SELECT {}", None),
+        ("SELECT {} WHERE %s", [True]),
+        ("UPDATE t SET md5 = md5 WHERE id = 1 AND {} = 0", None),
+        ("DO $$ BEGIN PERFORM {}; END $$", None),
+    ],
+    ids=["simple", "extended", "update", "utility"],
+)
+def test_sessions_that_are_idle_in_transactions(make_cluster, statement, parameters):
+    """Each would keep 3 MB. The log shows a session's memory without a statement of its own."""
+    db = make_cluster({"fuse.server_cache_size": "4MB", "fuse.worker": "off"}).create_database()
+    db.execute("""
+        CREATE TABLE t USING fuse AS SELECT id, md5(id::text) FROM generate_series(1, 60000) id;
+        ALTER TABLE t ADD PRIMARY KEY (id)""")
+    db.close()
+    lookups = """(SELECT count(*) FROM generate_series(1, 60000, 500) n
+                  WHERE (SELECT md5 FROM t WHERE id = n) = md5(n::text))"""
+    sessions = [db.connect() for _ in range(10)]
+    for session in sessions:
+        session.execute("BEGIN")
+        session.execute(statement.format(lookups), parameters)
+        db.execute("SELECT pg_log_backend_memory_contexts(%s)", [session.info.backend_pid])
+
+    log = db.cluster.log.read_text
+    wait_until(lambda: log().count("Grand total") == len(sessions), "all have logged")
+    kept = sum(map(int, re.findall(r"fuse cached part: (\d+) total", log())))
+    assert 2 * 1024 * 1024 < kept < 5 * 1024 * 1024
+    for session in sessions:
+        assert session.execute(f"SELECT {lookups}").fetchone() == (120,)

@@ -10,6 +10,7 @@
 #include "tcop/pquery.h"
 
 #include "executor/flush.h"
+#include "table/read/cache_share.h"
 #include "table/write/flush.h"
 
 /*
@@ -43,5 +44,8 @@ fuse_flush_after_end(const QueryDesc *query)
 	if (query->operation != CMD_SELECT || query->plannedstmt->hasModifyingCTE)
 		fuse_transaction_end_write();
 	if (is_top_level(query))
+	{
 		fuse_transaction_end_statement();
+		fuse_cache_share_end_statement();
+	}
 }

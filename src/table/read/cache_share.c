@@ -1,8 +1,8 @@
 /*
  * cache_share.c
- *		Bounds what all sessions together keep in their caches from one transaction to the next.
+ *		Bounds what all sessions together keep in their caches from one statement to the next.
  *
- * A transaction may fill its session's caches as it may use work_mem, since one that is denied a page
+ * A statement may fill its session's caches as it may use work_mem, since one that is denied a page
  * for each column would decode them anew for each row.  At its end the session declares what it has.
  * If the server's total is then above fuse.server_cache_size, someone has more than an equal share, and
  * each such session cuts back to that.
@@ -10,6 +10,10 @@
  * An idle session must do so too, or the first to come would keep the memory for ever.  We send it the
  * signal by which core has idle sessions catch up with invalidations.  It answers with an empty
  * transaction, at whose end it comes here.
+ *
+ * A session that is idle in a transaction gives no such answer, and may keep more than its share.  So
+ * between the statements of a transaction, a session keeps only what the others leave, or at least its
+ * share as one of all possible sessions.
  */
 #include "postgres.h"
 
@@ -17,6 +21,7 @@
 #include <malloc.h>
 #endif
 
+#include "access/xact.h"
 #include "miscadmin.h"
 #include "port/atomics.h"
 #include "storage/ipc.h"
@@ -30,6 +35,7 @@
 #include "table/read/cache_share.h"
 #include "table/read/entry_cache.h"
 #include "table/read/fate.h"
+#include "table/read/locate.h"
 #include "table/read/position_filter.h"
 
 /* Shrinking by this much is worth a search of malloc's free lists for whole pages. */
@@ -92,7 +98,7 @@ fuse_cache_share_init(void)
 
 	DefineCustomIntVariable(
 		"fuse.server_cache_size",
-		"Sets the memory that all sessions together keep in caches between transactions.", NULL,
+		"Sets the memory that all sessions together keep in caches between statements.", NULL,
 		&server_cache_size_kb, server_cache_size_kb, 0, MAX_KILOBYTES, PGC_SIGHUP, GUC_UNIT_KB,
 		NULL, NULL, NULL);
 	fuse_shmem_request(&area);
@@ -136,6 +142,7 @@ cut_back(Size bytes, Size share)
 	static Size peak; /* since memory last went back to the system */
 	Size others = bytes - fuse_cache_bytes();
 
+	fuse_locate_forget();
 	fuse_cache_shrink(Max(share - Min(others, share), share / 4));
 	for (int i = 0; i < lengthof(whole_caches) && cached_bytes() > share; i++)
 		whole_caches[i].clear();
@@ -174,11 +181,13 @@ is_over_limit(void)
 	return pg_atomic_read_u64(&accounts->total) > (uint64) server_cache_size_kb * 1024;
 }
 
-void
-fuse_cache_share_settle(void)
+static void
+settle(bool in_transaction)
 {
+	Size limit = (Size) server_cache_size_kb * 1024;
 	Size bytes = cached_bytes();
 	Size share;
+	Size kept;
 
 	if (exiting || (own_account == NULL && (bytes == 0 || proc_exit_inprogress)))
 		return;
@@ -193,12 +202,31 @@ fuse_cache_share_settle(void)
 	if (!is_over_limit())
 		return;
 	share = pg_atomic_read_u32(&accounts->sessions);
-	share = (Size) server_cache_size_kb * 1024 / Max(share, 1);
-	if (bytes > share)
+	kept = share = limit / Max(share, 1);
+	if (in_transaction)
 	{
-		cut_back(bytes, share);
+		Size others = pg_atomic_read_u64(&accounts->total) - bytes;
+
+		kept = Min(share, Max(limit - Min(others, limit), limit / MaxBackends));
+	}
+	if (bytes > kept)
+	{
+		cut_back(bytes, kept);
 		declare(cached_bytes());
 	}
 	if (is_over_limit())
 		remind_others(share);
+}
+
+void
+fuse_cache_share_settle(void)
+{
+	settle(false);
+}
+
+void
+fuse_cache_share_end_statement(void)
+{
+	if (IsTransactionBlock())
+		settle(true);
 }
