@@ -1,5 +1,8 @@
 """What streams, vacuum and fuse_snapshot read of a long history, counted in buffers and rows."""
 
+import re
+from pathlib import Path
+
 import pytest
 
 from harness import Database
@@ -119,3 +122,23 @@ def test_a_listing_outlasts_changes_to_its_table(db: Database) -> None:
     db.execute("TRUNCATE t")
     assert db.rows("FETCH ALL c") == [(2,), (1,)]
     db.execute("COMMIT")
+
+
+def test_vacuums_memory_does_not_grow_with_streams_times_commits(db: Database) -> None:
+    """Each stream has an offset of its own. To list each one's backlog would take 100 MB."""
+    create(db, "t")
+    for n in range(100):
+        db.execute(f"CREATE STREAM s{n} ON TABLE t")
+        db.execute("INSERT INTO t VALUES (0, 0)")
+    commit_each(db, 5000, "INSERT INTO t VALUES (i, 0)")
+    session = db.connect()
+    status = Path(f"/proc/{session.info.backend_pid}/status")
+
+    def peak_kb() -> int:
+        [peak] = re.findall(r"VmPeak:\s+(\d+)", status.read_text())
+        return int(peak)
+
+    before = peak_kb()
+    session.execute("VACUUM TABLE t")
+    assert peak_kb() - before < 8 * 1024
+    assert db.value("SELECT count(*) FROM s0") == 5100

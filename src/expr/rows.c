@@ -26,7 +26,7 @@ fuse_rows_init(FuseRows *rows, int capacity)
 	rows->strip_limit = Max(Min(STRIP_DATUMS / Max(capacity, 1), FUSE_BATCH_ROWS), 1);
 	rows->context = CurrentMemoryContext;
 	rows->strip_context =
-		AllocSetContextCreate(CurrentMemoryContext, "fuse scan rows", ALLOCSET_DEFAULT_SIZES);
+		AllocSetContextCreate(CurrentMemoryContext, "fuse scan rows", ALLOCSET_START_SMALL_SIZES);
 }
 
 void

@@ -118,9 +118,9 @@ fuse_scanner_create(FuseOperator *scan, FuseTableVersion *version, FuseFilter *f
 	scanner->filter = filter;
 	scanner->batch = fuse_batch_create(RelationGetDescr(version->rel));
 	scanner->pruner_context =
-		AllocSetContextCreate(CurrentMemoryContext, "fuse scan pruner", ALLOCSET_DEFAULT_SIZES);
+		AllocSetContextCreate(CurrentMemoryContext, "fuse scan pruner", ALLOCSET_START_SMALL_SIZES);
 	scanner->block_context =
-		AllocSetContextCreate(CurrentMemoryContext, "fuse scan block", ALLOCSET_DEFAULT_SIZES);
+		AllocSetContextCreate(CurrentMemoryContext, "fuse scan block", ALLOCSET_START_SMALL_SIZES);
 	list_blocks(scanner);
 	return scanner;
 }

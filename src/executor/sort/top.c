@@ -139,7 +139,7 @@ prepare(FuseTop *top)
 	top->checks = fuse_expressions_compile(top->fallible, parent);
 
 	top->context = AllocSetContextCreate(query, "fuse top-N", ALLOCSET_SMALL_SIZES);
-	top->temporary = AllocSetContextCreate(query, "fuse top-N values", ALLOCSET_DEFAULT_SIZES);
+	top->temporary = AllocSetContextCreate(query, "fuse top-N values", ALLOCSET_START_SMALL_SIZES);
 	top->threshold.context =
 		AllocSetContextCreate(query, "fuse top-N threshold", ALLOCSET_SMALL_SIZES);
 	MemoryContextSwitchTo(caller);

@@ -116,8 +116,8 @@ collect_pending(Opening *opening, FusePosition first, FusePosition last)
 static FuseTableVersion *
 create_version(Relation rel, FuseSightKind kind, Snapshot snapshot, const FusePoint *point)
 {
-	MemoryContext context =
-		AllocSetContextCreate(CurrentMemoryContext, "fuse table version", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext context = AllocSetContextCreate(CurrentMemoryContext, "fuse table version",
+												  ALLOCSET_START_SMALL_SIZES);
 	FuseTableVersion *version;
 
 	MemoryContextSwitchTo(context);
