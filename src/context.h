@@ -14,9 +14,10 @@
 /* What the statements in progress mean for one that starts inside them. */
 typedef struct FuseConsumerScope
 {
-	bool consuming;	   /* a statement that writes, and names a function, is running */
-	bool limited;	   /* it may leave out some of that function's rows */
-	int trigger_depth; /* at which it runs */
+	bool consuming;					/* a statement that writes, and names a function, is running */
+	bool limited;					/* it may leave out some of that function's rows */
+	const struct QueryDesc *caller; /* that statement */
+	int trigger_depth;				/* at which it runs */
 	bool fills_view;   /* a materialized view's query is running, and no such statement inside it */
 	bool creates_view; /* the innermost utility statement is CREATE MATERIALIZED VIEW */
 } FuseConsumerScope;
