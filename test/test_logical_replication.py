@@ -124,7 +124,7 @@ def test_manifests_are_not_applied(make_cluster):
     link = Link(make_cluster(SETTINGS))
     source, target = link.source, link.target
     for db in source, target:
-        db.execute("CREATE TABLE f (id int PRIMARY KEY) USING fuse")
+        db.execute("CREATE UNLOGGED TABLE f (id int PRIMARY KEY) USING fuse")
     source.execute("INSERT INTO f VALUES (1); CREATE STREAM changes ON TABLE f")
     link.subscribe()
     segments = target.value(MANIFEST_ROWS)
@@ -133,10 +133,10 @@ def test_manifests_are_not_applied(make_cluster):
     source.execute("INSERT INTO f VALUES (2); DELETE FROM f WHERE id = 1")
     link.wait()
     listed = "SELECT srrelid::regclass::text FROM pg_subscription_rel ORDER BY 1"
-    assert target.rows(listed) == [("f",), ("mark",)]
+    assert target.rows(listed) == [("mark",)]
     assert target.value(MANIFEST_ROWS) == segments
     assert target.value("SELECT count(*) FROM fuse.stream") == 0
-    assert target.rows("SELECT * FROM f") == [(1,)]
+    assert target.rows("SELECT * FROM f") == []
 
     plain = source.cluster.create_database("plain", extension=False)
     plain.execute("CREATE TABLE mark (n int); CREATE TABLE f (id int)")
@@ -145,6 +145,31 @@ def test_manifests_are_not_applied(make_cluster):
             f"CREATE SUBSCRIPTION s2 CONNECTION '{source.conninfo}' PUBLICATION p"
             " WITH (create_slot = false)"
         )
+
+
+def test_a_subscriber_is_refused_a_copy_that_would_fall_behind(make_cluster):
+    link = Link(make_cluster(SETTINGS))
+    source, target = link.source, link.target
+    link.subscribe()
+    for db in source, target:
+        db.execute("""CREATE TABLE f (id int) USING fuse; CREATE TABLE h (id int) USING heap;
+            CREATE TABLE parent (id int) PARTITION BY LIST (id);
+            CREATE TABLE part PARTITION OF parent DEFAULT USING fuse""")
+    source.execute("""INSERT INTO f VALUES (1); INSERT INTO h VALUES (1);
+        INSERT INTO parent VALUES (1); ALTER PUBLICATION p SET (publish_via_partition_root)""")
+    target.execute("ALTER SUBSCRIPTION s REFRESH PUBLICATION")
+    for table in "f", "part":
+        error = f'ERROR:  fuse table "{table}" cannot be in publication "p"'
+        wait_until(lambda error=error: error in source.cluster.log.read_text(), "the copy is refused")
+
+    def unready():
+        source.execute("INSERT INTO mark VALUES (1)")
+        return target.rows("""SELECT srrelid::regclass::text FROM pg_subscription_rel
+            WHERE srsubstate <> 'r' ORDER BY 1""")
+
+    wait_until(lambda: unready() == [("f",), ("parent",)], "the heap table is copied")
+    assert target.rows("TABLE f UNION ALL TABLE parent") == []
+    assert target.rows("TABLE h") == [(1,)]
 
 
 @pytest.fixture

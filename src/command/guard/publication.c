@@ -5,7 +5,8 @@
  * Logical decoding reads only heap's WAL records, so a subscriber would get a fuse table's initial
  * copy and then nothing.  We refuse a fuse table that a publication names, itself or by a parent, and
  * the conversion of a table that has been published.  A publication of a schema or of all tables can't
- * leave one out, and must go on working for its heap tables, so there we only warn.
+ * leave one out, and must go on working for its heap tables, so there we warn.  We also refuse
+ * a subscriber the table's initial copy, so that it never takes the table for synchronized.
  *
  * The manifests are heap tables, which FOR ALL TABLES does publish; applied to another database's
  * manifests, they would describe blocks that aren't there.
@@ -20,6 +21,7 @@
 #include "catalog/pg_publication.h"
 #include "catalog/pg_subscription.h"
 #include "catalog/pg_subscription_rel.h"
+#include "replication/walsender.h"
 #include "utils/lsyscache.h"
 
 #include "catalog/schema.h"
@@ -132,14 +134,20 @@ check_not_member(Oid relid, List *publications)
 		refuse_member(relid, linitial_oid(publications));
 }
 
+/* The fuse tables among a table and its partitions. */
+static List *
+fuse_tables_under(Oid relid)
+{
+	return fuse_tables_among(get_rel_relkind(relid) == RELKIND_PARTITIONED_TABLE
+								 ? find_all_inheritors(relid, NoLock, NULL)
+								 : list_make1_oid(relid));
+}
+
 /* Checks a table, or the partitions of one, that may have come under a publication. */
 static void
 check_table(Oid relid)
 {
-	List *relids = get_rel_relkind(relid) == RELKIND_PARTITIONED_TABLE
-					   ? find_all_inheritors(relid, NoLock, NULL)
-					   : list_make1_oid(relid);
-	List *tables = fuse_tables_among(relids);
+	List *tables = fuse_tables_under(relid);
 	ListCell *cell;
 
 	if (tables == NIL)
@@ -147,6 +155,24 @@ check_table(Oid relid)
 	check_not_member(linitial_oid(tables), covering_publications(relid, false));
 	foreach(cell, covering_publications(relid, true))
 		warn_covered(tables, lfirst_oid(cell));
+}
+
+/* A subscriber copies a table, or selects from just that one. */
+static void
+check_initial_copy(const CopyStmt *stmt)
+{
+	Node *source = (Node *) stmt->relation;
+	ListCell *cell;
+	Oid relid;
+
+	if (stmt->query != NULL && IsA(stmt->query, SelectStmt) &&
+		((SelectStmt *) stmt->query)->fromClause != NIL)
+		source = linitial(((SelectStmt *) stmt->query)->fromClause);
+	if (stmt->is_from || source == NULL || !IsA(source, RangeVar))
+		return;
+	relid = RangeVarGetRelid((RangeVar *) source, NoLock, false);
+	foreach(cell, fuse_tables_under(relid))
+		check_not_member(lfirst_oid(cell), covering_publications(lfirst_oid(cell), true));
 }
 
 /* The table that ALTER TABLE may bring under a publication, or InvalidOid. */
@@ -214,6 +240,10 @@ fuse_publication_prepare_checks(Node *stmt, FusePublicationChecks *checks)
 		case T_AlterSubscriptionStmt:
 			checks->subscription = ((AlterSubscriptionStmt *) stmt)->subname;
 			return true;
+		case T_CopyStmt:
+			if (am_db_walsender)
+				check_initial_copy((CopyStmt *) stmt);
+			return false;
 		case T_AlterTableStmt:
 			checks->altered = prepare_alter_table((AlterTableStmt *) stmt);
 			return OidIsValid(checks->altered);
