@@ -27,6 +27,8 @@ SELECT retype(old, changed, new), retype(old, kept, new), old, new FROM (VALUES
     ('bigint', '9007199254740993', '7', 'float8'),
     ('int', '2', '1', 'boolean USING v::boolean'),
     ('text', 'abc', 'ab', 'varchar(2) USING v::varchar(2)'),
+    ('text', '1.25', '01.20', 'numeric(9,1) USING v::numeric'),
+    ('text', '1.25', '01.20', 'coarse USING v::coarse'),
     ('varchar(9)', 'ab  ', 'ab', 'varchar(2)'),
     ('timestamptz', '2020-01-01 1:02:03.4', '2020-01-01 1:02:03', 'timestamptz(0)'),
     ('timestamp', '2020-01-01 1:02', '2020-01-01', 'date'),

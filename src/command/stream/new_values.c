@@ -96,17 +96,19 @@ change_condition(Relation rel, const AlterTableCmd *cmd)
 	if (attnum <= 0)
 		return NULL;
 	attr = TupleDescAttr(RelationGetDescr(rel), attnum - 1);
-	base = getBaseType(attr->atttypid);
-	equals = lookup_type_cache(base, TYPECACHE_EQ_OPR)->eq_opr;
 	typenameTypeIdAndMod(NULL, column->typeName, &type, &typmod);
+	old = (Node *) makeVar(1, attnum, attr->atttypid, attr->atttypmod, attr->attcollation, 0);
 
-	/* A string that is parsed loses only its spelling. */
-	if (!OidIsValid(equals) || (is_string(base) && !is_string(type)))
+	/* A string may lose its spelling, so its value is what it parses as at full precision. */
+	if (is_string(attr->atttypid) && !is_string(type))
+		old = cast_to(old, getBaseType(type), -1, COERCION_EXPLICIT);
+	if (old == NULL)
 		return NULL;
 
-	old = (Node *) makeVar(1, attnum, attr->atttypid, attr->atttypmod, attr->attcollation, 0);
+	base = getBaseType(exprType(old));
+	equals = lookup_type_cache(base, TYPECACHE_EQ_OPR)->eq_opr;
 	new = cast_to(old, type, typmod, column->raw_default ? COERCION_EXPLICIT : COERCION_ASSIGNMENT);
-	if (new == NULL || only_relabels(new))
+	if (!OidIsValid(equals) || new == NULL || new == old || only_relabels(new))
 		return NULL;
 
 	back = cast_to(new, base, -1, COERCION_EXPLICIT);
