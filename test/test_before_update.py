@@ -21,7 +21,9 @@ def test_only_an_explicit_consume_false_keeps_the_changes(old):
         CREATE VIEW look AS SELECT id FROM s WITH (consume = false);
         CREATE VIEW batch AS SELECT id FROM s WITH (max_batch_size = 9);
         CREATE FUNCTION peek() RETURNS SETOF int LANGUAGE sql STABLE
-            AS 'SELECT id FROM s WITH (consume = false)'""")
+            AS 'SELECT id FROM s WITH (consume = false)';
+        CREATE FUNCTION take() RETURNS SETOF int LANGUAGE sql STABLE
+            AS 'SELECT id FROM s WITH (max_batch_size = 9)'""")
     for source, left in [
         ("SELECT id FROM s WITH (consume = false)", 1),
         ("SELECT id FROM s WHERE fuse.read_stream('s', false)", 2),
@@ -29,10 +31,24 @@ def test_only_an_explicit_consume_false_keeps_the_changes(old):
         ("SELECT * FROM peek()", 4),
         ("SELECT id FROM s WITH (max_batch_size = 9)", 0),
         ("TABLE batch", 0),
+        ("SELECT * FROM take()", 0),
     ]:
         old.execute("INSERT INTO t VALUES (1)")
         old.execute(f"INSERT INTO sink {source}")
         assert old.value("SELECT count(*) FROM s") == left, source
+
+
+def test_options_that_were_stored_in_a_function_ask_for_the_update(old):
+    old.execute("""
+        CREATE TABLE t (id int) USING fuse; CREATE TABLE sink (id int); CREATE STREAM s ON TABLE t;
+        CREATE FUNCTION peek() RETURNS SETOF int LANGUAGE sql STABLE
+            BEGIN ATOMIC SELECT id FROM s WITH (consume = false); END;
+        INSERT INTO t VALUES (1)""")
+    with needs_update():
+        old.execute("INSERT INTO sink SELECT * FROM peek()")
+    old.execute("ALTER EXTENSION fuse_stream UPDATE")
+    old.execute("INSERT INTO sink SELECT * FROM peek()")
+    assert old.rows("SELECT id FROM sink") == old.rows("SELECT id FROM s") == [(1,)]
 
 
 def test_a_parents_members_cannot_change_unrecorded(old):

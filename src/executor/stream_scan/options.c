@@ -89,11 +89,18 @@ make_entry(List *args, bool limited)
 
 	args = lappend(copyObject(args), makeBoolConst(limited, false));
 
-	/* Until the extension is updated, false is also what a call gets that says nothing. */
+	/*
+	 * Until the extension is updated, false is also what a call gets that says nothing.  Only its
+	 * location tells, and a stored query that the planner inlines has none at all.
+	 */
 	consume = list_nth(args, ARG_CONSUME);
-	if (IsA(consume, Const) && !DatumGetBool(consume->constvalue) && consume->location < 0 &&
-		!fuse_is_updated())
+	if (IsA(consume, Const) && !consume->constisnull && !DatumGetBool(consume->constvalue) &&
+		consume->location < 0 && !fuse_is_updated())
+	{
+		if (stream->location < 0)
+			fuse_require_update("a stream's options in an inlined function");
 		consume->constisnull = true;
+	}
 
 	rte->rtekind = RTE_VALUES;
 	rte->eref = makeAlias(ENTRY_NAME, NIL);
