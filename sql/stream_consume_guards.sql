@@ -93,6 +93,9 @@ INSERT INTO sink SELECT * FROM first_ids(2);
 INSERT INTO sink SELECT * FROM all_ids() LIMIT 2;
 INSERT INTO sink SELECT all_ids() LIMIT 2;
 INSERT INTO sink SELECT first_id();
+INSERT INTO sink SELECT q.id FROM (SELECT min(id) FROM t) m, LATERAL (SELECT id FROM s WHERE id >= m.min LIMIT 2) q;
+WITH w AS (INSERT INTO sink SELECT id FROM s LIMIT 2) SELECT FROM t LIMIT 0;
+WITH w AS (INSERT INTO sink SELECT count(*) FROM s) INSERT INTO sink SELECT id FROM s LIMIT 2;
 TABLE backlog;
 
 -- Other limits lose nothing
@@ -116,6 +119,9 @@ SELECT rows_of(statement), statement FROM (VALUES
     ('INSERT INTO sink SELECT q.id FROM t, LATERAL (SELECT id FROM s WHERE s.id > t.id LIMIT 1) q'),
     ('INSERT INTO sink SELECT 1 WHERE EXISTS (SELECT FROM s LIMIT 1)'),
     ('WITH w AS (INSERT INTO sink SELECT id FROM s RETURNING id) SELECT * FROM w LIMIT 1'),
+    ('WITH w AS (INSERT INTO sink SELECT id FROM s) INSERT INTO sink SELECT id FROM s ORDER BY id LIMIT 1'),
+    ('SET LOCAL plan_cache_mode = force_generic_plan;'
+     'PREPARE p (int) AS INSERT INTO sink SELECT id FROM s LIMIT $1; EXECUTE p (NULL)'),
     ('INSERT INTO sink SELECT id FROM s; INSERT INTO sink SELECT id FROM s ORDER BY id LIMIT 1')
 ) v (statement);
 

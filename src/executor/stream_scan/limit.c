@@ -6,8 +6,10 @@
  * it expects the rest next time.  Three kinds of limit mean something else, and are let through:
  *
  * - LIMIT 0, which discards all changes as WHERE false does;
- * - one that is applied anew for each row of another query, which picks a match as DISTINCT ON does;
+ * - LIMIT 1 that is applied anew for each row of another query, which picks a match as DISTINCT ON does;
  * - one above an aggregate without GROUP BY, whose only row has taken in all changes.
+ *
+ * Nor does any limit matter if a modifying WITH query of the statement takes all changes.
  *
  * We search the plan and not the query, since that has views and inlined functions in their places.
  * The planner has also removed OFFSET 0, LIMIT ALL and the limits within EXISTS by then.
@@ -15,6 +17,7 @@
 #include "postgres.h"
 
 #include "access/transam.h"
+#include "executor/executor.h"
 #include "nodes/nodeFuncs.h"
 #include "utils/rel.h"
 
@@ -28,12 +31,25 @@ typedef struct LimitSearch
 } LimitSearch;
 
 static bool
-is_limit_zero(const Limit *limit)
+has_count(const Limit *limit, int64 rows)
 {
 	const Const *count = (const Const *) limit->limitCount;
 
 	return count != NULL && IsA(count, Const) && !count->constisnull &&
-		   DatumGetInt64(count->constvalue) == 0;
+		   DatumGetInt64(count->constvalue) == rows;
+}
+
+/* A custom plan has no node for a null parameter, and a generic one must get the same answer. */
+static bool
+is_limit_all(LimitState *state)
+{
+	const Limit *limit = (const Limit *) state->ps.plan;
+	const Param *count = (const Param *) strip_implicit_coercions(limit->limitCount);
+	bool isnull = false;
+
+	if (limit->limitOffset == NULL && IsA(count, Param) && count->paramkind == PARAM_EXTERN)
+		(void) ExecEvalExprSwitchContext(state->limitCount, state->ps.ps_ExprContext, &isnull);
+	return isnull;
 }
 
 /* Tree walker: finds a call of a set-returning function that isn't built in. */
@@ -87,9 +103,12 @@ find_limited(PlanState *node, void *outer)
 
 	if (IsA(node, LimitState))
 	{
-		if (is_limit_zero((Limit *) node->plan))
+		const Limit *limit = (const Limit *) node->plan;
+
+		if (has_count(limit, 0) && !node->state->es_plannedstmt->hasModifyingCTE)
 			return false;
-		search.limited |= !bms_overlap(node->plan->extParam, search.per_row);
+		if (!has_count(limit, 1) || !bms_overlap(node->plan->extParam, search.per_row))
+			search.limited |= !has_count(limit, 0) && !is_limit_all((LimitState *) node);
 	}
 	else if (IsA(node, ModifyTableState) ||
 			 (IsA(node, AggState) && ((Agg *) node->plan)->aggstrategy == AGG_PLAIN))
@@ -105,6 +124,17 @@ find_limited(PlanState *node, void *outer)
 bool
 fuse_limit_cuts_stream(PlanState *plan, Oid relid)
 {
+	ListCell *cell;
+
+	/* To search as if under a limit is to find any scan whose rows all arrive. */
+	foreach(cell, plan->state->es_auxmodifytables)
+	{
+		PlanState *source = outerPlanState(lfirst(cell));
+
+		if (find_limited(source, &(LimitSearch){relid, .limited = true}) &&
+			!find_limited(source, &(LimitSearch){relid}))
+			return false;
+	}
 	return find_limited(plan, &(LimitSearch){relid});
 }
 
