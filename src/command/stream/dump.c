@@ -11,12 +11,14 @@
 
 #include "access/genam.h"
 #include "access/htup_details.h"
+#include "access/relation.h"
 #include "access/table.h"
 #include "access/xact.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_type.h"
 #include "funcapi.h"
 #include "miscadmin.h"
+#include "optimizer/optimizer.h"
 #include "utils/acl.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
@@ -112,6 +114,12 @@ check_columns_unmoved(Oid relid)
 	}
 }
 
+static bool
+may_be_dump(void)
+{
+	return XactReadOnly && IsolationUsesXactSnapshot() && FirstSnapshotSet;
+}
+
 /*
  * A dump of the schema alone reads no stream's row.  But it locks its tables, in a read-only
  * transaction that has its snapshot by then, and no column is added to them afterwards.
@@ -124,7 +132,7 @@ fuse_utility_lock(FuseUtility *call)
 	ListCell *cell;
 
 	fuse_utility_continue(call);
-	if (!XactReadOnly || !IsolationUsesXactSnapshot() || !FirstSnapshotSet)
+	if (!may_be_dump())
 		return;
 
 	PushActiveSnapshot(GetTransactionSnapshot());
@@ -136,6 +144,39 @@ fuse_utility_lock(FuseUtility *call)
 			check_columns_unmoved(((FuseStream *) lfirst(cell))->relid);
 	}
 	PopActiveSnapshot();
+}
+
+/* A dump can also leave the table out.  The lock on the view then keeps the columns in place. */
+void
+fuse_dump_check_view(const Query *query)
+{
+	const FuncExpr *call;
+	const Const *argument;
+	Relation view;
+	List *relids = NIL;
+	List *items;
+	bool row_security;
+	ListCell *cell;
+
+	if (!may_be_dump() || list_length(query->targetList) != 1)
+		return;
+	call = (const FuncExpr *) linitial_node(TargetEntry, query->targetList)->expr;
+	if (!IsA(call, FuncExpr) || call->funcid != F_PG_GET_VIEWDEF_OID)
+		return;
+	argument = linitial(call->args);
+	if (!IsA(argument, Const) ||
+		(view = try_relation_open(DatumGetObjectId(argument->constvalue), AccessShareLock)) == NULL)
+		return;
+
+	if (view->rd_rules != NULL)
+		extract_query_dependencies((Node *) view->rd_rules->rules[0]->actions, &relids, &items,
+								   &row_security);
+	relation_close(view, NoLock);
+	foreach(cell, relids)
+	{
+		if (fuse_is_stream(lfirst_oid(cell)))
+			check_columns_unmoved(lfirst_oid(cell));
+	}
 }
 
 /* The table may have got more columns while the dump waited for its lock. */

@@ -37,6 +37,9 @@ enum
 /* LOCK TABLE, which is how a dump begins.  Fails if it would print a stream's views wrongly. */
 extern void fuse_utility_lock(FuseUtility *call);
 
+/* Makes the same check of the streams under a view, if a query asks for its definition. */
+extern void fuse_dump_check_view(const Query *query);
+
 /* CREATE FOREIGN TABLE, which is how a dump defines a stream. */
 extern void fuse_utility_create_foreign_table(FuseUtility *call);
 
