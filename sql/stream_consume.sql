@@ -19,6 +19,7 @@ CREATE TABLE guarded (id int) USING heap;
 CREATE TRIGGER read_stream BEFORE INSERT ON guarded FOR EACH ROW EXECUTE FUNCTION read_stream();
 CREATE FUNCTION run(statement text) RETURNS int LANGUAGE plpgsql
     AS 'BEGIN EXECUTE statement; RETURN 1; END';
+CREATE FUNCTION mislabelled() RETURNS SETOF int LANGUAGE sql IMMUTABLE AS 'SELECT id FROM s';
 CREATE TABLE watched (id int) USING heap;
 CREATE TRIGGER read_stream BEFORE INSERT ON watched FOR EACH ROW WHEN (unread() > 0)
     EXECUTE FUNCTION read_stream();
@@ -78,7 +79,9 @@ INSERT INTO trial (statement) VALUES
     ('INSERT INTO sink SELECT * FROM (SELECT max(id) FROM s) q WHERE false'),
     ('INSERT INTO sink SELECT unread()'),
     ('INSERT INTO sink SELECT * FROM inlined()'),
-    ('INSERT INTO defaulted VALUES (1, 1 + unread())'),
+    ('INSERT INTO sink SELECT * FROM mislabelled()'),
+    ('INSERT INTO checked SELECT unread()'),
+    ('INSERT INTO defaulted (id) SELECT run(''SELECT 1'') FROM s'),
     ('INSERT INTO sink SELECT ndoc FROM ts_stat(''SELECT id::text::tsvector FROM s'')'),
     ('SET LOCAL ROLE regress_policed; INSERT INTO policed SELECT id FROM s'),
     ('UPDATE sink SET id = s.id FROM s WHERE s.id = sink.id'),
@@ -110,7 +113,28 @@ BEGIN
     END LOOP;
 END $$;
 SELECT consumed, statement FROM trial ORDER BY n;
-DROP TABLE watched, checked, defaulted, policed;
+
+-- Where the statement and its table both have a function, a query in one must say whether it consumes
+INSERT INTO t VALUES (99);
+\set VERBOSITY terse
+CREATE TABLE indirect (id int CHECK (run('SELECT unread()') = 1));
+INSERT INTO indirect VALUES (run('SELECT 1'));
+INSERT INTO watched VALUES (run('SELECT 1'));
+INSERT INTO defaulted (id) VALUES (run('SELECT 1'));
+INSERT INTO sink VALUES (run('SELECT 1')::while_unread);
+CREATE TABLE routed (id int) PARTITION BY LIST (id);
+ALTER TABLE routed ATTACH PARTITION checked DEFAULT;
+INSERT INTO routed VALUES (run('SELECT 1'));
+SET ROLE regress_policed;
+INSERT INTO policed VALUES (run('SELECT 1'));
+RESET ROLE;
+\set VERBOSITY default
+INSERT INTO checked VALUES (run('SELECT 1'));
+SELECT unread();
+INSERT INTO checked VALUES (run('SELECT * FROM s WITH CONSUME'));
+SELECT unread();
+DROP FUNCTION mislabelled;
+DROP TABLE indirect, watched, routed, checked, defaulted, policed;
 DROP DOMAIN while_unread;
 DROP OWNED BY regress_policed;
 DROP ROLE regress_policed;

@@ -104,6 +104,7 @@ smgrzeroextend(SMgrRelation reln, ForkNumber forknum, BlockNumber blocknum, int 
 #endif
 
 #if PG_VERSION_NUM < 180000
+#define ri_CheckConstraintExprs ri_ConstraintExprs
 #define vacuum_delay_point(is_analyze) vacuum_delay_point()
 #endif
 

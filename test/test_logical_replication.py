@@ -160,7 +160,7 @@ def test_a_subscriber_is_refused_a_copy_that_would_fall_behind(make_cluster):
     target.execute("ALTER SUBSCRIPTION s REFRESH PUBLICATION")
     for table in "f", "part":
         error = f'ERROR:  fuse table "{table}" cannot be in publication "p"'
-        wait_until(lambda error=error: error in source.cluster.log.read_text(), "the copy is refused")
+        wait_until(lambda error=error: error in source.cluster.log.read_text(), "it is refused")
 
     def unready():
         source.execute("INSERT INTO mark VALUES (1)")

@@ -12,17 +12,16 @@
 
 #include "access/table.h"
 #include "access/xlog.h"
-#include "catalog/pg_proc.h"
 #include "nodes/nodeFuncs.h"
 #include "parser/parsetree.h"
 #include "rewrite/rewriteHandler.h"
 #include "storage/lmgr.h"
-#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 
 #include "compat.h"
 #include "executor/stream_scan/access.h"
 #include "executor/stream_scan/consumer.h"
+#include "executor/stream_scan/functions.h"
 #include "executor/stream_scan/options.h"
 #include "planner/stream_readers.h"
 #include "stream/consume.h"
@@ -46,6 +45,7 @@ typedef struct MentionSearch
 	List *policies;		 /* the conditions that the rewriter has added to those queries */
 	bool implicit;		 /* the node in hand is in one of them */
 	bool names_function; /* that can run queries, outside of those and of defaults */
+	List *added_calls;	 /* see FuseStreamMentions */
 } MentionSearch;
 
 static bool find_mentions(Node *node, MentionSearch *search);
@@ -112,15 +112,6 @@ search_existence(SubLink *link, MentionSearch *search)
 	return false;
 }
 
-/* Of the built-in functions, those such as query_to_xml() are all unsafe in parallel. */
-static bool
-can_run_queries(Oid function, void *context)
-{
-	if (function < FirstNormalObjectId)
-		return function != F_NEXTVAL && func_parallel(function) == PROPARALLEL_UNSAFE;
-	return func_volatile(function) != PROVOLATILE_IMMUTABLE && !fuse_is_options_function(function);
-}
-
 static bool
 contains_expression(Node *node, void *expression)
 {
@@ -145,6 +136,18 @@ is_from_default(Node *call, const Query *query)
 	return found;
 }
 
+static void
+note_call(Node *node, MentionSearch *search)
+{
+	if (!IsA(node, CoerceToDomain) && !fuse_call_can_run_queries(node))
+		return;
+	if (IsA(node, CoerceToDomain) || search->implicit ||
+		is_from_default(node, linitial(search->queries)))
+		search->added_calls = lappend(search->added_calls, node);
+	else
+		search->names_function = true;
+}
+
 static bool
 search_implicit(Node *node, MentionSearch *search)
 {
@@ -164,9 +167,7 @@ find_mentions(Node *node, MentionSearch *search)
 		return false;
 	if (!search->implicit && list_member_ptr(search->policies, node))
 		return search_implicit(node, search);
-	if (!search->implicit && !search->names_function &&
-		check_functions_in_node(node, can_run_queries, NULL))
-		search->names_function = !is_from_default(node, linitial(search->queries));
+	note_call(node, search);
 	if (IsA(node, CommonTableExpr) && ((CommonTableExpr *) node)->cterefcount == 0 &&
 		castNode(Query, ((CommonTableExpr *) node)->ctequery)->commandType == CMD_SELECT)
 		return false;
@@ -248,7 +249,8 @@ fuse_streams_before_planning(Query *parse)
 	MentionSearch search = {0};
 
 	find_mentions((Node *) parse, &search);
-	return (FuseStreamMentions){search.mentions, complete_options(&search), search.names_function};
+	return (FuseStreamMentions){search.mentions, complete_options(&search), search.names_function,
+								search.added_calls};
 }
 
 /*
@@ -303,7 +305,7 @@ keep_names(PlannedStmt *plan, const FuseStreamMentions *found)
 			rte->inFromCl = is_named(found, rte->relid);
 	}
 	if (found->names_function)
-		fuse_plan_note_function(plan);
+		fuse_plan_note_functions(plan, found->added_calls);
 }
 
 /* Adds the options that a query reads streams with to the range table. */

@@ -14,6 +14,7 @@ typedef struct FuseStreamMentions
 	List *mentions;
 	List *options;
 	bool names_function; /* that may read one */
+	List *added_calls;	 /* such calls in its defaults and policies, and its casts to domains */
 } FuseStreamMentions;
 
 extern FuseStreamMentions fuse_streams_before_planning(Query *parse);

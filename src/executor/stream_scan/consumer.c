@@ -6,8 +6,7 @@
  * overrides both.  A function that a writing statement names supplies that statement's rows, so its
  * queries consume too.  Triggers, constraints, defaults and policies are the table's work and not the
  * statement's, and DDL takes no rows from the queries that it runs.  All those count as if they stood
- * alone.  Core doesn't tell which function has started a query, so we go by whether the statement
- * names any that could have.
+ * alone.  functions.c tells the two kinds apart, and where it can't we refuse to guess.
  *
  * A materialized view's query never consumes.  Its next refresh discards the rows, and it is run by
  * restores and schedulers that know nothing of the stream.
@@ -26,13 +25,11 @@
 #include "context.h"
 #include "executor/stream_scan/access.h"
 #include "executor/stream_scan/consumer.h"
+#include "executor/stream_scan/functions.h"
 #include "executor/stream_scan/limit.h"
 #include "executor/stream_scan/options.h"
 #include "stream/consume.h"
 #include "stream/delivery.h"
-
-/* The cache id of the PlanInvalItem that marks a plan.  No invalidation has it. */
-#define NAMES_FUNCTION (-0x46555345)
 
 bool
 fuse_plan_writes(const PlannedStmt *plan)
@@ -60,29 +57,6 @@ fuse_plan_streams(const PlannedStmt *plan)
 			relids = list_append_unique_oid(relids, lfirst_node(RangeTblEntry, cell)->relid);
 	}
 	return relids;
-}
-
-/* An entry of the range table would do as well, but it would change how EXPLAIN prints columns. */
-void
-fuse_plan_note_function(PlannedStmt *plan)
-{
-	PlanInvalItem *mark = makeNode(PlanInvalItem);
-
-	mark->cacheId = NAMES_FUNCTION;
-	plan->invalItems = lappend(plan->invalItems, mark);
-}
-
-static bool
-names_function(const PlannedStmt *plan)
-{
-	ListCell *cell;
-
-	foreach(cell, plan->invalItems)
-	{
-		if (lfirst_node(PlanInvalItem, cell)->cacheId == NAMES_FUNCTION)
-			return true;
-	}
-	return false;
 }
 
 /* Whether the statement itself reads a stream of its plan, and not only some policy. */
@@ -175,6 +149,26 @@ check_unlimited(const QueryDesc *query, Oid relid)
 				 errhint("Read it WITH (max_batch_size = n), or WITH (consume = false).")));
 }
 
+/* A query that consumes only for its caller's sake must come from a function that the caller names. */
+static void
+check_named_by_caller(Oid relid)
+{
+	Oid other = fuse_stream_is_consumed(relid)
+					? InvalidOid
+					: fuse_unnamed_function(fuse_context.consumer.caller);
+
+	if (OidIsValid(other))
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			 errmsg("cannot tell whether this query should consume stream \"%s\"",
+					get_rel_name(relid)),
+			 errdetail(
+				 "It may come from a function that the statement names, or from %s() in a default, constraint, policy or trigger condition.",
+				 get_func_name(other)),
+			 errhint("Read the stream WITH CONSUME, or WITH (consume = false).")));
+}
+
 static void
 consume_streams(const QueryDesc *query, bool by_default)
 {
@@ -201,6 +195,8 @@ consume_streams(const QueryDesc *query, bool by_default)
 			continue;
 
 		fuse_stream_check_consumer(query->plannedstmt, relid);
+		if (options.consume == FUSE_CONSUME_DEFAULT && !stores_rows(query))
+			check_named_by_caller(relid);
 		if (by_default)
 			check_unlimited(query, relid);
 		if (!stores_rows(query) &&
@@ -268,12 +264,17 @@ fuse_consumer_enter_utility(const Node *stmt)
 static void
 enter_consumer(const QueryDesc *query)
 {
-	bool calls = names_function(query->plannedstmt);
+	bool calls = fuse_plan_names_function(query->plannedstmt);
+	const QueryDesc *caller = fuse_context.consumer.caller;
 
+	/* A function's own query passes on the doubt about who called that function. */
+	if (stores_rows(query) || (calls && OidIsValid(fuse_unnamed_function(query))))
+		caller = query;
 	fuse_context.consumer =
 		(FuseConsumerScope){.consuming = calls,
 							.limited = calls && (caller_is_limited(query) ||
 												 fuse_limit_cuts_function(query->planstate)),
+							.caller = caller,
 							.trigger_depth = trigger_depth()};
 }
 

@@ -15,9 +15,6 @@ extern bool fuse_is_stream_entry(const RangeTblEntry *rte);
 /* The OIDs of the streams in a plan's range table. */
 extern List *fuse_plan_streams(const PlannedStmt *plan);
 
-/* Records that the statement itself names a function that can run queries. */
-extern void fuse_plan_note_function(PlannedStmt *plan);
-
 /* Checks each stream's reader, and fixes its window at the transaction's first read. */
 extern void fuse_streams_before_start(QueryDesc *query, int eflags);
 
