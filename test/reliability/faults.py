@@ -18,7 +18,8 @@ from reliability.upkeep import TENDED
 from reliability.workload import Workload
 
 SETTINGS: dict[str, object] = {"wal_consistency_checking": "all", "shared_buffers": "32MB"}
-# The timeout frees clients from the locks of a prepared transaction whose own client is gone.
+# The timeout frees clients from the locks of a prepared transaction whose own client is gone,
+# and the standby's reader from a lock that replay holds while it waits for that reader's snapshot.
 # psycopg's hidden statements for its prepared ones could fail after a commit has succeeded.
 CONNECTION: dict[str, Any] = {"options": "-c lock_timeout=1s", "prepare_threshold": None}
 # Upkeep soon replaces most of what the release wrote, so a long run upgrades many times.
@@ -59,7 +60,7 @@ class Run:
         standby = self.servers.standby
         with (
             self.workload.running(self.servers.db, **CONNECTION),
-            self.workload.reading(standby.database()) if standby else nullcontext(),
+            self.workload.reading(standby.database(), **CONNECTION) if standby else nullcontext(),
         ):
             self.workload.advance(self.rng.randint(15, 60))
             event()

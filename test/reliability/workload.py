@@ -50,9 +50,9 @@ class Workload:
         self.wait(lambda: not self.is_working(), "the clients have stopped")
 
     @contextmanager
-    def reading(self, standby: Database) -> Iterator[None]:
+    def reading(self, standby: Database, **options: Any) -> Iterator[None]:
         """Use it within running(). This client outlives the primary, so it is not of the others."""
-        self.standby_reader.connect(standby, prepare_threshold=None)
+        self.standby_reader.connect(standby, **options)
         thread = threading.Thread(target=self._work, args=(self.standby_reader, 0), daemon=True)
         thread.start()
         yield
