@@ -26,6 +26,9 @@
 #define SPARSE_MARKS 4
 #define SPARSE_SPAN 512
 
+/* A subtransaction keeps this many slots from one statement to the next. */
+#define IDLE_SLOTS 16
+
 typedef struct ClaimRange
 {
 	int64 range;
@@ -267,6 +270,36 @@ fuse_claim_sets_have_deletions(FusePending *pending)
 			return true;
 	}
 	return false;
+}
+
+/*
+ * The slots of outer subtransactions can't be given back.  Were they to count, a client that sets a
+ * savepoint before each statement would make entries for each.
+ */
+bool
+fuse_claim_sets_hold_much(void)
+{
+	SubTransactionId subxact = GetCurrentSubTransactionId();
+	int own = 0;
+	dlist_iter table;
+	dlist_iter set;
+
+	if (fuse_claim_slots_held() <= IDLE_SLOTS)
+		return false;
+	dlist_reverse_foreach(table, &fuse_pendings_by_use)
+	{
+		FusePending *pending = dlist_container(FusePending, use_link, table.cur);
+
+		if (pending->used_by < subxact)
+			break;
+		dlist_reverse_foreach(set, &pending->claim_sets)
+		{
+			if (dlist_container(FuseClaimSet, link, set.cur)->owner != subxact)
+				break;
+			own++;
+		}
+	}
+	return own > IDLE_SLOTS || fuse_claim_slots_are_scarce();
 }
 
 void

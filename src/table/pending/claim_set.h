@@ -39,4 +39,7 @@ extern void fuse_claim_sets_hand_up(FusePending *pending, SubTransactionId child
 /* The current transaction's deletion of a position, if it is not registered yet; else NULL. */
 extern const FuseMark *fuse_pending_deletion(FuseStorageId storage, FusePosition position);
 
+/* Whether the current subtransaction should give back its slots before the session is idle. */
+extern bool fuse_claim_sets_hold_much(void);
+
 #endif /* FUSE_TABLE_PENDING_CLAIM_SET_H */

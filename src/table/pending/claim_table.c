@@ -242,6 +242,17 @@ fuse_claim_slots_held(void)
 	return slots_held;
 }
 
+bool
+fuse_claim_slots_are_scarce(void)
+{
+	bool scarce;
+
+	SpinLockAcquire(&table->mutex);
+	scarce = table->free_count - spare_slots() <= claim_slots / 2;
+	SpinLockRelease(&table->mutex);
+	return scarce;
+}
+
 uint64
 fuse_claim_stamp(FuseStorageId storage, FusePosition position)
 {

@@ -58,6 +58,9 @@ extern void fuse_claim_slot_set(FuseClaimSlot *slot, FusePosition position, bool
 
 extern int fuse_claim_slots_held(void);
 
+/* Whether half of all slots are taken, by any backend. */
+extern bool fuse_claim_slots_are_scarce(void);
+
 extern uint64 fuse_claim_stamp(FuseStorageId storage, FusePosition position);
 
 /* Sets all of the bits, which are of one storage, or none. */

@@ -16,6 +16,7 @@
 #include "table/table.h"
 
 dlist_head fuse_pendings = DLIST_STATIC_INIT(fuse_pendings);
+dlist_head fuse_pendings_by_use = DLIST_STATIC_INIT(fuse_pendings_by_use);
 
 /* These are in TopTransactionContext. */
 static HTAB *pending_by_storage;
@@ -27,6 +28,15 @@ fuse_pending_find(FuseStorageId storage)
 	if (latest_pending != NULL && latest_pending->storage == storage)
 		return latest_pending;
 	return pending_by_storage ? hash_search(pending_by_storage, &storage, HASH_FIND, NULL) : NULL;
+}
+
+void
+fuse_pending_use(FusePending *pending)
+{
+	if (pending->used_by >= GetCurrentSubTransactionId())
+		return;
+	pending->used_by = GetCurrentSubTransactionId();
+	dlist_move_tail(&fuse_pendings_by_use, &pending->use_link);
 }
 
 FusePending *
@@ -52,7 +62,9 @@ fuse_pending_get(Relation rel)
 		dlist_init(&pending->sealed);
 		dlist_init(&pending->claim_sets);
 		dlist_push_tail(&fuse_pendings, &pending->link);
+		dlist_push_tail(&fuse_pendings_by_use, &pending->use_link);
 	}
+	fuse_pending_use(pending);
 
 	if (!pending->lenders_locked)
 	{
@@ -117,6 +129,7 @@ void
 fuse_pendings_forget(void)
 {
 	dlist_init(&fuse_pendings);
+	dlist_init(&fuse_pendings_by_use);
 	pending_by_storage = NULL;
 	latest_pending = NULL;
 }

@@ -76,6 +76,8 @@ typedef struct FusePending
 {
 	FuseStorageId storage; /* hash key */
 	dlist_node link;
+	dlist_node use_link;
+	SubTransactionId used_by; /* the last to begin of the subtransactions that have changed this */
 	Oid relid;
 	SubTransactionId dropped_by;
 	bool lenders_locked; /* see fuse_table_lock_lenders() */
@@ -99,6 +101,12 @@ typedef struct FusePending
 
 /* The current transaction's FusePendings. */
 extern dlist_head fuse_pendings;
+
+/* The same, by use_link.  Those that a subtransaction or its children have changed come last. */
+extern dlist_head fuse_pendings_by_use;
+
+/* To call before the current subtransaction changes one.  fuse_pending_get() does. */
+extern void fuse_pending_use(FusePending *pending);
 
 /* NULL if the transaction has not written to the storage. */
 extern FusePending *fuse_pending_find(FuseStorageId storage);

@@ -81,7 +81,10 @@ fuse_storage_drop(FuseStorageId storage)
 	FusePending *pending = fuse_pending_find(storage);
 
 	if (pending != NULL && pending->dropped_by == InvalidSubTransactionId)
+	{
+		fuse_pending_use(pending);
 		pending->dropped_by = GetCurrentSubTransactionId();
+	}
 	if (fuse_catalogs_exist())
 		fuse_history_drop(storage);
 	fuse_locate_forget();
