@@ -358,6 +358,38 @@ CROSS JOIN LATERAL fuse.manifest_state(c.oid) manifests
 WHERE c.relam = (SELECT oid FROM pg_am WHERE amname = 'fuse');
 
 --
+-- Small commits.  src/format/README.md describes the columns.
+--
+
+CREATE TABLE fuse.pack (
+    storage bigint NOT NULL,
+    folder xid8 NOT NULL,
+    first_xid xid8 NOT NULL,
+    last_xid xid8 NOT NULL,
+    low bigint NOT NULL,
+    high bigint NOT NULL,
+    inline_bytes bigint NOT NULL,
+    seq integer NOT NULL,
+    item_count integer NOT NULL,
+    item_bytes integer NOT NULL,
+    retired_cid cid NOT NULL,
+    retired_by "char" NOT NULL,
+    kind "char" NOT NULL,
+    span "char" NOT NULL,
+    journaled boolean NOT NULL,
+    payload_checksum integer NOT NULL,
+    checksum integer NOT NULL,
+    payload bytea NOT NULL,
+    PRIMARY KEY (storage, kind, folder, low, high, seq)
+) USING heap;
+ALTER TABLE fuse.pack ALTER payload SET STORAGE EXTERNAL;
+CREATE INDEX pack_xid_index ON fuse.pack (storage, kind, span, first_xid, last_xid);
+CREATE INDEX pack_time_index ON fuse.pack (storage, kind, low);
+
+-- Inserts alone leave dead rows here, and src/catalog/schema.c says why they had better stay a while.
+ALTER TABLE fuse.segment SET (autovacuum_vacuum_threshold = 1000);
+
+--
 -- The new manifests are closed like the others.
 --
 

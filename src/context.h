@@ -31,6 +31,7 @@ typedef struct FuseContext
 	struct FuseImport *import;		/* the innermost COPY FROM in Parquet format */
 	Oid converting;					/* the fuse table that needs a TOAST table, to become a heap */
 	bool creating_stream;			/* the foreign table that core is creating is our own work */
+	bool commits;					/* the flush is the one at COMMIT */
 	bool vacuums_all;				/* the VACUUM is of the whole database: no table may stop it */
 } FuseContext;
 

@@ -10,6 +10,7 @@
 
 #include "am/am.h"
 #include "catalog/clock.h"
+#include "catalog/journal.h"
 #include "catalog/settings.h"
 #include "executor/stream_scan/access.h"
 #include "hooks.h"
@@ -47,6 +48,7 @@ _PG_init(void)
 	fuse_run_init();
 	fuse_settings_init();
 	fuse_clock_init();
+	fuse_journal_init();
 	fuse_activity_init();
 	fuse_cache_init();
 	fuse_claim_summary_init();

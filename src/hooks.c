@@ -177,7 +177,7 @@ plan_query(Query *parse, const char *query_string, int options, ParamListInfo pa
 	const char *domain_mark = fuse_old_domains_add_checks(parse);
 	FuseContext outer = fuse_context;
 	int exclusion = constraint_exclusion; /* fuse_past_hide_present() turns it off */
-	PlannedStmt *plan;
+	PlannedStmt *volatile plan;
 
 	fuse_past_prepare_query(parse);
 	fuse_context.stream_options = &streams.options;

@@ -86,6 +86,8 @@ end_rewrite(Oid transient, Oid original)
 
 	if (old != 0 && old != new)
 	{
+		/* That is how its journal is found. */
+		fuse_storage_row_move(old, transient);
 		fuse_streams_follow_rewrite(original, transient, old, new);
 		recall_loans(transient);
 

@@ -26,6 +26,7 @@
 
 #include "am/am.h"
 #include "am/missing.h"
+#include "catalog/journal.h"
 #include "catalog/options.h"
 #include "compat.h"
 #include "context.h"
@@ -148,6 +149,7 @@ copy_for_cluster(Relation old, Relation new, Relation index, bool use_sort,
 						  errmsg("fuse table \"%s\" keeps its order", RelationGetRelationName(old)),
 						  errhint("Use ALTER TABLE ... CLUSTER BY, and then RECLUSTER.")));
 
+	fuse_journal_freeze(old, fuse_xid_widen(oldest_xmin));
 	if (fuse_table_storage(old) != 0)
 		fuse_store_copy(old, new);
 	fuse_missing_save(old);

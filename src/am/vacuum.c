@@ -23,6 +23,7 @@
 #include "utils/timestamp.h"
 
 #include "am/am.h"
+#include "catalog/journal.h"
 #include "compat.h"
 #include "maintenance/progress.h"
 #include "maintenance/vacuum/step.h"
@@ -287,7 +288,13 @@ vacuum_indexes(void *arg)
 	vac_close_indexes(nindexes, indexes, NoLock);
 }
 
-/* No 32-bit xid or multixact is stored, so the relation's limits can always advance. */
+static void
+freeze_journal(void *rel)
+{
+	fuse_journal_freeze(rel, fuse_horizon(rel));
+}
+
+/* No multixact is stored, and only the journal needs pg_xact, so the relation's limits can advance. */
 static void
 vacuum_relation(Relation rel, VacuumParams *params, BufferAccessStrategy strategy)
 {
@@ -307,6 +314,8 @@ vacuum_relation(Relation rel, VacuumParams *params, BufferAccessStrategy strateg
 	indexes.rows = size.rows;
 	if (params->index_cleanup != VACOPTVALUE_DISABLED)
 		(void) fuse_vacuum_step(rel, vacuum_indexes, &indexes);
+	if (!fuse_vacuum_step(rel, freeze_journal, rel))
+		frozen_xid = InvalidTransactionId;
 	PopActiveSnapshot();
 
 	vac_update_relstats(rel, RelationGetNumberOfBlocks(rel), size.rows, 0, 0,

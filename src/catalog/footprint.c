@@ -20,7 +20,7 @@ static const FuseCatalog manifests[][2] = {
 	{FUSE_STORAGE, FUSE_STORAGE_PKEY},	 {FUSE_SNAPSHOT, FUSE_SNAPSHOT_PKEY},
 	{FUSE_CUTOFF, FUSE_CUTOFF_PKEY},	 {FUSE_SEGMENT, FUSE_SEGMENT_PKEY},
 	{FUSE_DELETION, FUSE_DELETION_PKEY}, {FUSE_LOAN, FUSE_LOAN_PKEY},
-	{FUSE_ICEBERG, FUSE_ICEBERG_PKEY},
+	{FUSE_ICEBERG, FUSE_ICEBERG_PKEY},	 {FUSE_PACK, FUSE_PACK_PKEY},
 };
 
 /* What a row takes in a table's indexes, all of whose keys have a fixed width. */
@@ -70,7 +70,7 @@ fuse_manifest_bytes(FuseStorageId storage)
 {
 	int64 bytes = 0;
 
-	for (int i = 0; i < lengthof(manifests); i++)
+	for (int i = 0; i < lengthof(manifests) && fuse_catalog_exists(manifests[i][0]); i++)
 	{
 		FuseCatalogScan *scan = fuse_catalog_scan_storage(manifests[i][0], manifests[i][1], storage,
 														  GetActiveSnapshot(), NULL);

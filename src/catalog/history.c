@@ -1,6 +1,9 @@
 /*
  * history.c
- *		Records each commit to a table in fuse.snapshot, and finds commits again.
+ *		Records each commit to a table, and finds commits again.
+ *
+ * A commit is a row of fuse.snapshot, or if it is small an item: first in the journal, and then in a
+ * pack.  Below, "row" stands for any of these.
  *
  * A transaction draws its commit time just before it commits.  Whatever it read had committed by
  * then, so the order of these times respects every dependency between writers.  Writers hold the
@@ -33,7 +36,9 @@
 #include "catalog/clock.h"
 #include "catalog/cutoff.h"
 #include "catalog/history.h"
+#include "catalog/journal.h"
 #include "catalog/manifest.h"
+#include "catalog/pack.h"
 #include "catalog/schema.h"
 #include "compat.h"
 
@@ -59,21 +64,16 @@ typedef struct FormData_fuse_snapshot
 static TimestampTz
 latest_time(FuseStorageId storage)
 {
-	TimestampTz time = 0;
 	SnapshotData dirty;
-	FuseCatalogScan *scan;
 	FuseStorageRow storage_row;
-	HeapTuple tuple;
+	FuseCommit *last;
 
 	InitDirtySnapshot(dirty);
-	scan = fuse_catalog_scan_storage(FUSE_SNAPSHOT, FUSE_SNAPSHOT_PKEY, storage, &dirty, NULL);
-	scan->direction = BackwardScanDirection;
-	if ((tuple = fuse_catalog_next(scan)) != NULL)
-		time = ((FormData_fuse_snapshot *) GETSTRUCT(tuple))->committed_at;
-	else if (fuse_storage_row_get(storage, &storage_row))
-		time = Max(storage_row.created_at, storage_row.kept_since);
-	fuse_catalog_end(scan);
-	return time;
+	if ((last = fuse_history_last(storage, &dirty, DT_NOEND)) != NULL)
+		return last->time;
+	return fuse_storage_row_get(storage, &storage_row)
+			   ? Max(storage_row.created_at, storage_row.kept_since)
+			   : 0;
 }
 
 /* Only a correction can put a storage ahead, so a backend needs to look just once after each. */
@@ -102,8 +102,8 @@ is_ahead(FuseStorageId storage)
 }
 
 /* A displaced commit's clock_time follows its query ids, where earlier releases ignore it. */
-static void
-insert_commit(const FuseCommit *commit)
+void
+fuse_history_add_row(const FuseCommit *commit)
 {
 	Size ids_size = commit->nquery_ids * sizeof(pg_uuid_t);
 	Size size = ids_size + (commit->clock_time != commit->time ? sizeof(TimestampTz) : 0);
@@ -141,7 +141,9 @@ insert_commits(List *commits, bool may_displace)
 				: fuse_clock_displace(latest, fuse_history_lacks_correction(commit->storage));
 		commit->clock_time = time;
 		commit->xid = xid;
-		insert_commit(commit);
+		commit->journaled = fuse_journal_add_commit(commit);
+		if (!commit->journaled)
+			fuse_history_add_row(commit);
 	}
 	return fuse_clock_recorded(time);
 }
@@ -155,7 +157,10 @@ withdraw_commits(List *commits)
 	{
 		const FuseCommit *commit = lfirst(cell);
 
-		fuse_history_remove(fuse_history_last(commit->storage, SnapshotSelf, commit->time));
+		if (commit->journaled)
+			fuse_journal_withdraw_commit(commit);
+		else
+			fuse_history_remove(fuse_history_last(commit->storage, SnapshotSelf, commit->time));
 	}
 }
 
@@ -216,63 +221,154 @@ fuse_history_settle(void)
 	return time;
 }
 
-/* Reads at most "limit" rows of a scan of fuse.snapshot as FuseCommits, and ends it. */
-static List *
-read_commits(FuseCatalogScan *scan, int limit)
+static FuseCommit *
+read_row(const FuseCatalogScan *scan, HeapTuple tuple)
 {
-	List *commits = NIL;
+	const FormData_fuse_snapshot *form = (FormData_fuse_snapshot *) GETSTRUCT(tuple);
+	FuseCommit *commit = palloc0(sizeof(FuseCommit));
+	bool isnull;
+	bytea *query_ids = DatumGetByteaPCopy(
+		heap_getattr(tuple, Anum_fuse_snapshot_query_ids, RelationGetDescr(scan->table), &isnull));
+
+	commit->storage = form->storage;
+	commit->time = form->committed_at;
+	commit->xid = form->xid;
+	commit->tid = tuple->t_self;
+	commit->operations = form->operations;
+	commit->nquery_ids = VARSIZE_ANY_EXHDR(query_ids) / sizeof(pg_uuid_t);
+	commit->query_ids = (pg_uuid_t *) VARDATA(query_ids);
+	commit->clock_time = commit->time;
+	if (VARSIZE_ANY_EXHDR(query_ids) % sizeof(pg_uuid_t) == sizeof(TimestampTz))
+		memcpy(&commit->clock_time, commit->query_ids + commit->nquery_ids, sizeof(TimestampTz));
+	if (scan->snapshot->snapshot_type == SNAPSHOT_DIRTY)
+		commit->in_flight = scan->snapshot->xmin;
+	return commit;
+}
+
+/* A search for the first so many commits in some order.  Its bounds close in once it has as many. */
+typedef struct CommitSearch
+{
+	FuseStorageId storage;
+	FuseItemQuery query;
+	int limit;
+	List *commits;
+} CommitSearch;
+
+static int64
+key_of(const CommitSearch *search, const FuseCommit *commit)
+{
+	return search->query.by_xid ? (int64) commit->xid : commit->time;
+}
+
+/* Takes in a commit, unless a fold has let us find it twice.  Returns false if it is out of bounds. */
+static bool
+collect_commit(CommitSearch *search, FuseCommit *commit)
+{
+	FuseItemQuery *query = &search->query;
+	int64 key = key_of(search, commit);
+	int low = 0;
+	int high = list_length(search->commits);
+
+	if (key < query->low || key > query->high)
+		return false;
+	while (low < high)
+	{
+		int middle = (low + high) / 2;
+		const FuseCommit *other = list_nth(search->commits, middle);
+
+		if (other->time == commit->time)
+			return true;
+		if ((key_of(search, other) <= key) != query->backward)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	search->commits = list_truncate(list_insert_nth(search->commits, low, commit), search->limit);
+	if (list_length(search->commits) == search->limit)
+		*(query->backward ? &query->low : &query->high) =
+			key_of(search, llast(search->commits)) + (query->backward ? 1 : -1);
+	return query->low <= query->high;
+}
+
+static bool
+collect_item(const FuseItem *item, TransactionId in_flight, void *arg)
+{
+	CommitSearch *search = arg;
+	FuseCommit *commit = fuse_item_get_commit(item, search->storage);
+
+	commit->in_flight = in_flight;
+	(void) collect_commit(search, commit);
+	return true;
+}
+
+static bool
+collect_packed_item(FuseItem *item, void *search)
+{
+	return collect_item(item, InvalidTransactionId, search);
+}
+
+static bool
+collect_pack(const FusePack *pack, FusePackRow *row, void *search)
+{
+	return fuse_pack_search(row, &((CommitSearch *) search)->query, collect_packed_item, search);
+}
+
+static void
+collect_rows(CommitSearch *search, Snapshot snapshot)
+{
+	const FuseItemQuery *query = &search->query;
+	FuseCatalogScan *scan = fuse_catalog_begin(
+		FUSE_SNAPSHOT, query->by_xid ? FUSE_SNAPSHOT_XID_INDEX : FUSE_SNAPSHOT_PKEY, snapshot, 3);
+	ScanKeyData keys[3];
 	HeapTuple tuple;
 
-	while (list_length(commits) < limit && (tuple = fuse_catalog_next(scan)) != NULL)
-	{
-		const FormData_fuse_snapshot *form = (FormData_fuse_snapshot *) GETSTRUCT(tuple);
-		FuseCommit *commit = palloc0(sizeof(FuseCommit));
-		bool isnull;
-		bytea *query_ids = DatumGetByteaPCopy(heap_getattr(tuple, Anum_fuse_snapshot_query_ids,
-														   RelationGetDescr(scan->table), &isnull));
-
-		commit->storage = form->storage;
-		commit->time = form->committed_at;
-		commit->xid = form->xid;
-		commit->tid = tuple->t_self;
-		commit->operations = form->operations;
-		commit->nquery_ids = VARSIZE_ANY_EXHDR(query_ids) / sizeof(pg_uuid_t);
-		commit->query_ids = (pg_uuid_t *) VARDATA(query_ids);
-		commit->clock_time = commit->time;
-		if (VARSIZE_ANY_EXHDR(query_ids) % sizeof(pg_uuid_t) == sizeof(TimestampTz))
-			memcpy(&commit->clock_time, commit->query_ids + commit->nquery_ids,
-				   sizeof(TimestampTz));
-		if (scan->snapshot != NULL && scan->snapshot->snapshot_type == SNAPSHOT_DIRTY)
-			commit->in_flight = scan->snapshot->xmin;
-		commits = lappend(commits, commit);
-	}
+	ScanKeyInit(&keys[0], 1, BTEqualStrategyNumber, F_INT8EQ, Int64GetDatum(search->storage));
+	ScanKeyInit(&keys[1], 2, BTGreaterEqualStrategyNumber,
+				query->by_xid ? F_XID8GE : F_TIMESTAMPTZ_GE, Int64GetDatum(query->low));
+	ScanKeyInit(&keys[2], 2, BTLessEqualStrategyNumber, query->by_xid ? F_XID8LE : F_TIMESTAMPTZ_LE,
+				Int64GetDatum(query->high));
+	scan->direction = query->backward ? BackwardScanDirection : ForwardScanDirection;
+	fuse_catalog_seek(scan, keys);
+	while ((tuple = fuse_catalog_next(scan)) != NULL &&
+		   collect_commit(search, read_row(scan, tuple)))
+		continue;
 	fuse_catalog_end(scan);
-	return commits;
+}
+
+/* At most "limit" commits whose times or xids lie in the bounds, in the query's order. */
+static List *
+find_commits(FuseStorageId storage, Snapshot snapshot, FuseItemQuery query, int limit)
+{
+	CommitSearch search = {storage, query, limit};
+
+	if (limit == 0)
+		return NIL;
+	search.query.kind = FUSE_ITEM_COMMIT;
+	(void) fuse_journal_search(storage, snapshot, FUSE_JOURNAL_VISIBLE, &search.query, collect_item,
+							   &search);
+	if (search.query.low <= search.query.high)
+		collect_rows(&search, snapshot);
+	if (search.query.low <= search.query.high)
+		(void) fuse_packs_search(storage, snapshot, &search.query, collect_pack, &search);
+	return search.commits;
 }
 
 /* At most "limit" commits after a time, oldest first. */
 static List *
 read_forward(FuseStorageId storage, Snapshot snapshot, TimestampTz after, int limit)
 {
-	ScanKeyData key;
-
-	ScanKeyInit(&key, 2, BTGreaterStrategyNumber, F_TIMESTAMPTZ_GT, TimestampTzGetDatum(after));
-	return read_commits(
-		fuse_catalog_scan_storage(FUSE_SNAPSHOT, FUSE_SNAPSHOT_PKEY, storage, snapshot, &key),
-		limit);
+	if (after == DT_NOEND)
+		return NIL;
+	return find_commits(storage, snapshot, (FuseItemQuery){.low = after + 1, .high = DT_NOEND},
+						limit);
 }
 
 /* At most "count" commits at or before a time, newest first. */
 static List *
 read_backward(FuseStorageId storage, Snapshot snapshot, TimestampTz time, int count)
 {
-	FuseCatalogScan *scan;
-	ScanKeyData key;
-
-	ScanKeyInit(&key, 2, BTLessEqualStrategyNumber, F_TIMESTAMPTZ_LE, TimestampTzGetDatum(time));
-	scan = fuse_catalog_scan_storage(FUSE_SNAPSHOT, FUSE_SNAPSHOT_PKEY, storage, snapshot, &key);
-	scan->direction = BackwardScanDirection;
-	return read_commits(scan, count);
+	return find_commits(storage, snapshot,
+						(FuseItemQuery){.low = DT_NOBEGIN, .high = time, .backward = true}, count);
 }
 
 /* Visits the commits on one side of a time, nearest first. */
@@ -377,24 +473,18 @@ fuse_history_point(FuseStorageId storage, Snapshot snapshot, TimestampTz time,
 List *
 fuse_history_by_xid(FuseStorageId storage, Snapshot snapshot, FuseXid first, int limit)
 {
-	ScanKeyData key;
-
-	ScanKeyInit(&key, 2, BTGreaterEqualStrategyNumber, F_XID8GE, UInt64GetDatum(first));
-	return read_commits(
-		fuse_catalog_scan_storage(FUSE_SNAPSHOT, FUSE_SNAPSHOT_XID_INDEX, storage, snapshot, &key),
-		limit);
+	return find_commits(storage, snapshot,
+						(FuseItemQuery){.low = (int64) first, .high = PG_INT64_MAX, .by_xid = true},
+						limit);
 }
 
 FuseCommit *
 fuse_history_of(FuseStorageId storage, Snapshot snapshot, FuseXid xid)
 {
-	ScanKeyData key;
-	List *commits;
+	List *commits =
+		find_commits(storage, snapshot,
+					 (FuseItemQuery){.low = (int64) xid, .high = (int64) xid, .by_xid = true}, 1);
 
-	ScanKeyInit(&key, 2, BTEqualStrategyNumber, F_XID8EQ, UInt64GetDatum(xid));
-	commits = read_commits(
-		fuse_catalog_scan_storage(FUSE_SNAPSHOT, FUSE_SNAPSHOT_XID_INDEX, storage, snapshot, &key),
-		1);
 	return commits != NIL ? linitial(commits) : NULL;
 }
 
@@ -476,7 +566,8 @@ fuse_history_remove(const FuseCommit *commit)
 {
 	ItemPointerData tid = commit->tid;
 
-	fuse_catalog_delete(FUSE_SNAPSHOT, &tid);
+	if (ItemPointerIsValid(&tid))
+		fuse_catalog_delete(FUSE_SNAPSHOT, &tid);
 }
 
 TimestampTz
@@ -531,6 +622,8 @@ fuse_history_drop(FuseStorageId storage)
 	delete_rows(FUSE_ICEBERG, FUSE_ICEBERG_PKEY, storage);
 	delete_rows(FUSE_SEGMENT, FUSE_SEGMENT_PKEY, storage);
 	delete_rows(FUSE_DELETION, FUSE_DELETION_PKEY, storage);
+	if (fuse_catalog_exists(FUSE_PACK) && fuse_catalog_exists(FUSE_PACK_PKEY))
+		delete_rows(FUSE_PACK, FUSE_PACK_PKEY, storage);
 	delete_rows(FUSE_LOAN, FUSE_LOAN_PKEY, storage);
 	delete_rows(FUSE_SNAPSHOT, FUSE_SNAPSHOT_PKEY, storage);
 	delete_rows(FUSE_CUTOFF, FUSE_CUTOFF_PKEY, storage);

@@ -1,52 +1,14 @@
 /*
  * history.h
- *		The rows of fuse.snapshot: each commit to a table.
+ *		Each commit to a table: recording it, and finding it again.
  */
 #ifndef FUSE_CATALOG_HISTORY_H
 #define FUSE_CATALOG_HISTORY_H
 
-#include "datatype/timestamp.h"
+#include "catalog/commit.h"
 #include "nodes/pg_list.h"
-#include "utils/uuid.h"
 
 #include "catalog/storages.h"
-
-/* What a commit did to a table.  These bits are stored. */
-typedef enum FuseOperation
-{
-	FUSE_OP_INSERT = 1 << 0,
-	FUSE_OP_UPDATE = 1 << 1,
-	FUSE_OP_DELETE = 1 << 2,
-	FUSE_OP_TRUNCATE = 1 << 3,
-	FUSE_OP_COMPACT = 1 << 4,
-	FUSE_OP_RECLUSTER = 1 << 5,
-	FUSE_OP_FLASHBACK = 1 << 6,
-	FUSE_OP_UPKEEP = 1 << 7 /* compaction that nobody asked for */
-} FuseOperation;
-
-/* A row of fuse.snapshot. */
-typedef struct FuseCommit
-{
-	FuseStorageId storage;
-	TimestampTz time;		/* strictly increasing in the storage */
-	TimestampTz clock_time; /* the same for all of a transaction's tables; earlier if displaced */
-	FuseXid xid;
-	int operations;
-	int nquery_ids;
-	pg_uuid_t *query_ids;
-
-	/* Not stored in that row. */
-	TimestampTz keeps_since; /* to record: if not 0, the history before this time expires */
-	TransactionId in_flight; /* set by a dirty snapshot while it is still committing */
-	ItemPointerData tid;
-} FuseCommit;
-
-/* Whether users know a commit as a snapshot.  Upkeep changes no row, and nobody asked for it. */
-static inline bool
-fuse_commit_is_listed(const FuseCommit *commit)
-{
-	return commit->operations != FUSE_OP_UPKEEP;
-}
 
 /* When a commit is taken to have been made: see stream/point/time_of_day.c. */
 extern TimestampTz fuse_commit_time_of_day(const FuseCommit *commit);
@@ -100,6 +62,8 @@ extern FuseCommit *fuse_history_last(FuseStorageId storage, Snapshot snapshot, T
 extern List *fuse_history_newest(FuseStorageId storage, Snapshot snapshot, TimestampTz time,
 								 int count);
 
+/* Inserts a commit's row, or deletes it if it has one. */
+extern void fuse_history_add_row(const FuseCommit *commit);
 extern void fuse_history_remove(const FuseCommit *commit);
 
 /* The time before which the storage's history has expired; 0 if none has. */

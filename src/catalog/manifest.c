@@ -1,69 +1,32 @@
 /*
  * manifest.c
- *		Reads, writes and searches the entries in fuse.segment and fuse.deletion.
+ *		Finds entries, by position or by writer, among the rows, the journal and the packs.
  *
  * The position index is on (storage, retired, span, first_position, last_position).  Live entries
- * are thus apart from retired ones, and "span", a class of widths, bounds how far before a position
- * an entry that holds it can begin.  So finding one costs an index search for each class, however
- * many entries there are.  A search of the past repeats that for each transaction that has retired
- * entries since.
+ * are thus apart from retired ones, and finding one costs an index search for each class of width,
+ * however many entries there are.  A search of the past repeats that for each transaction that has
+ * retired entries since.  The journal adds to the live entries, and a retirer's packs to its own.
+ *
+ * A fold moves entries from the journal to the other two.  A search that is to find each just once needs
+ * an MVCC snapshot, and takes one if it is given SnapshotSelf.
  */
 #include "postgres.h"
 
 #include "access/heapam.h"
-#include "access/parallel.h"
 #include "access/table.h"
-#include "access/toast_compression.h"
 #include "access/xact.h"
-#include "catalog/indexing.h"
 #include "lib/stringinfo.h"
 #include "miscadmin.h"
 #include "storage/bufmgr.h"
 #include "storage/procarray.h"
 #include "utils/fmgroids.h"
-#include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 #include "utils/xid8.h"
 
+#include "catalog/journal.h"
 #include "catalog/manifest.h"
-#include "catalog/schema.h"
-#include "catalog/storages.h"
-#include "checksum.h"
+#include "catalog/pack.h"
 #include "compat.h"
-
-/* The columns before the payload. */
-typedef struct FormData_fuse_entry
-{
-	int64 storage;
-	uint64 added;
-	uint64 retired;
-	int64 first_position;
-	int64 last_position;
-	int64 row_count;
-	int64 bytes_uncompressed;
-	int64 bytes_compressed;
-	int64 index_size;
-	int32 seq;
-	int32 block_count;
-	CommandId added_cid;
-	CommandId retired_cid;
-	int16 span;
-	char added_by;
-	char retired_by;
-	uint32 payload_checksum;
-	uint32 checksum; /* of all the columns above */
-} FormData_fuse_entry;
-
-#define Natts_fuse_entry 19
-
-/* Where the payload begins, aligned for either kind of header. */
-#define PAYLOAD_OFFSET (offsetof(FormData_fuse_entry, checksum) + sizeof(uint32))
-
-/* The widest entry of each class.  Deletions stay within a range, so none is in the last. */
-static const int64 span_widths[] = {16, 512, 16384, PG_INT64_MAX};
-
-#define WIDEST_SPAN ((int) lengthof(span_widths) - 1)
-#define TRUNCATION_SPAN (WIDEST_SPAN + 1)
 
 static const struct
 {
@@ -73,29 +36,10 @@ static const struct
 	int widest_span;
 } manifests[] = {
 	[FUSE_MANIFEST_SEGMENTS] = {FUSE_SEGMENT, FUSE_SEGMENT_PKEY, FUSE_SEGMENT_POSITION_INDEX,
-								WIDEST_SPAN},
+								FUSE_WIDEST_SPAN},
 	[FUSE_MANIFEST_DELETIONS] = {FUSE_DELETION, FUSE_DELETION_PKEY, FUSE_DELETION_POSITION_INDEX,
-								 WIDEST_SPAN - 1},
+								 FUSE_WIDEST_SPAN - 1},
 };
-
-struct FuseEntryRow
-{
-	FuseManifest manifest;
-	FuseCatalogScan *scan;
-	HeapTuple tuple;
-	bool audit; /* damaged rows raise no error */
-};
-
-/* The last transaction of this backend to retire or remove an entry. */
-static FuseXid altering_xid;
-
-Snapshot
-fuse_any_snapshot(void)
-{
-	return ActiveSnapshotSet() && GetActiveSnapshot()->snapshot_type == SNAPSHOT_MVCC
-			   ? GetActiveSnapshot()
-			   : GetCatalogSnapshot(InvalidOid);
-}
 
 void
 fuse_sight_begin(FuseSight *sight, Snapshot snapshot)
@@ -112,154 +56,34 @@ fuse_sight_end(FuseSight *sight)
 	pfree(unconstify(FusePoint *, sight->point));
 }
 
-static uint32
-columns_checksum(const FormData_fuse_entry *form)
+static Snapshot
+steady_snapshot(Snapshot snapshot)
 {
-	return fuse_crc32c(form, offsetof(FormData_fuse_entry, checksum));
+	return snapshot != NULL && snapshot->snapshot_type == SNAPSHOT_SELF ? fuse_committed_snapshot()
+																		: snapshot;
 }
 
-/* The row's columns before the payload; all zeros if the row is too short to have them. */
-static const FormData_fuse_entry *
-form_of(const FuseEntryRow *row)
-{
-	static const FormData_fuse_entry blank;
-	HeapTuple tuple = row->tuple;
-
-	if (unlikely(tuple->t_data->t_hoff != MAXALIGN(SizeofHeapTupleHeader) ||
-				 tuple->t_len <= tuple->t_data->t_hoff + PAYLOAD_OFFSET))
-		return &blank;
-	return (const FormData_fuse_entry *) GETSTRUCT(tuple);
-}
-
-bool
-fuse_entry_is_sound(FuseEntryRow *row)
-{
-	const FormData_fuse_entry *form = form_of(row);
-
-	return form->checksum == columns_checksum(form);
-}
-
-/* The row's entry, whether it is sound or not. */
-static inline void
-read_entry(const FuseEntryRow *row, FuseEntry *entry)
-{
-	const FormData_fuse_entry *form = form_of(row);
-
-	*entry = (FuseEntry){.storage = form->storage,
-						 .added = form->added,
-						 .seq = form->seq,
-						 .added_cid = form->added_cid,
-						 .added_by = form->added_by,
-						 .retired = form->retired,
-						 .retired_cid = form->retired_cid,
-						 .retired_by = form->retired_by,
-						 .first_position = form->first_position,
-						 .last_position = form->last_position,
-						 .row_count = form->row_count,
-						 .block_count = form->block_count,
-						 .bytes_uncompressed = form->bytes_uncompressed,
-						 .bytes_compressed = form->bytes_compressed,
-						 .index_size = form->index_size,
-						 .manifest = row->manifest,
-						 .tid = row->tuple->t_self,
-						 .writer = HeapTupleHeaderGetRawXmin(row->tuple->t_data)};
-}
-
-char *
-fuse_entry_location(const FuseEntry *entry)
-{
-	return psprintf("%016llx/%s/" UINT64_FORMAT "-%d", (unsigned long long) entry->storage,
-					entry->manifest == FUSE_MANIFEST_SEGMENTS ? "_sg" : "_d", entry->added,
-					entry->seq);
-}
-
-void
-fuse_entry_damaged(const FuseEntry *entry, const char *detail)
-{
-	char *location = fuse_entry_location(entry);
-	FuseStorageRow storage_row;
-	char *table =
-		fuse_storage_row_get(entry->storage, &storage_row) ? get_rel_name(storage_row.relid) : NULL;
-
-	ereport(ERROR, (errcode(ERRCODE_DATA_CORRUPTED),
-					table != NULL ? errmsg("manifest entry \"%s\" of table \"%s\" is damaged",
-										   location, table)
-								  : errmsg("manifest entry \"%s\" is damaged", location),
-					errdetail_internal("%s", detail), FUSE_DAMAGE_HINT));
-}
-
-/* Moves to the scan's next row and reads its entry. */
-static bool
-next_entry(FuseEntryRow *row, FuseEntry *entry)
-{
-	row->tuple = fuse_catalog_next(row->scan);
-	if (row->tuple == NULL)
-		return false;
-	read_entry(row, entry);
-	if (unlikely(!fuse_entry_is_sound(row)) && !row->audit)
-		fuse_entry_damaged(entry, "Its columns do not match their checksum.");
-	return true;
-}
-
-/* A row's payload as it is stored; NULL if its header may not be followed. */
-static const char *
-stored_payload(HeapTuple tuple)
-{
-	const char *value = (const char *) GETSTRUCT(tuple) + PAYLOAD_OFFSET;
-	Size room = tuple->t_len - tuple->t_data->t_hoff - PAYLOAD_OFFSET;
-	bool sound;
-
-	if (VARATT_IS_EXTERNAL(value))
-		sound =
-			room == VARHDRSZ_EXTERNAL + sizeof(varatt_external) && VARATT_IS_EXTERNAL_ONDISK(value);
-	else if (VARATT_IS_COMPRESSED(value))
-		sound = room >= VARHDRSZ_COMPRESSED && VARSIZE(value) == room &&
-				VARDATA_COMPRESSED_GET_COMPRESS_METHOD(value) < TOAST_INVALID_COMPRESSION_ID;
-	else
-		sound = (VARATT_IS_SHORT(value) || room >= VARHDRSZ) && VARSIZE_ANY(value) == room;
-	return sound ? value : NULL;
-}
-
-/* Names a FuseEntryRow in an error of the server's, which fetches and decompresses its payload. */
 static void
-name_entry(void *row)
+release_steady_snapshot(Snapshot steady, Snapshot snapshot)
 {
-	FuseEntry entry;
-
-	read_entry(row, &entry);
-	errcontext("reading manifest entry \"%s\"", fuse_entry_location(&entry));
+	if (steady != snapshot)
+		UnregisterSnapshot(steady);
 }
 
-bool
-fuse_entry_has_payload(FuseEntryRow *row)
+/* Reads the entry of an item of a pack, or with NULL of the journal. */
+static FuseEntryRow
+read_item(const FuseItem *item, FuseStorageId storage, const FusePack *pack, FuseEntry *entry)
 {
-	const char *stored = stored_payload(row->tuple);
-
-	return stored == NULL || !VARATT_IS_EXTERNAL(stored) ||
-		   fuse_catalog_sees(row->scan, fuse_any_snapshot());
-}
-
-bytea *
-fuse_entry_payload(FuseEntryRow *row)
-{
-	const FormData_fuse_entry *form = (const FormData_fuse_entry *) GETSTRUCT(row->tuple);
-	const char *stored = stored_payload(row->tuple);
-	FuseEntry entry;
-
-	Assert(fuse_entry_is_sound(row));
-	if (stored != NULL)
+	fuse_item_get_entry(item, storage, entry);
+	if (pack == NULL)
+		entry->place = item->place;
+	else
 	{
-		ErrorContextCallback context = {error_context_stack, name_entry, row};
-		bytea *payload;
-
-		error_context_stack = &context;
-		payload = DatumGetByteaPCopy(PointerGetDatum(stored));
-		error_context_stack = context.previous;
-		if (fuse_crc32c(VARDATA(payload), VARSIZE(payload) - VARHDRSZ) == form->payload_checksum)
-			return payload;
+		entry->retired = pack->folder;
+		entry->retired_cid = pack->retired_cid;
+		entry->retired_by = pack->retired_by;
 	}
-	read_entry(row, &entry);
-	fuse_entry_damaged(&entry, "Its payload does not match its checksum.");
+	return (FuseEntryRow){entry->manifest, .item = item};
 }
 
 /* Whether an entry that the sight's snapshot doesn't see is a later write that has not aborted. */
@@ -270,8 +94,9 @@ is_later_write(FuseEntryRow *row, const FuseSight *sight, FuseEntry *entry)
 	TransactionId remover = InvalidTransactionId;
 	bool committed;
 
-	if (entry->added_by == FUSE_CAUSE_COMPACTION || entry->added == sight->point->cut_xid ||
-		fuse_point_limit(sight->point, entry->added) != 0)
+	/* For a snapshot that doesn't see the fold, such an entry is still in the journal. */
+	if (entry->added_by == FUSE_CAUSE_COMPACTION || entry->folded ||
+		entry->added == sight->point->cut_xid || fuse_point_limit(sight->point, entry->added) != 0)
 		return false;
 
 	LockBuffer(buffer, BUFFER_LOCK_SHARE);
@@ -296,31 +121,46 @@ is_later_write(FuseEntryRow *row, const FuseSight *sight, FuseEntry *entry)
 }
 
 static bool
-is_in_sight(FuseEntryRow *row, const FuseSight *sight, FuseEntry *entry)
+is_in_force(const FuseEntry *entry, const FusePoint *point)
 {
-	bool visible = fuse_catalog_sees(row->scan, sight->snapshot);
-
-	if (sight->kind == FUSE_SEE_LATEST)
-		return visible || is_later_write(row, sight, entry);
-
-	return visible && fuse_point_sees(sight->point, entry->added, entry->added_cid) &&
-		   (entry->retired == 0 ||
-			!fuse_point_sees(sight->point, entry->retired, entry->retired_cid));
+	return fuse_point_sees(point, entry->added, entry->added_cid) &&
+		   (entry->retired == 0 || !fuse_point_sees(point, entry->retired, entry->retired_cid));
 }
 
-/* One search of the position index. */
+/* One search by position. */
 typedef struct Search
 {
-	FuseEntryRow row;
+	FuseManifest manifest;
 	FuseStorageId storage;
-	const FuseSight *sight;
+	const FuseSight *sight; /* NULL if all are wanted that the snapshot sees */
 	FusePosition first;
 	FusePosition last;
 	FuseEntryVisitor visit;
 	void *arg;
 	FuseNextPosition next_wanted; /* NULL if all from first to last are wanted */
 	void *set;
+
+	Snapshot snapshot;
+	FuseEntryRow row;
+	const FusePack *pack; /* that is being searched */
 } Search;
+
+static bool
+is_latest(const Search *search)
+{
+	return search->sight != NULL && search->sight->kind == FUSE_SEE_LATEST;
+}
+
+static bool
+is_in_sight(Search *search, FuseEntry *entry)
+{
+	bool visible =
+		search->snapshot == NULL || fuse_catalog_sees(search->row.scan, search->snapshot);
+
+	if (is_latest(search))
+		return visible || is_later_write(&search->row, search->sight, entry);
+	return visible && (search->sight == NULL || is_in_force(entry, search->sight->point));
+}
 
 #define SEARCH_KEYS 6
 #define ALL_SPANS (-1)
@@ -334,11 +174,12 @@ seek_class(Search *search, FuseXid retirer, int span, FusePosition lowest, FuseP
 	ScanKeyInit(&keys[0], 1, BTEqualStrategyNumber, F_INT8EQ, Int64GetDatum(search->storage));
 	ScanKeyInit(&keys[1], 2, BTEqualStrategyNumber, F_XID8EQ, UInt64GetDatum(retirer));
 	if (span == ALL_SPANS)
-		ScanKeyInit(&keys[2], 3, BTLessEqualStrategyNumber, F_INT2LE, Int16GetDatum(WIDEST_SPAN));
+		ScanKeyInit(&keys[2], 3, BTLessEqualStrategyNumber, F_INT2LE,
+					Int16GetDatum(FUSE_WIDEST_SPAN));
 	else
 	{
 		ScanKeyInit(&keys[2], 3, BTEqualStrategyNumber, F_INT2EQ, Int16GetDatum(span));
-		lowest = Max(lowest, wanted - span_widths[span]);
+		lowest = Max(lowest, wanted - fuse_span_width(span));
 	}
 	ScanKeyInit(&keys[3], 4, BTGreaterEqualStrategyNumber, F_INT8GE, Int64GetDatum(lowest));
 	ScanKeyInit(&keys[4], 4, BTLessEqualStrategyNumber, F_INT8LE, Int64GetDatum(search->last));
@@ -361,7 +202,7 @@ search_class(Search *search, FuseXid retirer, int span)
 	FuseEntry entry;
 
 	seek_class(search, retirer, span, 0, sought);
-	while (next_entry(&search->row, &entry))
+	while (fuse_entry_row_next(&search->row, &entry))
 	{
 		if (search->next_wanted != NULL)
 		{
@@ -376,22 +217,83 @@ search_class(Search *search, FuseXid retirer, int span)
 				continue;
 			}
 		}
-		if ((search->sight == NULL || is_in_sight(&search->row, search->sight, &entry)) &&
-			!search->visit(&entry, &search->row, search->arg))
+		if (is_in_sight(search, &entry) && !search->visit(&entry, &search->row, search->arg))
 			return false;
 	}
 	return true;
 }
 
-/* The same for every class. */
+/* Whether a search's set, if it has one, has a member in [first, last]. */
+static bool
+wants_any(const Search *search, FusePosition first, FusePosition last)
+{
+	FusePosition wanted =
+		search->next_wanted != NULL ? search->next_wanted(search->set, first) : first;
+
+	return wanted != 0 && wanted <= last;
+}
+
+static bool
+visit_found_item(const FuseItem *item, TransactionId in_flight, void *arg)
+{
+	const Search *search = arg;
+	FuseEntry entry;
+	FuseEntryRow row;
+
+	if (!wants_any(search, item->low, item->high))
+		return true;
+	row = read_item(item, search->storage, search->pack, &entry);
+	entry.in_flight = in_flight;
+	if (search->sight != NULL && !is_latest(search) && !is_in_force(&entry, search->sight->point))
+		return true;
+	return search->visit(&entry, &row, search->arg);
+}
+
+static bool
+visit_found_in_pack(FuseItem *item, void *search)
+{
+	return visit_found_item(item, InvalidTransactionId, search);
+}
+
+static FuseItemQuery
+query_of(const Search *search)
+{
+	return (FuseItemQuery){FUSE_ITEM_KIND(search->manifest), search->first, search->last};
+}
+
+/* Most packs of a later retirer have only later writes, and need not be read. */
+static bool
+search_pack(const FusePack *pack, FusePackRow *row, void *arg)
+{
+	Search *search = arg;
+	const FusePoint *point = search->sight != NULL ? search->sight->point : NULL;
+	FuseItemQuery query = query_of(search);
+
+	search->pack = pack;
+	return (point != NULL && pack->first_xid >= point->xmax && pack->first_xid > point->cut_xid) ||
+		   !wants_any(search, pack->low, pack->high) ||
+		   fuse_pack_search(row, &query, visit_found_in_pack, search);
+}
+
+/* The same for every class, and for the items.  The journal comes first, as it must without a snapshot. */
 static bool
 search_retirer(Search *search, FuseXid retirer)
 {
-	bool more = true;
+	FuseItemQuery query = query_of(search);
+	bool more;
+
+	search->pack = NULL;
+	if (retirer == 0)
+		more = fuse_journal_search(search->storage, search->snapshot,
+								   is_latest(search) ? FUSE_JOURNAL_LATEST : FUSE_JOURNAL_VISIBLE,
+								   &query, visit_found_item, search);
+	else
+		more = fuse_packs_made_by(search->storage, search->snapshot, (char) query.kind, retirer,
+								  retirer, query.low, query.high, search_pack, search);
 
 	if (search->next_wanted == NULL && search->first <= 1 && search->last == PG_INT64_MAX)
-		return search_class(search, retirer, ALL_SPANS);
-	for (int span = manifests[search->row.manifest].widest_span; more && span >= 0; span--)
+		return more && search_class(search, retirer, ALL_SPANS);
+	for (int span = manifests[search->manifest].widest_span; more && span >= 0; span--)
 		more = search_class(search, retirer, span);
 	return more;
 }
@@ -404,68 +306,94 @@ begin_by_position(FuseManifest manifest, Snapshot snapshot, int nkeys)
 											 manifests[manifest].by_position, snapshot, nkeys)};
 }
 
+/* The lowest retirer of a row above one, or 0. */
+static FuseXid
+next_row_retirer(FuseEntryRow *row, FuseStorageId storage, FuseXid after)
+{
+	ScanKeyData keys[2];
+	FuseEntry entry;
+
+	ScanKeyInit(&keys[0], 1, BTEqualStrategyNumber, F_INT8EQ, Int64GetDatum(storage));
+	ScanKeyInit(&keys[1], 2, BTGreaterStrategyNumber, F_XID8GT, UInt64GetDatum(after));
+	fuse_catalog_seek(row->scan, keys);
+	return fuse_entry_row_next(row, &entry) ? Max(entry.retired, after + 1) : 0;
+}
+
+static bool
+note_folder(const FusePack *pack, FusePackRow *row, void *retirer)
+{
+	*(FuseXid *) retirer = pack->folder;
+	return false;
+}
+
 FuseXid
 fuse_manifest_next_retirer(FuseManifest manifest, FuseStorageId storage, Snapshot snapshot,
 						   const FusePoint *point, FuseXid after)
 {
 	FuseEntryRow row = begin_by_position(manifest, snapshot, 2);
 	FuseXid retirer = Max(after + 1, fuse_point_xmin(point)) - 1;
-	ScanKeyData keys[2];
-	FuseEntry entry;
 
-	ScanKeyInit(&keys[0], 1, BTEqualStrategyNumber, F_INT8EQ, Int64GetDatum(storage));
 	do
 	{
-		ScanKeyInit(&keys[1], 2, BTGreaterStrategyNumber, F_XID8GT, UInt64GetDatum(retirer));
-		fuse_catalog_seek(row.scan, keys);
-		retirer = next_entry(&row, &entry) ? Max(entry.retired, retirer + 1) : 0;
+		after = retirer;
+		retirer = next_row_retirer(&row, storage, after);
+		fuse_packs_made_by(storage, snapshot, FUSE_ITEM_KIND(manifest), after + 1, retirer - 1, 0,
+						   PG_INT64_MAX, note_folder, &retirer);
 	} while (retirer != 0 && fuse_point_sees_whole(point, retirer));
 	fuse_catalog_end(row.scan);
 	return retirer;
 }
 
+/* The rest of a search of live entries: those that have been retired since the sight's point. */
 static void
-run_search(Search *search, FuseManifest manifest)
+search_later_retirers(Search *search)
 {
 	const FuseSight *sight = search->sight;
-	bool more;
+	FuseXid retirer = 0;
 
-	search->row = begin_by_position(manifest, NULL, SEARCH_KEYS);
-	more = search_retirer(search, 0) && sight != NULL;
-	if (more && sight->kind == FUSE_SEE_PAST)
+	if (sight->kind == FUSE_SEE_PAST)
 	{
-		FuseXid retirer = 0;
-
 		/* A snapshot would have to pass over all the entries of a retirer that it doesn't see. */
-		while (more && (retirer = fuse_manifest_next_retirer(manifest, search->storage, NULL,
-															 sight->point, retirer)) != 0)
-			more = search_retirer(search, retirer);
+		do
+			retirer = fuse_manifest_next_retirer(search->manifest, search->storage, NULL,
+												 sight->point, retirer);
+		while (retirer != 0 && search_retirer(search, retirer));
 	}
-	else if (more && sight->kind == FUSE_SEE_SNAPSHOT && fuse_manifest_altered())
+	else if (sight->kind == FUSE_SEE_SNAPSHOT && fuse_manifest_altered())
 	{
 		/* A snapshot sees its own transaction's retirements in the heap, even later ones. */
 		search_retirer(search, fuse_current_xid());
 	}
+}
+
+static void
+run_search(Search *search, Snapshot snapshot, FuseXid retirer, bool whole)
+{
+	search->snapshot = steady_snapshot(snapshot);
+	search->row = begin_by_position(search->manifest, NULL, SEARCH_KEYS);
+	if (search_retirer(search, retirer) && whole)
+		search_later_retirers(search);
 	fuse_catalog_end(search->row.scan);
+	release_steady_snapshot(search->snapshot, snapshot);
 }
 
 void
 fuse_manifest_search(FuseManifest manifest, FuseStorageId storage, const FuseSight *sight,
 					 FusePosition first, FusePosition last, FuseEntryVisitor visit, void *arg)
 {
-	Search search = {{0}, storage, sight, first, last, visit, arg};
+	Search search = {manifest, storage, sight, first, last, visit, arg};
 
-	run_search(&search, manifest);
+	run_search(&search, sight != NULL ? sight->snapshot : NULL, 0, sight != NULL);
 }
 
 void
 fuse_manifest_search_set(FuseManifest manifest, FuseStorageId storage, const FuseSight *sight,
 						 FuseNextPosition next, void *set, FuseEntryVisitor visit, void *arg)
 {
-	Search search = {{0}, storage, sight, next(set, 1), PG_INT64_MAX, visit, arg, next, set};
+	Search search = {manifest, storage, sight, next(set, 1), PG_INT64_MAX, visit, arg, next, set};
 
 	if (search.first != 0)
-		run_search(&search, manifest);
+		run_search(&search, sight->snapshot, 0, true);
 }
 
 void
@@ -473,93 +401,226 @@ fuse_manifest_search_retirer(FuseManifest manifest, FuseStorageId storage, const
 							 FuseXid retirer, FusePosition first, FusePosition last,
 							 FuseEntryVisitor visit, void *arg)
 {
-	Search search = {
-		begin_by_position(manifest, NULL, SEARCH_KEYS), storage, sight, first, last, visit, arg};
+	Search search = {manifest, storage, sight, first, last, visit, arg};
 
-	search_retirer(&search, retirer);
-	fuse_catalog_end(search.row.scan);
+	run_search(&search, sight->snapshot, retirer, false);
 }
 
 void
 fuse_manifest_retired_by(FuseManifest manifest, FuseStorageId storage, Snapshot snapshot,
 						 FuseXid retirer, FuseEntryVisitor visit, void *arg)
 {
-	Search search = {begin_by_position(manifest, snapshot, SEARCH_KEYS),
-					 storage,
-					 NULL,
-					 0,
-					 PG_INT64_MAX,
-					 visit,
-					 arg};
+	Search search = {manifest, storage, NULL, 0, PG_INT64_MAX, visit, arg};
 
-	search_retirer(&search, retirer);
-	fuse_catalog_end(search.row.scan);
+	run_search(&search, snapshot, retirer, false);
 }
 
-/* Begins a scan for visit_writers(). */
-static FuseEntryRow
-begin_by_writer(FuseManifest manifest, Snapshot snapshot)
+void
+fuse_manifest_rows_before(FuseManifest manifest, FuseStorageId storage, Snapshot snapshot,
+						  FuseXid xmax, FuseEntryVisitor visit, void *arg)
 {
-	return (FuseEntryRow){manifest, fuse_catalog_begin(manifests[manifest].table,
-													   manifests[manifest].by_writer, snapshot, 3)};
-}
-
-/* Visits the entries added by the transactions [low, high] of which "to" sees more than "from". */
-static bool
-visit_writers(FuseEntryRow *row, FuseStorageId storage, FuseXid low, FuseXid high,
-			  const FusePoint *from, const FusePoint *to, FuseEntryVisitor visit, void *arg)
-{
-	ScanKeyData keys[3];
+	FuseEntryRow row = begin_by_position(manifest, snapshot, 2);
+	ScanKeyData keys[2];
 	FuseEntry entry;
 
 	ScanKeyInit(&keys[0], 1, BTEqualStrategyNumber, F_INT8EQ, Int64GetDatum(storage));
-	ScanKeyInit(&keys[1], 2, BTGreaterEqualStrategyNumber, F_XID8GE, UInt64GetDatum(low));
-	ScanKeyInit(&keys[2], 2, BTLessEqualStrategyNumber, F_XID8LE, UInt64GetDatum(high));
-	fuse_catalog_seek(row->scan, keys);
-	while (next_entry(row, &entry))
+	ScanKeyInit(&keys[1], 2, BTLessStrategyNumber, F_XID8LT, UInt64GetDatum(Max(xmax, 1)));
+	fuse_catalog_seek(row.scan, keys);
+	while (fuse_entry_row_next(&row, &entry) && visit(&entry, &row, arg))
+		continue;
+	fuse_catalog_end(row.scan);
+}
+
+/* One search by writer.  The rows are merged into the items, so that they come nearly by xid. */
+typedef struct WriterSearch
+{
+	FuseStorageId storage;
+	FuseEntryVisitor visit;
+	void *arg;
+	const FusePoint *from; /* NULL, or the entries are wanted of which "to" sees more than it */
+	const FusePoint *to;
+	FuseXid except;
+
+	Snapshot snapshot;
+	FuseItemQuery query;
+	FuseEntryRow row;
+	FuseEntry next; /* the row's */
+	bool has_next;
+	const FusePack *pack; /* that is being searched */
+} WriterSearch;
+
+static void
+begin_by_writer(WriterSearch *search, FuseManifest manifest, Snapshot snapshot)
+{
+	search->snapshot = snapshot;
+	search->query = (FuseItemQuery){FUSE_ITEM_KIND(manifest), 0, PG_INT64_MAX, .by_xid = true};
+	search->row =
+		(FuseEntryRow){manifest, fuse_catalog_begin(manifests[manifest].table,
+													manifests[manifest].by_writer, snapshot, 3)};
+}
+
+static void
+seek_writers(WriterSearch *search)
+{
+	ScanKeyData keys[3];
+
+	ScanKeyInit(&keys[0], 1, BTEqualStrategyNumber, F_INT8EQ, Int64GetDatum(search->storage));
+	ScanKeyInit(&keys[1], 2, BTGreaterEqualStrategyNumber, F_XID8GE,
+				UInt64GetDatum(search->query.low));
+	ScanKeyInit(&keys[2], 2, BTLessEqualStrategyNumber, F_XID8LE,
+				UInt64GetDatum(search->query.high));
+	fuse_catalog_seek(search->row.scan, keys);
+	search->has_next = fuse_entry_row_next(&search->row, &search->next);
+}
+
+static bool
+visit_if_between(const WriterSearch *search, const FuseEntry *entry, FuseEntryRow *row)
+{
+	if (search->from != NULL &&
+		(entry->added == search->except || fuse_point_limit(search->to, entry->added) <=
+											   fuse_point_limit(search->from, entry->added)))
+		return true;
+	return search->visit(entry, row, search->arg);
+}
+
+/* Visits the rows that come before an entry, or with NULL all that are left. */
+static bool
+visit_rows(WriterSearch *search, const FuseEntry *before)
+{
+	const FuseEntry *next = &search->next;
+
+	while (search->has_next && (before == NULL || next->added < before->added ||
+								(next->added == before->added && next->seq < before->seq)))
 	{
-		if (to != NULL && fuse_point_limit(to, entry.added) <= fuse_point_limit(from, entry.added))
-			continue;
-		if (!visit(&entry, row, arg))
+		if (!visit_if_between(search, next, &search->row))
 			return false;
+		search->has_next = fuse_entry_row_next(&search->row, &search->next);
 	}
 	return true;
 }
+
+static bool
+visit_written_item(const FuseItem *item, TransactionId in_flight, void *arg)
+{
+	WriterSearch *search = arg;
+	FuseEntry entry;
+	FuseEntryRow row = read_item(item, search->storage, search->pack, &entry);
+
+	return visit_rows(search, &entry) && visit_if_between(search, &entry, &row);
+}
+
+static bool
+visit_written_in_pack(FuseItem *item, void *search)
+{
+	return visit_written_item(item, InvalidTransactionId, search);
+}
+
+static bool
+visit_pack(const FusePack *pack, FusePackRow *row, void *arg)
+{
+	WriterSearch *search = arg;
+
+	search->pack = pack;
+	return fuse_pack_search(row, &search->query, visit_written_in_pack, search);
+}
+
+static bool
+visit_packs(WriterSearch *search)
+{
+	return fuse_packs_search(search->storage, search->snapshot, &search->query, visit_pack, search);
+}
+
+static bool
+visit_journal(WriterSearch *search)
+{
+	search->pack = NULL;
+	return fuse_journal_search(search->storage, search->snapshot, FUSE_JOURNAL_VISIBLE,
+							   &search->query, visit_written_item, search);
+}
+
+/* Visits the entries that the transactions [low, high] added. */
+static bool
+visit_writers(WriterSearch *search, FuseXid low, FuseXid high)
+{
+	search->query.low = (int64) low;
+	search->query.high = (int64) Min(high, PG_INT64_MAX);
+
+	/* A dirty snapshot must look in the order in which entries move. */
+	if (search->snapshot->snapshot_type != SNAPSHOT_MVCC)
+	{
+		if (!visit_journal(search))
+			return false;
+		seek_writers(search);
+		return visit_rows(search, NULL) && visit_packs(search);
+	}
+	seek_writers(search);
+	return visit_packs(search) && visit_journal(search) && visit_rows(search, NULL);
+}
+
+/* Transactions that are no further apart than this are searched for together. */
+#define NEAR_XIDS 64
 
 void
 fuse_manifest_between(FuseManifest manifest, FuseStorageId storage, Snapshot snapshot,
 					  const FusePoint *from, const FusePoint *to, FuseEntryVisitor visit, void *arg)
 {
-	FuseEntryRow row = begin_by_writer(manifest, snapshot);
+	WriterSearch search = {storage, visit, arg, from, to, from->cut_xid};
 	bool more = true;
 
-	for (int i = 0; more && i < from->nunseen; i++)
-		more = visit_writers(&row, storage, from->unseen[i], from->unseen[i], from, to, visit, arg);
+	begin_by_writer(&search, manifest, steady_snapshot(snapshot));
+	for (int first = 0, last = 0; more && first < from->nunseen; first = ++last)
+	{
+		while (last + 1 < from->nunseen && from->unseen[last + 1] - from->unseen[last] <= NEAR_XIDS)
+			last++;
+		more = visit_writers(&search, from->unseen[first], from->unseen[last]);
+	}
+	search.except = 0;
 	if (more && from->cut_xid != 0 && from->cut_xid < from->xmax)
-		more = visit_writers(&row, storage, from->cut_xid, from->cut_xid, from, to, visit, arg);
+		more = visit_writers(&search, from->cut_xid, from->cut_xid);
 	if (more)
-		visit_writers(&row, storage, from->xmax, Max(to->xmax, to->cut_xid), from, to, visit, arg);
-	fuse_catalog_end(row.scan);
+		visit_writers(&search, from->xmax, Max(to->xmax, to->cut_xid));
+	fuse_catalog_end(search.row.scan);
+	release_steady_snapshot(search.snapshot, snapshot);
 }
 
 void
 fuse_manifest_added_by(FuseManifest manifest, FuseStorageId storage, Snapshot snapshot, FuseXid xid,
 					   FuseEntryVisitor visit, void *arg)
 {
-	FuseEntryRow row = begin_by_writer(manifest, snapshot);
+	WriterSearch search = {storage, visit, arg};
 
-	visit_writers(&row, storage, xid, xid, NULL, NULL, visit, arg);
-	fuse_catalog_end(row.scan);
+	begin_by_writer(&search, manifest, steady_snapshot(snapshot));
+	visit_writers(&search, xid, xid);
+	fuse_catalog_end(search.row.scan);
+	release_steady_snapshot(search.snapshot, snapshot);
+}
+
+static void
+visit_all_rows(WriterSearch *search, FuseManifest manifest, Snapshot snapshot, bool audit)
+{
+	begin_by_writer(search, manifest, snapshot);
+	search->row.audit = audit;
+	seek_writers(search);
+	visit_rows(search, NULL);
+	fuse_catalog_end(search->row.scan);
 }
 
 void
 fuse_manifest_all(FuseManifest manifest, FuseStorageId storage, Snapshot snapshot,
 				  FuseEntryVisitor visit, void *arg)
 {
-	FuseEntryRow row = begin_by_writer(manifest, snapshot);
+	visit_all_rows(&(WriterSearch){storage, visit, arg}, manifest, snapshot, false);
+}
 
-	visit_writers(&row, storage, 0, PG_UINT64_MAX, NULL, NULL, visit, arg);
-	fuse_catalog_end(row.scan);
+void
+fuse_manifest_items(FuseManifest manifest, FuseStorageId storage, Snapshot snapshot, bool retired,
+					FuseEntryVisitor visit, void *arg)
+{
+	WriterSearch search = {storage, visit, arg};
+
+	begin_by_writer(&search, manifest, snapshot);
+	(void) (retired ? visit_packs(&search) : visit_journal(&search));
+	fuse_catalog_end(search.row.scan);
 }
 
 static bool
@@ -574,17 +635,14 @@ void
 fuse_manifest_audit(FuseManifest manifest, FuseStorageId storage, Snapshot snapshot,
 					FuseEntryVisitor visit, void *arg)
 {
-	FuseEntryRow row = begin_by_writer(manifest, snapshot);
+	FuseEntryRow row = {manifest, .audit = true};
 	Relation rel = table_open(fuse_catalog_oid(manifests[manifest].table), AccessShareLock);
 	TupleTableSlot *slot = table_slot_create(rel, NULL);
 	StringInfoData tids;
 	bool more = true;
 
-	row.audit = true;
 	initStringInfo(&tids);
-	visit_writers(&row, storage, 0, PG_UINT64_MAX, NULL, NULL, collect_tid, &tids);
-	fuse_catalog_end(row.scan);
-	row.scan = NULL;
+	visit_all_rows(&(WriterSearch){storage, collect_tid, &tids}, manifest, snapshot, true);
 
 	for (int at = 0; more && at < tids.len; at += sizeof(ItemPointerData))
 	{
@@ -595,7 +653,7 @@ fuse_manifest_audit(FuseManifest manifest, FuseStorageId storage, Snapshot snaps
 			continue;
 		row.tuple = ExecCopySlotHeapTuple(slot);
 		ExecClearTuple(slot);
-		read_entry(&row, &entry);
+		fuse_entry_row_read(&row, &entry);
 		more = visit(&entry, &row, arg);
 		heap_freetuple(row.tuple);
 	}
@@ -614,10 +672,10 @@ fuse_manifest_floor(FuseStorageId storage, Snapshot snapshot, const FusePoint *p
 
 	ScanKeyInit(&keys[0], 1, BTEqualStrategyNumber, F_INT8EQ, Int64GetDatum(storage));
 	ScanKeyInit(&keys[1], 2, BTEqualStrategyNumber, F_XID8EQ, UInt64GetDatum(0));
-	ScanKeyInit(&keys[2], 3, BTEqualStrategyNumber, F_INT2EQ, Int16GetDatum(TRUNCATION_SPAN));
+	ScanKeyInit(&keys[2], 3, BTEqualStrategyNumber, F_INT2EQ, Int16GetDatum(FUSE_TRUNCATION_SPAN));
 	row.scan->direction = BackwardScanDirection;
 	fuse_catalog_seek(row.scan, keys);
-	while (next_entry(&row, &entry))
+	while (fuse_entry_row_next(&row, &entry))
 	{
 		if (point == NULL || fuse_point_sees(point, entry.added, entry.added_cid))
 		{
@@ -627,18 +685,6 @@ fuse_manifest_floor(FuseStorageId storage, Snapshot snapshot, const FusePoint *p
 	}
 	fuse_catalog_end(row.scan);
 	return floor;
-}
-
-static int
-span_of(const FuseEntry *entry)
-{
-	int span = 0;
-
-	if (entry->added_by == FUSE_CAUSE_TRUNCATE)
-		return TRUNCATION_SPAN;
-	while (entry->last_position - entry->first_position >= span_widths[span])
-		span++;
-	return span;
 }
 
 bool
@@ -654,7 +700,8 @@ fuse_entry_is_indexed(const FuseEntry *entry, Snapshot snapshot)
 
 	ScanKeyInit(&keys[0], 1, BTEqualStrategyNumber, F_INT8EQ, Int64GetDatum(entry->storage));
 	ScanKeyInit(&keys[1], 2, BTEqualStrategyNumber, F_XID8EQ, UInt64GetDatum(entry->retired));
-	ScanKeyInit(&keys[2], 3, BTEqualStrategyNumber, F_INT2EQ, Int16GetDatum(span_of(entry)));
+	ScanKeyInit(&keys[2], 3, BTEqualStrategyNumber, F_INT2EQ,
+				Int16GetDatum(fuse_entry_span(entry)));
 	ScanKeyInit(&keys[3], 4, BTEqualStrategyNumber, F_INT8EQ, Int64GetDatum(entry->first_position));
 	ScanKeyInit(&keys[4], 5, BTEqualStrategyNumber, F_INT8EQ, Int64GetDatum(entry->last_position));
 	fuse_catalog_seek(scan, keys);
@@ -664,47 +711,8 @@ fuse_entry_is_indexed(const FuseEntry *entry, Snapshot snapshot)
 	return found;
 }
 
-static void
-insert_entry(FuseManifest manifest, const FuseEntry *entry, const bytea *payload)
-{
-	Relation rel = table_open(fuse_catalog_oid(manifests[manifest].table), RowExclusiveLock);
-	FormData_fuse_entry *form;
-	HeapTuple tuple;
-	bool isnull[Natts_fuse_entry] = {false};
-	Datum values[Natts_fuse_entry] = {
-		Int64GetDatum(entry->storage),
-		UInt64GetDatum(entry->added),
-		UInt64GetDatum(entry->retired),
-		Int64GetDatum(entry->first_position),
-		Int64GetDatum(entry->last_position),
-		Int64GetDatum(entry->row_count),
-		Int64GetDatum(entry->bytes_uncompressed),
-		Int64GetDatum(entry->bytes_compressed),
-		Int64GetDatum(entry->index_size),
-		Int32GetDatum(entry->seq),
-		Int32GetDatum(entry->block_count),
-		CommandIdGetDatum(entry->added_cid),
-		CommandIdGetDatum(entry->retired_cid),
-		Int16GetDatum(span_of(entry)),
-		CharGetDatum(entry->added_by),
-		CharGetDatum(entry->retired != 0 ? entry->retired_by : FUSE_CAUSE_NONE),
-		UInt32GetDatum(fuse_crc32c(VARDATA(payload), VARSIZE(payload) - VARHDRSZ)),
-		UInt32GetDatum(0),
-		PointerGetDatum(payload),
-	};
-
-	Assert(entry->added_by == FUSE_CAUSE_TRUNCATE ||
-		   span_of(entry) <= manifests[manifest].widest_span);
-	tuple = heap_form_tuple(RelationGetDescr(rel), values, isnull);
-	form = (FormData_fuse_entry *) GETSTRUCT(tuple);
-	form->checksum = columns_checksum(form);
-	CatalogTupleInsert(rel, tuple);
-	heap_freetuple(tuple);
-	table_close(rel, NoLock);
-}
-
 void
-fuse_manifest_add(FuseManifest manifest, FuseEntry *entry, const bytea *payload)
+fuse_manifest_add(FuseManifest manifest, FuseEntry *entry, const bytea *payload, bool names_blocks)
 {
 	static FuseXid numbered_xid;
 	static int32 last_seq;
@@ -716,90 +724,6 @@ fuse_manifest_add(FuseManifest manifest, FuseEntry *entry, const bytea *payload)
 		last_seq = 0;
 	}
 	entry->seq = ++last_seq;
-	insert_entry(manifest, entry, payload);
-}
-
-/* A copy of a live entry's row, to change and pass to store_changed_row(). */
-static HeapTuple
-copy_live_row(FuseManifest manifest, const FuseEntry *entry)
-{
-	Relation rel = table_open(fuse_catalog_oid(manifests[manifest].table), RowExclusiveLock);
-	TupleTableSlot *slot = table_slot_create(rel, NULL);
-	ItemPointerData tid = entry->tid;
-	const FormData_fuse_entry *form;
-	HeapTuple tuple;
-
-	if (!table_tuple_fetch_row_version(rel, &tid, SnapshotSelf, slot))
-		ereport(ERROR, (errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
-						errmsg("could not serialize access due to concurrent compaction")));
-
-	tuple = ExecCopySlotHeapTuple(slot);
-	form = (const FormData_fuse_entry *) GETSTRUCT(tuple);
-	if (form->checksum != columns_checksum(form))
-		fuse_entry_damaged(entry, "Its columns do not match their checksum.");
-
-	/* The update may compress the payload, for as far as its header says. */
-	if (stored_payload(tuple) == NULL)
-		fuse_entry_damaged(entry, "Its payload does not match its checksum.");
-	Assert(form->retired == 0 && form->added == entry->added && form->seq == entry->seq);
-
-	ExecDropSingleTupleTableSlot(slot);
-	table_close(rel, NoLock);
-	return tuple;
-}
-
-/* Renews such a copy's checksum, stores it, and frees it. */
-static void
-store_changed_row(FuseManifest manifest, const FuseEntry *entry, HeapTuple tuple)
-{
-	FormData_fuse_entry *form = (FormData_fuse_entry *) GETSTRUCT(tuple);
-	ItemPointerData tid = entry->tid;
-
-	altering_xid = U64FromFullTransactionId(GetTopFullTransactionId());
-	form->checksum = columns_checksum(form);
-	fuse_catalog_update(manifests[manifest].table, &tid, tuple);
-	heap_freetuple(tuple);
-}
-
-void
-fuse_manifest_retire(FuseManifest manifest, const FuseEntry *entry, FuseCause cause, CommandId cid)
-{
-	HeapTuple tuple = copy_live_row(manifest, entry);
-	FormData_fuse_entry *form = (FormData_fuse_entry *) GETSTRUCT(tuple);
-
-	Assert(cause == FUSE_CAUSE_COMPACTION || cause == FUSE_CAUSE_TRUNCATE);
-	form->retired = U64FromFullTransactionId(GetTopFullTransactionId());
-	form->retired_cid = cid;
-	form->retired_by = cause;
-	store_changed_row(manifest, entry, tuple);
-}
-
-void
-fuse_manifest_freeze(FuseManifest manifest, const FuseEntry *entry, int32 seq)
-{
-	HeapTuple tuple = copy_live_row(manifest, entry);
-	FormData_fuse_entry *form = (FormData_fuse_entry *) GETSTRUCT(tuple);
-
-	Assert(entry->added_by == FUSE_CAUSE_COMPACTION);
-	form->added = FUSE_FROZEN_XID;
-	form->seq = seq;
-	store_changed_row(manifest, entry, tuple);
-}
-
-void
-fuse_manifest_remove(FuseManifest manifest, const FuseEntry *entry)
-{
-	ItemPointerData tid = entry->tid;
-
-	altering_xid = U64FromFullTransactionId(GetTopFullTransactionId());
-	fuse_catalog_delete(manifests[manifest].table, &tid);
-}
-
-bool
-fuse_manifest_altered(void)
-{
-	FuseXid xid = fuse_current_xid();
-
-	/* A parallel worker can't know what its leader has done. */
-	return xid != 0 && (xid == altering_xid || IsParallelWorker());
+	if (names_blocks || !fuse_journal_add_entry(manifest, entry, payload))
+		fuse_entry_row_insert(manifest, entry, payload);
 }

@@ -1,65 +1,16 @@
 /*
  * manifest.h
- *		The rows of fuse.segment and fuse.deletion.
+ *		Adding segments and deletions, and searching for them.
  *
- * Both hold entries of one shape: who added it, who retired it, the positions that it spans, and
- * an immutable payload, which segment.c and deletion.c in table/manifest/ interpret.  Each has a
- * checksum of its columns and one of its payload, and reading either raises an error unless it
- * matches.
+ * Both are entries of one shape: who added it, who retired it, the positions that it spans, and an
+ * immutable payload, which segment.c and deletion.c in table/manifest/ interpret.  An entry is a row of
+ * fuse.segment or fuse.deletion, unless it is a small one in the table's journal or in a pack.
  */
 #ifndef FUSE_CATALOG_MANIFEST_H
 #define FUSE_CATALOG_MANIFEST_H
 
-#include "storage/itemptr.h"
-
-#include "catalog/point.h"
-#include "store/address.h"
+#include "catalog/entry_row.h"
 #include "store/pages/store.h"
-
-/* Numbers a row version within its storage.  Starts at 1 and is never reused. */
-typedef int64 FusePosition;
-
-typedef enum FuseManifest
-{
-	FUSE_MANIFEST_SEGMENTS,
-	FUSE_MANIFEST_DELETIONS
-} FuseManifest;
-
-/* Why an entry was added or retired.  These letters are stored. */
-typedef enum FuseCause
-{
-	FUSE_CAUSE_NONE = '-',
-	FUSE_CAUSE_WRITE = 'w',		 /* rows inserted, or deleted, by DML */
-	FUSE_CAUSE_COMPACTION = 'c', /* the same rows, or deletions, stored another way */
-	FUSE_CAUSE_INHERITED = 'i', /* a deletion of rows that came with a block, and never were here */
-	FUSE_CAUSE_TRUNCATE = 't',	/* as a deletion: every position up to last_position */
-	FUSE_CAUSE_LOCK = 'l'		/* a deletion entry that only locks its positions */
-} FuseCause;
-
-typedef struct FuseEntry
-{
-	FuseStorageId storage;
-	FuseXid added;
-	int32 seq;			 /* (storage, added, seq) names the entry for ever */
-	CommandId added_cid; /* the earliest command in it */
-	FuseCause added_by;
-	FuseXid retired; /* 0 while it is live */
-	CommandId retired_cid;
-	FuseCause retired_by;
-	FusePosition first_position;
-	FusePosition last_position;
-	int64 row_count; /* rows stored or deleted; 0 for a truncation */
-	int32 block_count;
-	int64 bytes_uncompressed;
-	int64 bytes_compressed;
-	int64 index_size;
-
-	/* Not stored. */
-	FuseManifest manifest;	 /* that it was read from */
-	ItemPointerData tid;	 /* of the row version that was read */
-	TransactionId writer;	 /* its xmin, which can be a subtransaction */
-	TransactionId in_flight; /* the same, if that is another transaction and still running */
-} FuseEntry;
 
 /*
  * Which entries a search returns.
@@ -90,27 +41,8 @@ typedef struct FuseSight
 extern void fuse_sight_begin(FuseSight *sight, Snapshot snapshot);
 extern void fuse_sight_end(FuseSight *sight);
 
-/* A snapshot for FUSE_SEE_LATEST, to which any will do as long as it holds back vacuum. */
-extern Snapshot fuse_any_snapshot(void);
-
-/* Passed to a visitor, so that it pays for the payload only if it asks. */
-typedef struct FuseEntryRow FuseEntryRow;
-
 /* Returns false to end the search.  The entry lasts only for the call. */
 typedef bool (*FuseEntryVisitor)(const FuseEntry *entry, FuseEntryRow *row, void *arg);
-
-/* A palloc'd copy of the payload. */
-extern bytea *fuse_entry_payload(FuseEntryRow *row);
-
-/* False if our own snapshot doesn't see the row, and so doesn't keep its TOAST data from vacuum. */
-extern bool fuse_entry_has_payload(FuseEntryRow *row);
-
-/* The name, palloc'd, by which users know an entry that has been read. */
-extern char *fuse_entry_location(const FuseEntry *entry);
-
-/* Raises the error for a damaged entry.  "detail" is a sentence. */
-extern void fuse_entry_damaged(const FuseEntry *entry, const char *detail)
-	__attribute__((noreturn, cold));
 
 /*
  * Visits the entries in sight that overlap [first, last], but for truncations, in no order.  With no
@@ -156,14 +88,25 @@ extern void fuse_manifest_between(FuseManifest manifest, FuseStorageId storage, 
 								  const FusePoint *from, const FusePoint *to,
 								  FuseEntryVisitor visit, void *arg);
 
-/* Visits every entry of the storage that the snapshot sees; see FuseCatalogScan for NULL. */
+/*
+ * Visits the storage's rows that the snapshot sees; see FuseCatalogScan for NULL.  Among them are all
+ * segments that name stored blocks, and all entries but those of writes.
+ */
 extern void fuse_manifest_all(FuseManifest manifest, FuseStorageId storage, Snapshot snapshot,
 							  FuseEntryVisitor visit, void *arg);
 
-/* The same for an MVCC snapshot, with damaged entries too: the visitor must ask if each is sound. */
+/* Visits those that are live, or that a transaction before "xmax" retired. */
+extern void fuse_manifest_rows_before(FuseManifest manifest, FuseStorageId storage,
+									  Snapshot snapshot, FuseXid xmax, FuseEntryVisitor visit,
+									  void *arg);
+
+/* Visits the rows that an MVCC snapshot sees, with damaged ones: the visitor must ask if each is sound. */
 extern void fuse_manifest_audit(FuseManifest manifest, FuseStorageId storage, Snapshot snapshot,
 								FuseEntryVisitor visit, void *arg);
-extern bool fuse_entry_is_sound(FuseEntryRow *row);
+
+/* Visits the entries that are no rows: the live ones in the journal, or the retired in packs. */
+extern void fuse_manifest_items(FuseManifest manifest, FuseStorageId storage, Snapshot snapshot,
+								bool retired, FuseEntryVisitor visit, void *arg);
 
 /* Whether a search by position would find a sound entry. */
 extern bool fuse_entry_is_indexed(const FuseEntry *entry, Snapshot snapshot);
@@ -173,22 +116,7 @@ extern FusePosition fuse_manifest_floor(FuseStorageId storage, Snapshot snapshot
 										const FusePoint *point);
 
 /* Adds an entry for the current transaction, filling in "added" and "seq". */
-extern void fuse_manifest_add(FuseManifest manifest, FuseEntry *entry, const bytea *payload);
-
-/* Retires a live entry as of the command.  The caller's table lock keeps others from doing so. */
-extern void fuse_manifest_retire(FuseManifest manifest, const FuseEntry *entry, FuseCause cause,
-								 CommandId cid);
-
-/* In place of the transaction that added an entry: every point sees it. */
-#define FUSE_FROZEN_XID ((FuseXid) FrozenTransactionId)
-
-/* Makes a compaction's live entry part of every point.  No frozen one has ever had this "seq". */
-extern void fuse_manifest_freeze(FuseManifest manifest, const FuseEntry *entry, int32 seq);
-
-/* Whether the current transaction may have retired or removed an entry. */
-extern bool fuse_manifest_altered(void);
-
-/* Deletes an entry that nothing needs any more. */
-extern void fuse_manifest_remove(FuseManifest manifest, const FuseEntry *entry);
+extern void fuse_manifest_add(FuseManifest manifest, FuseEntry *entry, const bytea *payload,
+							  bool names_blocks);
 
 #endif /* FUSE_CATALOG_MANIFEST_H */

@@ -210,3 +210,11 @@ fuse_committed_snapshot(void)
 	/* Unlike GetLatestSnapshot(), this is allowed in parallel mode.  No such catalog is cached. */
 	return RegisterSnapshot(GetCatalogSnapshot(InvalidOid));
 }
+
+Snapshot
+fuse_any_snapshot(void)
+{
+	return ActiveSnapshotSet() && GetActiveSnapshot()->snapshot_type == SNAPSHOT_MVCC
+			   ? GetActiveSnapshot()
+			   : GetCatalogSnapshot(InvalidOid);
+}

@@ -71,4 +71,7 @@ extern FuseXid fuse_xid_widen(TransactionId xid);
 /* A snapshot of all that has committed, also in parallel mode.  The caller unregisters it. */
 extern Snapshot fuse_committed_snapshot(void);
 
+/* Any MVCC snapshot that holds back vacuum.  A catalog lookup may overwrite it. */
+extern Snapshot fuse_any_snapshot(void);
+
 #endif /* FUSE_CATALOG_POINT_H */

@@ -4,6 +4,11 @@
  *
  * Locks on these tables are kept until the transaction ends, which makes every open after the
  * first a local matter.
+ *
+ * To remove a dead row, or an index entry of one, cancels the older queries of a standby that gives no
+ * feedback, whatever tables they read.  Inserts into a heap table leave no dead rows, but here they lead
+ * to compaction, which does.  So those of fuse.segment are left for autovacuum, as long as they are too
+ * few to slow a scan down.
  */
 #include "postgres.h"
 
@@ -28,6 +33,8 @@
 #include "compat.h"
 
 #define EXTENSION_VERSION "1.1"
+
+#define FEW_DEAD_ROWS 1000
 
 static const char *const catalog_names[FUSE_CATALOG_COUNT] = {
 	[FUSE_STORAGE] = "storage",
@@ -57,6 +64,10 @@ static const char *const catalog_names[FUSE_CATALOG_COUNT] = {
 	[FUSE_CARRIED_PKEY] = "carried_pkey",
 	[FUSE_MEMBERSHIP] = "membership",
 	[FUSE_MEMBERSHIP_PKEY] = "membership_pkey",
+	[FUSE_PACK] = "pack",
+	[FUSE_PACK_PKEY] = "pack_pkey",
+	[FUSE_PACK_XID_INDEX] = "pack_xid_index",
+	[FUSE_PACK_TIME_INDEX] = "pack_time_index",
 };
 
 static Oid catalog_oids[FUSE_CATALOG_COUNT];
@@ -213,6 +224,7 @@ fuse_catalog_begin(FuseCatalog table, FuseCatalog index, Snapshot snapshot, int 
 	scan->index = index_open(fuse_catalog_oid(index), AccessShareLock);
 	scan->slot = table_slot_create(scan->table, NULL);
 	scan->snapshot = snapshot;
+	scan->dead_rows_to_leave = table == FUSE_SEGMENT ? FEW_DEAD_ROWS : 0;
 	scan->direction = ForwardScanDirection;
 	InitNonVacuumableSnapshot(scan->unremovable, GlobalVisTestFor(scan->table));
 	scan->scan = index_beginscan(scan->table, scan->index, &scan->unremovable, NULL, nkeys, 0);
@@ -239,10 +251,29 @@ fuse_catalog_scan_storage(FuseCatalog table, FuseCatalog index, uint64 storage, 
 	return scan;
 }
 
+/* Does what index_getnext_slot() does, but for the dead rows to leave. */
+static bool
+next_version(FuseCatalogScan *scan)
+{
+	IndexScanDesc index = scan->scan;
+
+	while (index->xs_heap_continue || index_getnext_tid(index, scan->direction) != NULL)
+	{
+		if (index_fetch_heap(index, scan->slot))
+			return true;
+		if (index->kill_prior_tuple && scan->dead_rows_to_leave > 0)
+		{
+			index->kill_prior_tuple = false;
+			scan->dead_rows_to_leave--;
+		}
+	}
+	return false;
+}
+
 HeapTuple
 fuse_catalog_next(FuseCatalogScan *scan)
 {
-	while (index_getnext_slot(scan->scan, scan->direction, scan->slot))
+	while (next_version(scan))
 	{
 		CHECK_FOR_INTERRUPTS();
 		if (scan->snapshot == NULL || fuse_catalog_sees(scan, scan->snapshot))
@@ -286,6 +317,21 @@ fuse_catalog_insert(FuseCatalog table, Datum *values, bool *isnull)
 	table_close(rel, NoLock);
 }
 
+/* Takes back the hint by which the next reader of a dead row's page would prune it. */
+static void
+leave_unpruned(FuseCatalog table, Relation rel, ItemPointer tid)
+{
+	Buffer buffer;
+
+	if (table != FUSE_SEGMENT)
+		return;
+	buffer = ReadBuffer(rel, ItemPointerGetBlockNumber(tid));
+	LockBuffer(buffer, BUFFER_LOCK_EXCLUSIVE);
+	PageClearPrunable(BufferGetPage(buffer));
+	MarkBufferDirtyHint(buffer, true);
+	UnlockReleaseBuffer(buffer);
+}
+
 void
 fuse_catalog_update(FuseCatalog table, ItemPointer tid, HeapTuple tuple)
 {
@@ -294,6 +340,7 @@ fuse_catalog_update(FuseCatalog table, ItemPointer tid, HeapTuple tuple)
 	/* The row may be the current command's own. */
 	CommandCounterIncrement();
 	CatalogTupleUpdate(rel, tid, tuple);
+	leave_unpruned(table, rel, tid);
 	table_close(rel, NoLock);
 }
 
@@ -304,6 +351,7 @@ fuse_catalog_delete(FuseCatalog table, ItemPointer tid)
 
 	CommandCounterIncrement();
 	CatalogTupleDelete(rel, tid);
+	leave_unpruned(table, rel, tid);
 	table_close(rel, NoLock);
 }
 

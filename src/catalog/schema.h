@@ -46,6 +46,10 @@ typedef enum FuseCatalog
 	FUSE_CARRIED_PKEY,
 	FUSE_MEMBERSHIP,
 	FUSE_MEMBERSHIP_PKEY,
+	FUSE_PACK,
+	FUSE_PACK_PKEY,
+	FUSE_PACK_XID_INDEX,
+	FUSE_PACK_TIME_INDEX,
 	FUSE_CATALOG_COUNT
 } FuseCatalog;
 
@@ -88,6 +92,7 @@ typedef struct FuseCatalogScan
 	TupleTableSlot *slot;
 	Snapshot snapshot;
 	SnapshotData unremovable;
+	int dead_rows_to_leave;	 /* before it marks their index entries */
 	ScanDirection direction; /* forward, unless the caller changes it */
 } FuseCatalogScan;
 

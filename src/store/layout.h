@@ -2,21 +2,26 @@
  * layout.h
  *		The pages of a fuse table's relation.  Private to store/.
  *
- * Page 0 is the metapage.  Every other page belongs to the block directory, or to one block, or is
- * free.  All have the standard header, with pd_lower at the end of what they hold.  The server's
+ * Page 0 is the metapage.  Every other page belongs to the block directory, to the ring, or to one
+ * block, or is free.  All have the standard header, with pd_lower at the end of what they hold.  The server's
  * data checksums may be off, so the metapage and each directory entry have their own.
  */
 #ifndef FUSE_STORE_LAYOUT_H
 #define FUSE_STORE_LAYOUT_H
 
+#include "access/generic_xlog.h"
 #include "storage/bufmgr.h"
 #include "storage/bufpage.h"
 
 #include "store/address.h"
+#include "store/ring_state.h"
 
 #define FUSE_METAPAGE 0
 #define FUSE_MAGIC 0x45535546 /* "FUSE" */
-#define FUSE_PAGES_VERSION 1
+
+/* A metapage gets the second version along with a ring. */
+#define FUSE_PLAIN_VERSION 1
+#define FUSE_RING_VERSION 2
 
 #define FUSE_DIRECTORY_EXTENTS 24
 #define FUSE_FREE_EXTENTS (BLCKSZ / 16)
@@ -114,17 +119,26 @@ fuse_metapage_of(Page page)
 /* Copies the metapage, all of it verified. */
 extern void fuse_metapage_read(Relation rel, FuseMetapage *meta);
 
-/* Sets both checksums. */
-extern void fuse_metapage_set_checksums(FuseMetapage *meta);
+/* Writes back a copy that was taken under the extension lock, and returns the page's new image. */
+extern Page fuse_metapage_update(GenericXLogState *state, Buffer buffer, FuseMetapage *meta);
 
-/* Ends the contents of a changed metapage after the last used element of "free". */
-extern void fuse_metapage_trim(Page page);
+/* Copies and verifies what a metapage says of the ring; false, and all zeros, if there is none. */
+extern bool fuse_metapage_get_ring(Relation rel, Page page, FuseRing *ring);
+extern void fuse_metapage_set_ring(Page page, FuseRing *ring);
+
+#define FUSE_OWN_EXTENTS (FUSE_DIRECTORY_EXTENTS + FUSE_RING_EXTENTS)
+
+/* Copies the metapage, lists the extents of the directory and the ring, and returns their number. */
+extern int fuse_metapage_read_extents(Relation rel, FuseMetapage *meta, FuseExtent *extents);
 
 /* Writes the first metapage, unless there is one already; returns whether it did. */
 extern bool fuse_metapage_write_first(Relation rel, const FuseMetapage *meta);
 
 /* Makes the file at least this long.  The caller holds the extension lock. */
 extern void fuse_pages_extend(Relation rel, BlockNumber length);
+
+/* Takes consecutive pages from the smallest gap that has them, or else from the end. */
+extern BlockNumber fuse_pages_take(Relation rel, FuseMetapage *meta, BlockNumber count);
 
 /* Finds as many pages as the entry counts, sets its extents, and enters it in the directory. */
 extern uint32 fuse_directory_add(Relation rel, FuseDirectoryEntry *entry);

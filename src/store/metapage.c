@@ -16,7 +16,10 @@
 #include "store/layout.h"
 #include "store/metapage.h"
 
-StaticAssertDecl(sizeof(FuseMetapage) <= FUSE_PAGE_SPACE, "the metapage must fit a page");
+#define RING_OFFSET (BLCKSZ - sizeof(FuseRing))
+
+StaticAssertDecl(sizeof(FuseMetapage) + sizeof(FuseRing) <= FUSE_PAGE_SPACE,
+				 "the metapage must fit a page");
 
 static uint32
 head_checksum(const FuseMetapage *meta)
@@ -32,8 +35,8 @@ space_checksum(const FuseMetapage *meta)
 	return fuse_crc32c(start, (const char *) (meta->free + meta->free_count) - start);
 }
 
-void
-fuse_metapage_set_checksums(FuseMetapage *meta)
+static void
+set_checksums(FuseMetapage *meta)
 {
 	meta->head_checksum = head_checksum(meta);
 	meta->space_checksum = space_checksum(meta);
@@ -47,8 +50,8 @@ used_size(const FuseMetapage *meta)
 }
 
 /* Each WAL record compares all of a page's contents, and there is one for nearly every commit. */
-void
-fuse_metapage_trim(Page page)
+static void
+trim_contents(Page page)
 {
 	((PageHeader) page)->pd_lower =
 		MAXALIGN(SizeOfPageHeaderData) + used_size(fuse_metapage_of(page));
@@ -67,11 +70,15 @@ static bool
 has_sound_head(Page page)
 {
 	const FuseMetapage *meta = fuse_metapage_of(page);
+	PageHeader header = (PageHeader) page;
+	Size size = header->pd_lower - MAXALIGN(SizeOfPageHeaderData);
 
-	return meta->magic == FUSE_MAGIC && meta->head_checksum == head_checksum(meta) &&
-		   meta->storage != 0 &&
-		   (meta->version > FUSE_PAGES_VERSION || fuse_page_holds(page, used_size(meta)) ||
-			fuse_page_holds(page, sizeof(FuseMetapage)));
+	if (meta->magic != FUSE_MAGIC || meta->head_checksum != head_checksum(meta) ||
+		meta->storage == 0)
+		return false;
+	return meta->version > FUSE_RING_VERSION ||
+		   ((size == used_size(meta) || size == sizeof(FuseMetapage)) &&
+			header->pd_upper == (meta->version == FUSE_RING_VERSION ? RING_OFFSET : BLCKSZ));
 }
 
 /* Refuses a page that is not a metapage of a format that we know. */
@@ -82,11 +89,11 @@ verify_metapage(Relation rel, Page page)
 
 	if (!has_sound_head(page))
 		fuse_metapage_damaged(rel, "It does not match its checksum.");
-	if (meta->version > FUSE_PAGES_VERSION)
+	if (meta->version > FUSE_RING_VERSION)
 		ereport(ERROR,
 				(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				 errmsg("table \"%s\" has format version %u, but this build reads only up to %d",
-						RelationGetRelationName(rel), meta->version, FUSE_PAGES_VERSION),
+						RelationGetRelationName(rel), meta->version, FUSE_RING_VERSION),
 				 errhint("Install a newer fuse_stream.")));
 }
 
@@ -100,15 +107,83 @@ fuse_metapage_lock(Relation rel, int mode)
 	return buffer;
 }
 
+static uint32
+ring_checksum(const FuseRing *ring)
+{
+	return fuse_crc32c(ring, offsetof(FuseRing, checksum));
+}
+
+bool
+fuse_metapage_get_ring(Relation rel, Page page, FuseRing *ring)
+{
+	if (fuse_metapage_of(page)->version != FUSE_RING_VERSION)
+	{
+		*ring = (FuseRing){0};
+		return false;
+	}
+	*ring = *(const FuseRing *) (page + RING_OFFSET);
+	if (ring->checksum != ring_checksum(ring))
+		fuse_metapage_damaged(rel, "Its record of the journal does not match its checksum.");
+	return true;
+}
+
 void
-fuse_metapage_read(Relation rel, FuseMetapage *meta)
+fuse_metapage_set_ring(Page page, FuseRing *ring)
+{
+	FuseMetapage *meta = fuse_metapage_of(page);
+
+	meta->version = FUSE_RING_VERSION;
+	meta->head_checksum = head_checksum(meta);
+	((PageHeader) page)->pd_upper = ((PageHeader) page)->pd_special = RING_OFFSET;
+	ring->checksum = ring_checksum(ring);
+	*(FuseRing *) (page + RING_OFFSET) = *ring;
+}
+
+static void
+copy_metapage(Relation rel, FuseMetapage *meta, FuseRing *ring)
 {
 	Buffer buffer = fuse_metapage_lock(rel, BUFFER_LOCK_SHARE);
 
 	*meta = *fuse_metapage_of(BufferGetPage(buffer));
+	if (ring != NULL)
+		(void) fuse_metapage_get_ring(rel, BufferGetPage(buffer), ring);
 	UnlockReleaseBuffer(buffer);
 	if (meta->free_count > FUSE_FREE_EXTENTS || meta->space_checksum != space_checksum(meta))
 		fuse_metapage_damaged(rel, "Its record of the file's pages does not match its checksum.");
+}
+
+void
+fuse_metapage_read(Relation rel, FuseMetapage *meta)
+{
+	copy_metapage(rel, meta, NULL);
+}
+
+int
+fuse_metapage_read_extents(Relation rel, FuseMetapage *meta, FuseExtent *extents)
+{
+	FuseRing ring;
+	int count = 0;
+
+	copy_metapage(rel, meta, &ring);
+	for (int i = 0; i < FUSE_DIRECTORY_EXTENTS && meta->directory[i] != 0; i++)
+		extents[count++] = (FuseExtent){meta->directory[i], 1U << i};
+	for (int i = 0; i < FUSE_RING_EXTENTS && ring.extents[i] != 0; i++)
+		extents[count++] = (FuseExtent){ring.extents[i], 1U << i};
+	return count;
+}
+
+Page
+fuse_metapage_update(GenericXLogState *state, Buffer buffer, FuseMetapage *meta)
+{
+	Page page = GenericXLogRegisterBuffer(state, buffer, 0);
+	FuseMetapage *stored = fuse_metapage_of(page);
+
+	/* Positions are handed out under the buffer lock alone, so our copy of them is stale. */
+	meta->next_position = stored->next_position;
+	set_checksums(meta);
+	*stored = *meta;
+	trim_contents(page);
+	return page;
 }
 
 FuseStorageId
@@ -163,8 +238,8 @@ fuse_metapage_write_first(Relation rel, const FuseMetapage *meta)
 		Page page = GenericXLogRegisterBuffer(state, buffer, GENERIC_XLOG_FULL_IMAGE);
 
 		memcpy(fuse_page_init(page, sizeof(FuseMetapage)), meta, sizeof(FuseMetapage));
-		fuse_metapage_set_checksums(fuse_metapage_of(page));
-		fuse_metapage_trim(page);
+		set_checksums(fuse_metapage_of(page));
+		trim_contents(page);
 		GenericXLogFinish(state);
 	}
 	UnlockReleaseBuffer(buffer);
@@ -176,7 +251,7 @@ bool
 fuse_metapage_create(Relation rel)
 {
 	FuseMetapage meta = {.magic = FUSE_MAGIC,
-						 .version = FUSE_PAGES_VERSION,
+						 .version = FUSE_PLAIN_VERSION,
 						 .next_position = 1,
 						 .next_block_id = 1,
 						 .end = FUSE_METAPAGE + 1};

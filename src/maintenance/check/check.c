@@ -13,6 +13,8 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
+#include "catalog/journal.h"
+#include "catalog/pack.h"
 #include "maintenance/check/check.h"
 #include "maintenance/check/positions.h"
 #include "maintenance/check/verify.h"
@@ -139,7 +141,7 @@ open_entry(const Check *check)
 		fuse_entry_damaged(entry, "Its columns do not match their checksum.");
 	if (entry->last_position >= Min(check->next_position, FUSE_MAX_POSITION + 1))
 		fuse_entry_damaged(entry, "It has positions that the metapage has not handed out.");
-	if (!fuse_entry_is_indexed(entry, check->snapshot))
+	if (check->row->item == NULL && !fuse_entry_is_indexed(entry, check->snapshot))
 		fuse_entry_damaged(entry, "The manifest's index of positions lacks it.");
 	return fuse_entry_payload(check->row);
 }
@@ -318,6 +320,47 @@ visit_deletion(const FuseEntry *entry, FuseEntryRow *row, void *arg)
 	return true;
 }
 
+static bool
+pass_over(const FuseEntry *entry, FuseEntryRow *row, void *arg)
+{
+	return true;
+}
+
+static void
+check_journal(void *arg)
+{
+	Check *check = arg;
+
+	fuse_manifest_items(FUSE_MANIFEST_SEGMENTS, check->storage, check->snapshot, false, pass_over,
+						NULL);
+}
+
+static void
+check_packs(void *arg)
+{
+	Check *check = arg;
+
+	fuse_packs_verify(check->storage, check->snapshot);
+}
+
+/* Checks the entries in the journal or in the packs, if those can be read. */
+static void
+check_items(Check *check, bool retired)
+{
+	ErrorData *error = attempt(check, retired ? check_packs : check_journal);
+
+	if (error != NULL)
+	{
+		report_error(check, error, (FuseProblem){retired ? "packs" : "journal", NULL, retired});
+		check->complete &= retired;
+		return;
+	}
+	fuse_manifest_items(FUSE_MANIFEST_SEGMENTS, check->storage, check->snapshot, retired,
+						visit_segment, check);
+	fuse_manifest_items(FUSE_MANIFEST_DELETIONS, check->storage, check->snapshot, retired,
+						visit_deletion, check);
+}
+
 /* Checks every entry and block, and then how the live ones fit together. */
 static void
 check_manifests(Check *check)
@@ -337,12 +380,15 @@ check_manifests(Check *check)
 						check);
 	fuse_manifest_audit(FUSE_MANIFEST_DELETIONS, check->storage, check->snapshot, visit_deletion,
 						check);
+	fuse_item_sets_clear();
+	check_items(check, false);
 	fuse_position_check_end(check->position_check, check->floor, check->complete, report_positions,
 							check);
 
 	check->in_history = true;
 	fuse_manifest_audit(FUSE_MANIFEST_SEGMENTS, check->storage, check->snapshot, visit_segment,
 						check);
+	check_items(check, true);
 }
 
 /* This takes a new snapshot, since the transaction's may be older than its own compaction. */

@@ -289,6 +289,8 @@ fuse_compact(Relation rel, FuseCompaction what, int limit, bool unasked)
 	firsts = choose_segments(&compaction, rel, limit, &count);
 	if (what == FUSE_COMPACT_ALL)
 		fuse_rewrite_merge_deletions(compaction.rewrite, compaction.thresholds->deletion_entries);
+	if (what == FUSE_COMPACT_ALL && unasked)
+		fuse_rewrite_fold_crowded(compaction.rewrite);
 
 	fuse_progress_phase("rewriting segments", count);
 	if (what == FUSE_COMPACT_ALL && count > 0 &&
@@ -316,6 +318,7 @@ fuse_compaction_need(Relation rel)
 	pfree(choose_segments(&compaction, rel, 0, &count));
 	merges =
 		compaction.plan.small_tiers != 0 || compaction.plan.short_tier != 0 ||
+		fuse_rewrite_fold_crowded(compaction.rewrite) ||
 		fuse_rewrite_merge_deletions(compaction.rewrite, compaction.thresholds->deletion_entries);
 	fuse_rewrite_abandon(compaction.rewrite);
 	if (merges || (count > 0 && compaction.survivors))

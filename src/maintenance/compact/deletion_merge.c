@@ -22,6 +22,7 @@ typedef struct MergedRange
 	int64 range; /* the hash key */
 	int entries; /* if they have been counted */
 	bool wanted;
+	int journaled;			  /* entries, once the journal is to be folded */
 	FuseRangeBitmap *dropped; /* NULL for none */
 } MergedRange;
 
@@ -41,6 +42,7 @@ struct FuseDeletionMerge
 typedef struct Gathering
 {
 	const FuseDeletionMerge *merge;
+	bool takes_rows; /* or only entries of the journal */
 	List *entries;
 	FuseRangeBitmap deleted;
 } Gathering;
@@ -149,7 +151,7 @@ gather_entry(const FuseEntry *entry, FuseEntryRow *row, void *arg)
 	Gathering *gathering = arg;
 	FuseDeletion deletion;
 
-	if (!is_settled(gathering->merge, entry))
+	if (!is_settled(gathering->merge, entry) || (entry->place == 0 && !gathering->takes_rows))
 		return true;
 	fuse_deletion_decode(entry, fuse_entry_payload(row), &deletion);
 	for (int i = 0; i < deletion.count; i++)
@@ -161,9 +163,10 @@ gather_entry(const FuseEntry *entry, FuseEntryRow *row, void *arg)
 
 /* Replaces a range's entries by one, or by none if all of their rows are gone. */
 static void
-merge_range(const FuseDeletionMerge *merge, const MergedRange *range, CommandId cid)
+merge_range(const FuseDeletionMerge *merge, const MergedRange *range, FuseRetirement *retirement,
+			CommandId cid)
 {
-	Gathering gathering = {merge};
+	Gathering gathering = {merge, range->wanted};
 	FuseEntry entry = {.storage = merge->version->storage, .added_by = FUSE_CAUSE_COMPACTION};
 	FuseDeletion merged = {.range = range->range,
 						   .mode = FUSE_CLAIM_DELETE,
@@ -176,7 +179,7 @@ merge_range(const FuseDeletionMerge *merge, const MergedRange *range, CommandId 
 						 FUSE_RANGE_START(range->range), FUSE_RANGE_START(range->range + 1) - 1,
 						 gather_entry, &gathering);
 	foreach(cell, gathering.entries)
-		fuse_manifest_retire(FUSE_MANIFEST_DELETIONS, lfirst(cell), FUSE_CAUSE_COMPACTION, cid);
+		fuse_retire(retirement, lfirst(cell), false);
 
 	for (int offset = 0; offset < FUSE_RANGE_SIZE; offset++)
 	{
@@ -188,31 +191,54 @@ merge_range(const FuseDeletionMerge *merge, const MergedRange *range, CommandId 
 		fuse_deletion_add(&entry, &merged);
 }
 
-bool
-fuse_deletion_merge_apply(FuseDeletionMerge *merge, CommandId cid)
+/* Merges the ranges that are wanted, or else the others that have several entries in the journal. */
+static void
+merge_ranges(FuseDeletionMerge *merge, bool wanted, FuseRetirement *retirement, CommandId cid)
 {
-	MemoryContext scratch;
-	MemoryContext caller;
+	MemoryContext scratch =
+		AllocSetContextCreate(merge->context, "fuse merged range", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(scratch);
 	HASH_SEQ_STATUS status;
 	MergedRange *range;
 
-	if (merge->nwanted == 0)
-		return false;
-
-	scratch = AllocSetContextCreate(merge->context, "fuse merged range", ALLOCSET_DEFAULT_SIZES);
-	caller = MemoryContextSwitchTo(scratch);
-	fuse_progress_phase("merging deletions", merge->nwanted);
 	hash_seq_init(&status, merge->ranges);
 	while ((range = hash_seq_search(&status)) != NULL)
 	{
-		if (!range->wanted)
+		if (range->wanted != wanted || (!wanted && range->journaled < 2))
 			continue;
 		CHECK_FOR_INTERRUPTS();
-		merge_range(merge, range, cid);
+		merge_range(merge, range, retirement, cid);
 		MemoryContextReset(scratch);
-		fuse_progress_advance(1);
+		fuse_progress_advance(wanted);
 	}
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(scratch);
+}
+
+static bool
+count_journaled(const FuseEntry *entry, FuseEntryRow *row, void *merge)
+{
+	if (is_settled(merge, entry))
+		range_of(merge, entry->first_position)->journaled++;
 	return true;
+}
+
+bool
+fuse_deletion_merge_apply(FuseDeletionMerge *merge, FuseRetirement *retirement, bool folds,
+						  CommandId cid)
+{
+	if (merge->nwanted > 0)
+	{
+		fuse_progress_phase("merging deletions", merge->nwanted);
+		merge_ranges(merge, true, retirement, cid);
+	}
+
+	/* A fold would make a row of each. */
+	if (folds || fuse_retirement_folds(retirement))
+	{
+		fuse_manifest_items(FUSE_MANIFEST_DELETIONS, merge->version->storage,
+							merge->version->sight.snapshot, false, count_journaled, merge);
+		merge_ranges(merge, false, retirement, cid);
+	}
+	return merge->nwanted > 0;
 }

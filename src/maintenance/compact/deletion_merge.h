@@ -5,6 +5,7 @@
 #ifndef FUSE_MAINTENANCE_COMPACT_DELETION_MERGE_H
 #define FUSE_MAINTENANCE_COMPACT_DELETION_MERGE_H
 
+#include "catalog/fold.h"
 #include "table/read/version.h"
 
 /* The ranges to merge.  It lives in the memory context that created it. */
@@ -20,7 +21,11 @@ extern void fuse_deletion_merge_drop(FuseDeletionMerge *merge, FusePosition posi
 /* Notes the ranges that have this many entries to merge; returns whether there are any. */
 extern bool fuse_deletion_merge_add_crowded(FuseDeletionMerge *merge, int min_entries);
 
-/* Leaves one such entry at most in each range that was noted; returns whether any was. */
-extern bool fuse_deletion_merge_apply(FuseDeletionMerge *merge, CommandId cid);
+/*
+ * Leaves one such entry at most in each range that was noted; returns whether any was.  If the journal
+ * is to be folded, as "folds" may say, its entries are merged in the other ranges too.
+ */
+extern bool fuse_deletion_merge_apply(FuseDeletionMerge *merge, FuseRetirement *retirement,
+									  bool folds, CommandId cid);
 
 #endif /* FUSE_MAINTENANCE_COMPACT_DELETION_MERGE_H */

@@ -17,6 +17,7 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
+#include "catalog/journal.h"
 #include "maintenance/compact/deletion_merge.h"
 #include "maintenance/compact/key_sort.h"
 #include "maintenance/compact/packer.h"
@@ -45,11 +46,13 @@ struct FuseRewrite
 	FuseXid horizon;
 	const FusePoint *bound;
 	FuseTableVersion *version; /* of the deletions alone */
+	FuseRetirement *retirement;
 	FuseDeletionMerge *merge;
 	FusePacker *packer;
 	FuseKeySort *sort; /* NULL unless rows are being put in key order */
 	int64 sorted_rows;
 	bool replaced;
+	bool folds; /* the journal, even if none of its entries is replaced */
 };
 
 /* One search for segments. */
@@ -89,6 +92,9 @@ begin_rewrite(Relation rel, Snapshot snapshot, FuseXid horizon, const FusePoint 
 	rewrite->horizon = horizon;
 	rewrite->bound = bound;
 	rewrite->version = fuse_version_open_deletions(rel, snapshot, horizon, bound);
+	rewrite->retirement = fuse_retirement_begin(rewrite->version->storage, snapshot,
+												FUSE_CAUSE_COMPACTION, rewrite->cid);
+	rewrite->folds = horizon == NO_HORIZON;
 	rewrite->merge = fuse_deletion_merge_create(rewrite->version, horizon, bound);
 	rewrite->packer = fuse_packer_create(rel, rewrite->cid);
 	MemoryContextSwitchTo(caller);
@@ -298,8 +304,7 @@ replace_segment(FuseRewrite *rewrite, const FuseSegment *segment, FuseBlockChoos
 	Assert(CheckRelationLockedByMe(rewrite->rel, ShareUpdateExclusiveLock, true));
 	Assert(is_replaceable(rewrite, &segment->entry));
 	rewrite->replaced = true;
-	fuse_manifest_retire(FUSE_MANIFEST_SEGMENTS, &segment->entry, FUSE_CAUSE_COMPACTION,
-						 rewrite->cid);
+	fuse_retire(rewrite->retirement, &segment->entry, fuse_segment_is_inline(segment));
 
 	for (int i = 0; i < segment->entry.block_count; i++)
 	{
@@ -386,6 +391,13 @@ fuse_rewrite_merge_deletions(FuseRewrite *rewrite, int min_entries)
 	return fuse_deletion_merge_add_crowded(rewrite->merge, min_entries);
 }
 
+bool
+fuse_rewrite_fold_crowded(FuseRewrite *rewrite)
+{
+	rewrite->folds = fuse_journal_is_crowded(rewrite->version->storage, rewrite->snapshot);
+	return rewrite->folds;
+}
+
 static void
 release(FuseRewrite *rewrite)
 {
@@ -400,7 +412,9 @@ fuse_rewrite_end(FuseRewrite *rewrite, FuseOperation operation)
 	bool changed;
 
 	fuse_packer_finish(rewrite->packer);
-	changed = fuse_deletion_merge_apply(rewrite->merge, rewrite->cid) || rewrite->replaced;
+	changed = fuse_deletion_merge_apply(rewrite->merge, rewrite->retirement, rewrite->folds,
+										rewrite->cid);
+	changed |= fuse_retirement_end(rewrite->retirement, rewrite->folds) || rewrite->replaced;
 	if (changed)
 	{
 		fuse_transaction_note(rewrite->rel, operation);

@@ -53,6 +53,9 @@ extern int32 fuse_rewrite_dead_rows(FuseRewrite *rewrite, const FuseSegment *seg
 /* Has the deletions merged in each range that has this many entries; returns whether any has. */
 extern bool fuse_rewrite_merge_deletions(FuseRewrite *rewrite, int min_entries);
 
+/* Has the journal folded if it is crowded, and returns whether it is. */
+extern bool fuse_rewrite_fold_crowded(FuseRewrite *rewrite);
+
 /* Writes what is left and notes the operation, if anything changed; returns whether it did. */
 extern bool fuse_rewrite_end(FuseRewrite *rewrite, FuseOperation operation);
 

@@ -19,6 +19,7 @@
 #include "utils/timestamp.h"
 
 #include "catalog/cutoff.h"
+#include "catalog/pack.h"
 #include "maintenance/compact/rewrite.h"
 #include "maintenance/progress.h"
 #include "maintenance/vacuum/auto_vacuum.h"
@@ -145,6 +146,14 @@ backdate_entry(const FuseEntry *entry, FuseEntryRow *row, void *arg)
 	return true;
 }
 
+static bool
+remove_pack(const FusePack *pack, FusePackRow *row, void *arg)
+{
+	if (((const Erasure *) arg)->purges || pack->folder == fuse_current_xid())
+		fuse_pack_remove(row);
+	return true;
+}
+
 static void
 backdate_entries(Erasure *erasure)
 {
@@ -152,6 +161,9 @@ backdate_entries(Erasure *erasure)
 
 	fuse_manifest_all(FUSE_MANIFEST_SEGMENTS, storage, SnapshotSelf, backdate_entry, erasure);
 	fuse_manifest_all(FUSE_MANIFEST_DELETIONS, storage, SnapshotSelf, backdate_entry, erasure);
+	fuse_packs_all(storage, SnapshotSelf, FUSE_ITEM_SEGMENT, remove_pack, erasure);
+	fuse_packs_all(storage, SnapshotSelf, FUSE_ITEM_DELETION, remove_pack, erasure);
+	fuse_packs_all(storage, SnapshotSelf, FUSE_PACK_MOVED, remove_pack, erasure);
 	fuse_locate_forget();
 }
 

@@ -18,6 +18,7 @@
 #include "catalog/history.h"
 #include "catalog/iceberg.h"
 #include "catalog/options.h"
+#include "catalog/pack.h"
 #include "catalog/stream.h"
 #include "maintenance/progress.h"
 #include "maintenance/vacuum/expire.h"
@@ -133,13 +134,40 @@ visit_entry(const FuseEntry *entry, FuseEntryRow *row, void *arg)
 	return true;
 }
 
+/* A fold's packs of entries go together.  One of commits goes when the last of those could. */
+static bool
+visit_pack(const FusePack *pack, FusePackRow *row, void *arg)
+{
+	FuseExpiry *expiry = arg;
+
+	if (pack->kind == FUSE_ITEM_COMMIT
+			? pack->high >= expiry->start || pack->last_xid >= fuse_point_xmin(expiry->forgotten)
+			: !is_forgotten(expiry, pack->folder))
+		return true;
+	if (pack->kind == FUSE_ITEM_SEGMENT || pack->kind == FUSE_ITEM_DELETION)
+		note_purged(expiry, pack->folder);
+	if (pack->kind == FUSE_ITEM_SEGMENT)
+		expiry->report->segments += pack->item_count;
+	fuse_pack_remove(row);
+	return true;
+}
+
+static void
+remove_packs(FuseExpiry *expiry, char kind)
+{
+	fuse_packs_made_by(expiry->storage, expiry->snapshot, kind, 0, expiry->forgotten->xmax, 0,
+					   PG_INT64_MAX, visit_pack, expiry);
+}
+
 static void
 remove_entries(FuseExpiry *expiry, FuseManifest manifest)
 {
 	expiry->manifest = manifest;
 	fuse_progress_phase(
 		manifest == FUSE_MANIFEST_SEGMENTS ? "expiring segments" : "expiring deletions", 0);
-	fuse_manifest_all(manifest, expiry->storage, expiry->snapshot, visit_entry, expiry);
+	fuse_manifest_rows_before(manifest, expiry->storage, expiry->snapshot, expiry->forgotten->xmax,
+							  visit_entry, expiry);
+	remove_packs(expiry, FUSE_ITEM_KIND(manifest));
 }
 
 /* Streams order their batches by commit time, so they keep the rows of what they have not read. */
@@ -267,6 +295,8 @@ fuse_expire(Relation rel, FuseExpiryPlace place, FuseVacuumReport *report, FuseP
 		MemoryContextSwitchTo(context);
 	}
 	fuse_history_visit(expiry.storage, expiry.snapshot, DT_NOBEGIN, visit_commit, &expiry);
+	remove_packs(&expiry, FUSE_ITEM_COMMIT);
+	remove_packs(&expiry, FUSE_PACK_MOVED);
 	remove_publications(&expiry);
 	fuse_loans_release(rel);
 	if (expiry.start > storage_row.kept_since || expiry.purged != storage_row.purged_through)

@@ -15,6 +15,7 @@
 #include "catalog/history.h"
 #include "catalog/iceberg.h"
 #include "catalog/loan.h"
+#include "catalog/pack.h"
 #include "maintenance/vacuum/space.h"
 #include "maintenance/vacuum/twin.h"
 #include "store/object/external.h"
@@ -277,14 +278,33 @@ fuse_loans_of_former_blocks(Relation rel)
 	return former;
 }
 
+static bool
+add_journaled(const FuseEntry *entry, FuseEntryRow *row, void *bytes)
+{
+	*(int64 *) bytes += entry->bytes_compressed;
+	return true;
+}
+
+static bool
+add_packed(const FusePack *pack, FusePackRow *row, void *bytes)
+{
+	*(int64 *) bytes += pack->inline_bytes;
+	return true;
+}
+
 FuseTableSpace
 fuse_table_space(Relation rel)
 {
-	const FusePoint *ended;
-	FuseBlockSurvey survey = survey_present(rel, &ended);
+	Snapshot snapshot = fuse_committed_snapshot();
+	FuseBlockSurvey survey = fuse_survey_blocks(rel, snapshot, fuse_point_from_snapshot(snapshot));
 	int64 live = bytes_in_use(&survey, FUSE_USE_LIVE);
 	int64 history = bytes_in_use(&survey, FUSE_USE_HISTORY);
 
+	fuse_manifest_items(FUSE_MANIFEST_SEGMENTS, survey.storage, snapshot, false, add_journaled,
+						&survey.inline_bytes[FUSE_USE_LIVE]);
+	fuse_packs_all(survey.storage, snapshot, FUSE_ITEM_SEGMENT, add_packed,
+				   &survey.inline_bytes[FUSE_USE_HISTORY]);
+	UnregisterSnapshot(snapshot);
 	if (survey.storage == 0)
 		return (FuseTableSpace){.oldest = DT_NOEND};
 	return (FuseTableSpace){.live_bytes = live + object_bytes(&survey, FUSE_USE_LIVE) +

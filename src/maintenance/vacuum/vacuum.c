@@ -15,6 +15,7 @@
 #include "utils/snapmgr.h"
 
 #include "catalog/cutoff.h"
+#include "catalog/journal.h"
 #include "catalog/schema.h"
 #include "maintenance/compact/compact.h"
 #include "maintenance/progress.h"
@@ -73,6 +74,7 @@ drop_history(void *arg)
 	PushActiveSnapshot(GetLatestSnapshot());
 	if (fuse_history_lacks_correction(fuse_table_storage(rel)))
 		fuse_transaction_note(rel, FUSE_OP_UPKEEP);
+	fuse_journal_trim(rel, fuse_horizon(rel));
 	fuse_compact(rel, FUSE_COMPACT_DEAD, 0, true);
 	fuse_progress_begin(RelationGetRelid(rel), FUSE_PROGRESS_VACUUM);
 	fuse_expire(rel, FUSE_EXPIRE_ALONE, report, NULL);

@@ -22,6 +22,7 @@
 #include "storage/procarray.h"
 
 #include "catalog/cutoff.h"
+#include "catalog/journal.h"
 #include "catalog/loan.h"
 #include "catalog/schema.h"
 #include "maintenance/progress.h"
@@ -187,6 +188,8 @@ wipe_shared_heaps(void)
 		complete &= wipe_heap(fuse_catalog_oid(FUSE_CARRIED));
 	complete &= wipe_heap(AttributeRelationId);
 	complete &= wipe_heap(AttrDefaultRelationId);
+	if (fuse_catalog_exists(FUSE_PACK))
+		complete &= wipe_heap(fuse_catalog_oid(FUSE_PACK));
 	complete &= wipe_heap(StatisticRelationId);
 	complete &= wipe_heap(StatisticExtDataRelationId);
 	if (complete)
@@ -220,6 +223,7 @@ fuse_wipe(Relation rel)
 
 	fuse_progress_begin(RelationGetRelid(rel), FUSE_PROGRESS_VACUUM);
 	fuse_progress_phase("wiping freed pages", 0);
+	fuse_journal_freeze(rel, fuse_horizon(rel));
 	fuse_store_wipe(rel);
 
 	/* Once is enough for all the partitions of a purge. */

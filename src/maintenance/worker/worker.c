@@ -19,6 +19,7 @@
 #include "utils/snapmgr.h"
 
 #include "catalog/history.h"
+#include "catalog/journal.h"
 #include "catalog/options.h"
 #include "catalog/schema.h"
 #include "maintenance/compact/compact.h"
@@ -34,7 +35,7 @@
 #include "table/write/truncate.h"
 
 /* These bound a transaction, and a visit to a table that is written to without a pause. */
-#define SEGMENTS_PER_TRANSACTION 10000
+#define SEGMENTS_PER_TRANSACTION 50000
 #define TRANSACTIONS_PER_VISIT 8
 
 /* The owner of the table that is being visited. */
@@ -171,6 +172,7 @@ compact_some(Oid relid)
 	if (try_lock(relid, AccessShareLock, false) && (rel = open_table(relid)) != NULL)
 	{
 		PushActiveSnapshot(GetTransactionSnapshot());
+		fuse_journal_trim(rel, fuse_horizon(rel));
 		if (fuse_compaction_need(rel) != FUSE_NEEDS_NOTHING &&
 			try_lock(relid, ShareUpdateExclusiveLock, false))
 			compacted = fuse_compact(rel, FUSE_COMPACT_ALL, SEGMENTS_PER_TRANSACTION, true);

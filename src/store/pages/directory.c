@@ -97,9 +97,8 @@ fuse_directory_get(Relation rel, uint32 slot, FuseDirectoryEntry *entry)
 	return true;
 }
 
-/* Takes consecutive pages from the smallest gap that has them, or else from the end. */
-static BlockNumber
-take_pages(Relation rel, FuseMetapage *meta, BlockNumber count)
+BlockNumber
+fuse_pages_take(Relation rel, FuseMetapage *meta, BlockNumber count)
 {
 	FuseExtent *best = NULL;
 	BlockNumber first;
@@ -142,9 +141,9 @@ take_extents(Relation rel, FuseMetapage *meta, FuseDirectoryEntry *entry)
 		largest = Max(largest, meta->free[i].count);
 
 	entry->head.count = largest > 0 ? Min(count, largest) : count;
-	entry->head.first = take_pages(rel, meta, entry->head.count);
+	entry->head.first = fuse_pages_take(rel, meta, entry->head.count);
 	entry->tail.count = count - entry->head.count;
-	entry->tail.first = entry->tail.count > 0 ? take_pages(rel, meta, entry->tail.count) : 0;
+	entry->tail.first = entry->tail.count > 0 ? fuse_pages_take(rel, meta, entry->tail.count) : 0;
 }
 
 /* The first unused slot, which may be one past the last. */
@@ -164,20 +163,6 @@ find_free_slot(Relation rel, const FuseMetapage *meta)
 	return slot;
 }
 
-/* Writes back a copy of the metapage that was taken under the extension lock. */
-static void
-update_metapage(GenericXLogState *state, Buffer buffer, FuseMetapage *meta)
-{
-	Page page = GenericXLogRegisterBuffer(state, buffer, 0);
-	FuseMetapage *stored = fuse_metapage_of(page);
-
-	/* Positions are handed out under the buffer lock alone, so our copy of them is stale. */
-	meta->next_position = stored->next_position;
-	fuse_metapage_set_checksums(meta);
-	*stored = *meta;
-	fuse_metapage_trim(page);
-}
-
 /*
  * Gives the entry its pages and writes it to a slot, in one WAL record with the metapage.  "meta"
  * is the caller's copy of that, taken under the extension lock.
@@ -194,7 +179,7 @@ place_entry(Relation rel, FuseMetapage *meta, uint32 slot, FuseDirectoryEntry *e
 
 	Assert(slot <= meta->slot_count);
 	if (meta->directory[extent] == 0)
-		meta->directory[extent] = take_pages(rel, meta, 1U << extent);
+		meta->directory[extent] = fuse_pages_take(rel, meta, 1U << extent);
 	if (entry->id != 0)
 		take_extents(rel, meta, entry);
 	meta->slot_count = Max(meta->slot_count, slot + 1);
@@ -211,7 +196,7 @@ place_entry(Relation rel, FuseMetapage *meta, uint32 slot, FuseDirectoryEntry *e
 	}
 
 	state = GenericXLogStart(rel);
-	update_metapage(state, metabuffer, meta);
+	fuse_metapage_update(state, metabuffer, meta);
 	page = GenericXLogRegisterBuffer(state, buffer, new_page ? GENERIC_XLOG_FULL_IMAGE : 0);
 	if (new_page)
 		fuse_page_init(page, PAGE_BYTES);
@@ -290,11 +275,11 @@ int64
 fuse_store_capacity(Relation rel)
 {
 	int64 pages = (int64) RelationGetNumberOfBlocks(rel) - 1;
+	FuseExtent own[FUSE_OWN_EXTENTS];
 	FuseMetapage meta;
 
-	fuse_metapage_read(rel, &meta);
-	for (int i = 0; i < FUSE_DIRECTORY_EXTENTS && meta.directory[i] != 0; i++)
-		pages -= 1 << i;
+	for (int i = fuse_metapage_read_extents(rel, &meta, own); i > 0; i--)
+		pages -= own[i - 1].count;
 	return pages * BLCKSZ;
 }
 
@@ -338,12 +323,11 @@ by_size_descending(const void *a, const void *b)
 
 /* Sets what the metapage says of free slots and pages, from the directory alone. */
 static void
-find_gaps(Relation rel, FuseMetapage *meta)
+find_gaps(Relation rel, FuseMetapage *meta, const FuseExtent *own, int nown)
 {
 	FuseDirectoryEntry *entries = read_directory(rel, meta);
 	FuseExtent *extents =
-		palloc_extended((2 * (Size) meta->slot_count + FUSE_DIRECTORY_EXTENTS) * sizeof(FuseExtent),
-						MCXT_ALLOC_HUGE);
+		palloc_extended((2 * (Size) meta->slot_count + nown) * sizeof(FuseExtent), MCXT_ALLOC_HUGE);
 	uint32 used = 0;
 	uint32 gaps = 0;
 
@@ -357,8 +341,8 @@ find_gaps(Relation rel, FuseMetapage *meta)
 		else
 			meta->first_free_slot = Min(meta->first_free_slot, slot);
 	}
-	for (int i = 0; i < FUSE_DIRECTORY_EXTENTS && meta->directory[i] != 0; i++)
-		extents[used++] = (FuseExtent){meta->directory[i], 1U << i};
+	for (int i = 0; i < nown; i++)
+		extents[used++] = own[i];
 	qsort(extents, used, sizeof(FuseExtent), by_first_page);
 
 	/* The gaps take the place of the extents, which are always at least one ahead. */
@@ -385,17 +369,19 @@ fuse_store_free(Relation rel, const FuseStoredBlock *blocks, int count)
 {
 	GenericXLogState *state;
 	FuseMetapage meta;
+	FuseExtent own[FUSE_OWN_EXTENTS];
 	Buffer buffer;
+	int nown;
 
 	LockRelationForExtension(rel, ExclusiveLock);
-	fuse_metapage_read(rel, &meta);
+	nown = fuse_metapage_read_extents(rel, &meta, own);
 	for (int i = 0; i < count; i++)
 		clear_slot(rel, &meta, &blocks[i]);
-	find_gaps(rel, &meta);
+	find_gaps(rel, &meta, own, nown);
 
 	buffer = fuse_metapage_lock(rel, BUFFER_LOCK_EXCLUSIVE);
 	state = GenericXLogStart(rel);
-	update_metapage(state, buffer, &meta);
+	fuse_metapage_update(state, buffer, &meta);
 	GenericXLogFinish(state);
 	UnlockReleaseBuffer(buffer);
 	UnlockRelationForExtension(rel, ExclusiveLock);

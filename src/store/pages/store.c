@@ -20,6 +20,7 @@
 #include "store/layout.h"
 #include "store/metapage.h"
 #include "store/object/external.h"
+#include "store/pages/ring.h"
 #include "store/pages/store.h"
 
 /* What counts as one request against effective_io_concurrency, since the kernel merges them. */
@@ -312,7 +313,7 @@ fuse_store_copy(Relation from, Relation to)
 
 	fuse_metapage_read(from, &old);
 	meta = (FuseMetapage){.magic = FUSE_MAGIC,
-						  .version = FUSE_PAGES_VERSION,
+						  .version = FUSE_PLAIN_VERSION,
 						  .storage = old.storage,
 						  .next_position = old.next_position,
 						  .next_block_id = old.next_block_id,
@@ -331,6 +332,7 @@ fuse_store_copy(Relation from, Relation to)
 		if (entry.id != 0)
 			copy_pages(from, &source, to, &entry);
 	}
+	fuse_ring_copy(from, to);
 }
 
 static int
@@ -378,6 +380,7 @@ fuse_store_wipe(Relation rel)
 		UnlockReleaseBuffer(buffer);
 		CHECK_FOR_INTERRUPTS();
 	}
+	fuse_ring_wipe(rel);
 	FlushRelationBuffers(rel);
 	FreeAccessStrategy(strategy);
 	pfree(blocks);

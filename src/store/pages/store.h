@@ -47,7 +47,7 @@ extern FuseStoredBlock *fuse_store_list(Relation rel, uint32 *count);
 /* Gives the pages of these blocks to later writes.  No rollback undoes it. */
 extern void fuse_store_free(Relation rel, const FuseStoredBlock *blocks, int count);
 
-/* Blanks every page that still has the bytes of a freed block, in the file too. */
+/* Blanks every page that still has the bytes of a freed block or an old frame, in the file too. */
 extern void fuse_store_wipe(Relation rel);
 
 /* The bytes of the file that blocks have or can get. */

@@ -85,7 +85,7 @@ describe_use(const DirectoryCheck *check, const PageUse *use)
 	if (use->block == USE_FREE)
 		return "the free space";
 	if (use->block == USE_DIRECTORY)
-		return "the directory";
+		return "the directory or the journal";
 	return psprintf("block \"%s\"", fuse_store_location(&address));
 }
 
@@ -132,13 +132,13 @@ fuse_store_check(Relation rel, FuseProblemReport report, void *arg)
 {
 	DirectoryCheck check = {.rel = rel, .report = report, .arg = arg};
 	FuseMetapage *meta = &check.meta;
+	FuseExtent own[FUSE_OWN_EXTENTS];
+	int nown = fuse_metapage_read_extents(rel, meta, own);
 
-	fuse_metapage_read(rel, meta);
 	check.uses = palloc_extended(
-		(2 * (Size) meta->slot_count + FUSE_DIRECTORY_EXTENTS + meta->free_count) * sizeof(PageUse),
-		MCXT_ALLOC_HUGE);
-	for (int i = 0; i < FUSE_DIRECTORY_EXTENTS && meta->directory[i] != 0; i++)
-		add_use(&check, (FuseExtent){meta->directory[i], 1U << i}, USE_DIRECTORY);
+		(2 * (Size) meta->slot_count + nown + meta->free_count) * sizeof(PageUse), MCXT_ALLOC_HUGE);
+	for (int i = 0; i < nown; i++)
+		add_use(&check, own[i], USE_DIRECTORY);
 	for (uint32 i = 0; i < meta->free_count; i++)
 		add_use(&check, meta->free[i], USE_FREE);
 	for (uint32 slot = 0; slot < meta->slot_count; slot += FUSE_SLOTS_PER_PAGE)

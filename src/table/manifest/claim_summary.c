@@ -12,7 +12,8 @@
  * the summary.  So either the maker finds the entry, or the writer finds the summary.
  *
  * On a standby, entries arrive without a writer.  There a summary serves only the snapshots that are
- * no newer than the one for which it was made.
+ * no newer than the one for which it was made, and not so old that its maker may have missed entries
+ * which they see in the journal.
  */
 #include "postgres.h"
 
@@ -20,6 +21,7 @@
 #include "miscadmin.h"
 #include "storage/lwlock.h"
 
+#include "catalog/journal.h"
 #include "shmem.h"
 #include "table/manifest/claim_summary.h"
 
@@ -210,6 +212,9 @@ fuse_claim_summary_test(FuseStorageId storage, FusePosition position, Snapshot s
 
 	if (!answered)
 		*ticket = note_miss(set, storage, FUSE_RANGE_OF(position), age);
+	else if (snapshot != NULL && snapshot->takenDuringRecovery &&
+			 fuse_journal_has_passed(storage, snapshot))
+		claimed = FUSE_MAYBE_CLAIMED;
 	return claimed;
 }
 

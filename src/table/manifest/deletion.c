@@ -177,7 +177,7 @@ fuse_deletion_add(FuseEntry *entry, const FuseDeletion *deletion)
 		entry->added_cid = Min(entry->added_cid, deletion->marks[i].cid);
 
 	payload = encode_deletion(entry, deletion);
-	fuse_manifest_add(FUSE_MANIFEST_DELETIONS, entry, payload);
+	fuse_manifest_add(FUSE_MANIFEST_DELETIONS, entry, payload, false);
 	fuse_claim_summary_add(entry->storage, deletion);
 	pfree(payload);
 }
@@ -192,7 +192,7 @@ fuse_truncation_add(FuseStorageId storage, FusePosition last, CommandId cid)
 	StringInfoData out;
 
 	fuse_wire_begin(&out, DELETION_VERSION);
-	fuse_manifest_add(FUSE_MANIFEST_DELETIONS, &entry, fuse_wire_finish(&out));
+	fuse_manifest_add(FUSE_MANIFEST_DELETIONS, &entry, fuse_wire_finish(&out), false);
 }
 
 int

@@ -385,6 +385,17 @@ fuse_segment_summarize(FuseSegment *segment)
 	}
 }
 
+bool
+fuse_segment_is_inline(const FuseSegment *segment)
+{
+	for (int i = 0; i < segment->entry.block_count; i++)
+	{
+		if (segment->blocks[i].format != FUSE_BLOCK_INLINE)
+			return false;
+	}
+	return true;
+}
+
 void
 fuse_segment_add(Relation rel, FuseSegment *segment)
 {
@@ -397,7 +408,8 @@ fuse_segment_add(Relation rel, FuseSegment *segment)
 						 ? fuse_stats_merge(rel, segment->blocks, segment->entry.block_count)
 						 : (FuseBytes){NULL, 0};
 	payload = fuse_segment_encode(segment);
-	fuse_manifest_add(FUSE_MANIFEST_SEGMENTS, &segment->entry, payload);
+	fuse_manifest_add(FUSE_MANIFEST_SEGMENTS, &segment->entry, payload,
+					  !fuse_segment_is_inline(segment));
 	pfree(payload);
 }
 

@@ -66,4 +66,7 @@ extern char *fuse_block_location(FuseStorageId storage, const FuseBlock *block);
 /* A copy of a block's description, and of all that it points to, in CurrentMemoryContext. */
 extern FuseBlock *fuse_block_copy(const FuseBlock *block);
 
+/* Whether it has all its rows in itself, and names no stored block. */
+extern bool fuse_segment_is_inline(const FuseSegment *segment);
+
 #endif /* FUSE_TABLE_MANIFEST_SEGMENT_H */

@@ -30,6 +30,7 @@
 #include "storage/shmem.h"
 #include "utils/guc.h"
 
+#include "catalog/item_set.h"
 #include "shmem.h"
 #include "table/block/cache.h"
 #include "table/read/cache_share.h"
@@ -63,6 +64,7 @@ static const struct
 	{fuse_fates_bytes, fuse_fates_forget},
 	{fuse_entry_cache_bytes, fuse_entry_cache_clear},
 	{fuse_position_filters_bytes, fuse_position_filters_clear},
+	{fuse_item_sets_bytes, fuse_item_sets_clear},
 };
 
 static int server_cache_size_kb = 256 * 1024;

@@ -13,6 +13,7 @@
 #include "utils/snapmgr.h"
 
 #include "catalog/schema.h"
+#include "context.h"
 #include "table/activity.h"
 #include "table/pending/buffer.h"
 #include "table/pending/claim_set.h"
@@ -130,7 +131,7 @@ fuse_transaction_finish(FuseFlushScope scope, FuseRetentionRule rule)
 
 	caller = MemoryContextSwitchTo(TopTransactionContext);
 	PushActiveSnapshot(GetTransactionSnapshot());
-	fuse_flush_tables(scope);
+	FUSE_WITH(commits, scope == FUSE_FLUSH_COMMIT, fuse_flush_tables(scope));
 	record_storages();
 	record_commits(scope, rule);
 	PopActiveSnapshot();

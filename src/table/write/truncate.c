@@ -15,6 +15,7 @@
 #include "utils/inval.h"
 #include "utils/snapmgr.h"
 
+#include "catalog/fold.h"
 #include "catalog/history.h"
 #include "catalog/schema.h"
 #include "store/metapage.h"
@@ -35,14 +36,15 @@ collect_entry(const FuseEntry *entry, FuseEntryRow *row, void *arg)
 }
 
 static void
-retire_all(FuseManifest manifest, FuseStorageId storage, const FuseSight *sight, CommandId cid)
+retire_all(FuseManifest manifest, FuseStorageId storage, const FuseSight *sight,
+		   FuseRetirement *retirement)
 {
 	List *entries = NIL;
 	ListCell *cell;
 
 	fuse_manifest_search(manifest, storage, sight, 0, PG_INT64_MAX, collect_entry, &entries);
 	foreach(cell, entries)
-		fuse_manifest_retire(manifest, lfirst(cell), FUSE_CAUSE_TRUNCATE, cid);
+		fuse_retire(retirement, lfirst(cell), false);
 	list_free_deep(entries);
 }
 
@@ -51,6 +53,7 @@ fuse_table_truncate(Relation rel)
 {
 	FusePending *pending = fuse_pending_get(rel);
 	CommandId cid = GetCurrentCommandId(true);
+	FuseRetirement *retirement;
 	FuseSight sight;
 
 	Assert(CheckRelationLockedByMe(rel, AccessExclusiveLock, true));
@@ -62,8 +65,10 @@ fuse_table_truncate(Relation rel)
 	fuse_transaction_flush_table(rel);
 
 	fuse_sight_begin(&sight, NULL);
-	retire_all(FUSE_MANIFEST_SEGMENTS, pending->storage, &sight, cid);
-	retire_all(FUSE_MANIFEST_DELETIONS, pending->storage, &sight, cid);
+	retirement = fuse_retirement_begin(pending->storage, sight.snapshot, FUSE_CAUSE_TRUNCATE, cid);
+	retire_all(FUSE_MANIFEST_SEGMENTS, pending->storage, &sight, retirement);
+	retire_all(FUSE_MANIFEST_DELETIONS, pending->storage, &sight, retirement);
+	fuse_retirement_end(retirement, false);
 	fuse_sight_end(&sight);
 
 	fuse_truncation_add(pending->storage, fuse_metapage_next_position(rel) - 1, cid);
