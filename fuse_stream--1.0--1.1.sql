@@ -386,6 +386,9 @@ ALTER TABLE fuse.pack ALTER payload SET STORAGE EXTERNAL;
 CREATE INDEX pack_xid_index ON fuse.pack (storage, kind, span, first_xid, last_xid);
 CREATE INDEX pack_time_index ON fuse.pack (storage, kind, low);
 
+CREATE FUNCTION fuse.last_position(relation regclass) RETURNS bigint
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'fuse_inspect_last_position';
+
 -- Inserts alone leave dead rows here, and src/catalog/schema.c says why they had better stay a while.
 ALTER TABLE fuse.segment SET (autovacuum_vacuum_threshold = 1000);
 

@@ -1,4 +1,4 @@
-"""A reader of format version 1 that shares nothing with the extension.
+"""A reader of format versions 1 and 2 that shares nothing with the extension.
 
 It follows src/format/README.md and the pages that it links to, so it fails when they and the
 extension part ways. It knows a few column types, and 8 kB pages.
@@ -119,11 +119,11 @@ class RelationFile:
     def __init__(self, data: bytes) -> None:
         self.data = data
         meta = self.contents(0)
-        magic, version, self.storage, self.next_position, head, space = struct.unpack_from(
+        magic, self.version, self.storage, self.next_position, head, space = struct.unpack_from(
             "<4sIQqII", meta
         )
         require(magic == MAGIC and head == crc32c(meta[:24]), "the metapage's head is damaged")
-        require(version == 1, "unknown version")
+        require(self.version in (1, 2), "unknown version")
         self.next_block_id, self.end, self.slot_count, _, free = struct.unpack_from(
             "<QIIII", meta, 32
         )
@@ -499,7 +499,8 @@ class Database:
 def live(entries: list[Record], storage: int, point: Point) -> Iterator[Record]:
     for entry in entries:
         if entry["storage"] == storage:
-            verify_entry(entry)
+            if "checksum" in entry:  # an item has its frame's or its pack's
+                verify_entry(entry)
             retired = entry["retired"] and point.sees(entry["retired"], entry["retired_cid"])
             if point.sees(entry["added"], entry["added_cid"]) and not retired:
                 yield entry

@@ -8,6 +8,7 @@ import pytest
 from psycopg.rows import dict_row
 
 import format_reader as reader
+from journal_reader import Items
 from test_storage_uri import directory  # noqa: F401
 
 NOW = reader.Point()
@@ -45,12 +46,31 @@ def records(db, table):
         return [row | {name: to(row[name]) for name, to in names.items()} for row in cursor]
 
 
-def stored(db):
+def stored_files(db):
     db.execute("CHECKPOINT")
     paths = db.rows("SELECT pg_relation_filepath(relid) FROM fuse.storage")
-    files = [reader.RelationFile((db.cluster.data / path).read_bytes()) for (path,) in paths]
-    tables = (records(db, table) for table in ("segment", "deletion", "loan"))
-    return reader.Database(*tables, {file.storage: file for file in files})
+    return [reader.RelationFile((db.cluster.data / path).read_bytes()) for (path,) in paths]
+
+
+def stored_items(db, files):
+    items = Items()
+    committed = "SELECT pg_xact_status(%s::text::xid8) = 'committed'"
+    for file in files:
+        items.add_journal(file, lambda xid: db.value(committed, [xid]))
+    for pack in records(db, "pack"):
+        items.add_pack(pack)
+    return items
+
+
+def stored(db):
+    files = stored_files(db)
+    items = stored_items(db, files)
+    return reader.Database(
+        records(db, "segment") + items.segments,
+        records(db, "deletion") + items.deletions,
+        records(db, "loan"),
+        {file.storage: file for file in files},
+    )
 
 
 def storage_of(db, table):
@@ -121,11 +141,9 @@ def test_ids_successors_and_key_ranges(db):
     assert successors.keys() == before.keys() - after.keys() != set()
     assert all(after[new].row_id == before[old].row_id for old, new in successors.items())
 
-    [(xid, query_ids, time)] = db.rows(
-        "SELECT xid::text::bigint, query_ids, timestamptz_send(committed_at) FROM fuse.snapshot ORDER BY committed_at DESC LIMIT 1"
-    )
+    (_, time), (xid, query_ids) = max(stored_items(db, stored_files(db)).commits.items())
     assert (uuid.UUID(bytes=query_ids), query_id.int >> 12 & 0xFFFFFFFF) == (query_id, xid % 2**32)
-    snapshot = f"{storage:016x}{time.hex()}"
+    snapshot = f"{storage:016x}{time:016x}"
     assert db.rows("SELECT snapshot_id, snapshot_location FROM fuse_snapshot('t') LIMIT 1") == [
         (snapshot, f"{storage:016x}/_ss/{snapshot}")
     ]

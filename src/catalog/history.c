@@ -428,6 +428,17 @@ typedef struct Unseen
 	bool any_displaced;
 } Unseen;
 
+static Unseen
+begin_unseen(const FusePoint *point, TimestampTz upkeep_through)
+{
+	Unseen unseen = {upkeep_through, .count = point->nunseen,
+					 .capacity = point->nunseen + PAGE_COMMITS};
+
+	unseen.xids = palloc(unseen.capacity * sizeof(FuseXid));
+	memcpy(unseen.xids, point->unseen, point->nunseen * sizeof(FuseXid));
+	return unseen;
+}
+
 /* Adds a commit to those that the point will not see. */
 static bool
 visit_unseen(const FuseCommit *commit, void *arg)
@@ -449,11 +460,8 @@ fuse_history_checked_point(FuseStorageId storage, Snapshot snapshot, TimestampTz
 						   TimestampTz upkeep_through, bool *corrected)
 {
 	FusePoint *point = fuse_point_uncut(fuse_point_from_snapshot(snapshot), false);
-	Unseen unseen = {upkeep_through, .count = point->nunseen,
-					 .capacity = point->nunseen + PAGE_COMMITS};
+	Unseen unseen = begin_unseen(point, upkeep_through);
 
-	unseen.xids = palloc(unseen.capacity * sizeof(FuseXid));
-	memcpy(unseen.xids, point->unseen, point->nunseen * sizeof(FuseXid));
 	fuse_history_visit(storage, snapshot, time, visit_unseen, &unseen);
 	point = fuse_point_make(point->xmax, unseen.xids, unseen.count, 0, 0);
 	pfree(unseen.xids);
@@ -461,13 +469,43 @@ fuse_history_checked_point(FuseStorageId storage, Snapshot snapshot, TimestampTz
 	return point;
 }
 
-FusePoint *
-fuse_history_point(FuseStorageId storage, Snapshot snapshot, TimestampTz time,
-				   TimestampTz upkeep_through)
+static bool
+note_highest_xid(const FuseCommit *commit, void *highest)
 {
-	bool corrected;
+	*(FuseXid *) highest = Max(*(FuseXid *) highest, commit->xid);
+	return true;
+}
 
-	return fuse_history_checked_point(storage, snapshot, time, upkeep_through, &corrected);
+/* Past the highest xid of the earlier commits, the point's xmax can stand for all the later ones. */
+FusePoint *
+fuse_history_early_point(FuseStorageId storage, Snapshot snapshot, TimestampTz before)
+{
+	FusePoint *now = fuse_point_uncut(fuse_point_from_snapshot(snapshot), false);
+	Unseen unseen = begin_unseen(now, DT_NOBEGIN);
+	FuseXid xmax = now->xmax;
+	FuseXid highest = 0;
+	FuseXid next = 0;
+	List *page;
+
+	fuse_history_visit_back(storage, snapshot, before, note_highest_xid, &highest);
+	while (next <= highest + 1 &&
+		   (page = fuse_history_by_xid(storage, snapshot, next, PAGE_COMMITS)) != NIL)
+	{
+		ListCell *cell;
+
+		foreach(cell, page)
+		{
+			const FuseCommit *commit = lfirst(cell);
+
+			if (commit->xid > highest)
+				xmax = Min(xmax, commit->xid);
+			else if (commit->time >= before)
+				(void) visit_unseen(commit, &unseen);
+			next = commit->xid + 1;
+		}
+		list_free_deep(page);
+	}
+	return fuse_point_make(xmax, unseen.xids, unseen.count, 0, 0);
 }
 
 List *

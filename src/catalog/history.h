@@ -38,15 +38,16 @@ extern bool fuse_history_visit_back(FuseStorageId storage, Snapshot snapshot, Ti
 
 /*
  * What an MVCC snapshot sees, less the current transaction and the storage's commits after a time.
- * Unlisted commits up to "upkeep_through" stay seen.
+ * Unlisted commits up to "upkeep_through" stay seen.  It also tells whether those later commits show
+ * that the clock was set back.
  */
-extern FusePoint *fuse_history_point(FuseStorageId storage, Snapshot snapshot, TimestampTz time,
-									 TimestampTz upkeep_through);
-
-/* The same, which also tells whether those later commits show that the clock was set back. */
 extern FusePoint *fuse_history_checked_point(FuseStorageId storage, Snapshot snapshot,
 											 TimestampTz time, TimestampTz upkeep_through,
 											 bool *corrected);
+
+/* A point that sees the storage's commits before a time and no others, at a cost that follows those. */
+extern FusePoint *fuse_history_early_point(FuseStorageId storage, Snapshot snapshot,
+										   TimestampTz before);
 
 /* At most "limit" FuseCommits of the transactions from "first" on, in the order of their xids. */
 extern List *fuse_history_by_xid(FuseStorageId storage, Snapshot snapshot, FuseXid first,

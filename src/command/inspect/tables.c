@@ -21,6 +21,7 @@
 #include "catalog/schema.h"
 #include "command/common/inspect.h"
 #include "maintenance/vacuum/space.h"
+#include "store/metapage.h"
 #include "table/read/size.h"
 #include "table/read/version.h"
 #include "table/table.h"
@@ -136,4 +137,17 @@ fuse_inspect_manifests(PG_FUNCTION_ARGS)
 
 	get_call_result_type(fcinfo, NULL, &desc);
 	return HeapTupleGetDatum(heap_form_tuple(BlessTupleDesc(desc), values, isnull));
+}
+
+PG_FUNCTION_INFO_V1(fuse_inspect_last_position);
+
+/* fuse.last_position(regclass), which reads nothing but the metapage. */
+Datum
+fuse_inspect_last_position(PG_FUNCTION_ARGS)
+{
+	Relation rel = fuse_inspect_open(fcinfo, 1);
+	int64 last = fuse_table_storage(rel) != 0 ? fuse_metapage_next_position(rel) - 1 : 0;
+
+	relation_close(rel, NoLock);
+	PG_RETURN_INT64(last);
 }

@@ -72,7 +72,7 @@ oldest_point(const FuseExpiry *expiry, const FusePoint *now)
 
 	if (!fuse_history_visit(expiry->storage, expiry->snapshot, expiry->start, visit_until_listed,
 							&next))
-		return fuse_history_point(expiry->storage, expiry->snapshot, expiry->start, next);
+		return fuse_history_early_point(expiry->storage, expiry->snapshot, next);
 
 	recorded = fuse_history_of(expiry->storage, expiry->snapshot, now->cut_xid) != NULL;
 	return fuse_point_uncut(now, recorded || expiry->place == FUSE_EXPIRE_ALONE);
