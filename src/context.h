@@ -47,11 +47,13 @@ extern FuseContext fuse_context;
 		{                                                                                          \
 			__VA_ARGS__;                                                                           \
 		}                                                                                          \
-		PG_FINALLY();                                                                              \
+		PG_CATCH();                                                                                \
 		{                                                                                          \
 			fuse_context = outer_;                                                                 \
+			PG_RE_THROW();                                                                         \
 		}                                                                                          \
 		PG_END_TRY();                                                                              \
+		fuse_context = outer_;                                                                     \
 	} while (0)
 
 /* Runs a statement with one member set. */

@@ -58,6 +58,10 @@ class Database:
         [(value,)] = self.rows(query, parameters)
         return value
 
+    def write_rows(self) -> None:
+        """Has this connection's small commits go to the manifest tables, where a test can get at them."""
+        self.execute("SET fuse.journal_size = 0")
+
     def psql(self, script: str, **settings: str) -> str:
         """Run a psql script past any errors, and return all that it prints."""
         options = " ".join(f"-c {name}={value}" for name, value in settings.items())

@@ -159,7 +159,7 @@ def test_a_table_that_nobody_writes_again(clock, make_cluster, by):
         cluster.start()
     if by == "VACUUM":
         db.execute("VACUUM t")
-    wait_until(lambda: db.value("SELECT count(*) = 2 FROM fuse.snapshot"), "it is on record")
+    wait_until(lambda: db.value("SELECT count(*) = 1 FROM fuse.snapshot"), "it is on record")
     now = db.value(NOW)
     assert at(db, "t", now) == [1]
     assert len(snapshots(db, "t")) == 1
@@ -170,6 +170,7 @@ def test_a_table_that_nobody_writes_again(clock, make_cluster, by):
 
 def test_compaction_under_the_wrong_clock_harms_no_point(clock, make_cluster):
     db = make_cluster(QUIET, clock=clock).create_database()
+    db.write_rows()
     db.execute("CREATE TABLE t USING fuse AS SELECT generate_series(1, 1000) AS id")
     db.execute("DELETE FROM t")
     _, before = write(db, "INSERT INTO t VALUES (1)")
@@ -334,7 +335,8 @@ def test_commits_keep_their_order_while_the_clock_jumps(clock, make_cluster):
 
     # Each commit comes after the one whose row it had seen.
     for table in ("t", "other"):
-        assert db.rows(f"""
-            SELECT count(*), count(*) FILTER (WHERE theirs.committed_at >= own.committed_at)
-            FROM {table} JOIN fuse.snapshot own ON own.xid = id::text::xid8
-            LEFT JOIN fuse.snapshot theirs ON theirs.xid = seen::text::xid8""") == [(300, 0)]
+        listed = db.rows(f"SELECT query_ids[1] FROM fuse_snapshot('{table}')")
+        age = {query_id.int >> 12 & 0xFFFFFFFF: n for n, (query_id,) in enumerate(listed)}
+        rows = db.rows(f"TABLE {table}")
+        assert len(rows) == len(age) == 300
+        assert all(age[seen] > age[own] for own, seen in rows if seen)

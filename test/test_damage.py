@@ -336,6 +336,7 @@ def test_the_manual_saves_the_readable_rows(db, uri):
 
 @pytest.mark.parametrize("manifest", ["segment", "deletion"])
 def test_damaged_entries(db, manifest):
+    db.write_rows()
     create(db, rows=3)
     fill(db, "t", 4, 200)
     db.execute("DELETE FROM t WHERE id IN (2, 9, 100)")
@@ -365,6 +366,7 @@ def test_damaged_entries(db, manifest):
 
 
 def test_entries_that_contradict_each_other(db):
+    db.write_rows()
     create(db, rows=200)
     fill(db, "t", 201, 200)
     db.execute("DELETE FROM t WHERE id IN (2, 9)")

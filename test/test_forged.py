@@ -59,6 +59,7 @@ def test_pages_and_indexes(db, uri):  # noqa: F811
 
 
 def test_numbers_that_would_overflow(db):
+    db.write_rows()
     create(db, rows=2)
     db.execute("UPDATE t SET note = '' WHERE id = 1")
     deletion, segment = Entry(db, "deletion"), Entry(db)

@@ -22,6 +22,7 @@ def refused(db, statement, message=LATER, error=errors.FeatureNotSupported):
 
 @pytest.mark.parametrize(("manifest", "later"), [("segment", 4), ("deletion", 2)])
 def test_payload(db, manifest, later):
+    db.write_rows()
     create(db)
     # An entry for one row says all in its columns, whose version is the metapage's.
     db.execute("DELETE FROM t WHERE id IN (5, 7)")
@@ -80,7 +81,7 @@ def test_metapage_and_ledger(make_cluster):
         cluster.run("pg_checksums", "--disable", "--no-sync", cluster.data)
 
     head = bytearray(path.read_bytes()[CONTENTS : CONTENTS + 24])
-    head[4] = 2
+    head[4] = 3
     patch(path, CONTENTS, head + struct.pack("<I", crc32c(head)))
     [ledger] = (cluster.data / "fuse_objects").glob("*-*")
     patch(ledger, 0, b"\x02")

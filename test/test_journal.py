@@ -93,6 +93,24 @@ def test_an_old_snapshot_finds_its_rows_and_the_later_writes(db):
     assert db.rows(TOTAL) == [(300, sum(range(301)), 2)]
 
 
+def test_a_cursor_does_not_notice_the_folds_of_its_own_transaction(db):
+    db.execute(CREATE)
+    commit_each(db, 1, 100)
+    db.execute("DELETE FROM t WHERE id = 1")
+    with db.connect() as own:
+        own.execute("BEGIN")
+        for name, query in ("total", TOTAL), ("listed", "SELECT count(*) FROM fuse_snapshot('t')"):
+            own.execute(f"DECLARE {name} CURSOR FOR {query}")
+
+        # This fold leaves most entries live, for the next to retire.
+        db.execute("OPTIMIZE TABLE t COMPACT LIMIT 2")
+        commit_each(db, 101, 200)
+        own.execute("OPTIMIZE TABLE t COMPACT")
+        assert own.execute("FETCH total").fetchall() == [(99, 5049, 0)]
+        assert own.execute("FETCH listed").fetchall() == [(101,)]
+        assert own.execute(TOTAL).fetchall() == [(199, sum(range(2, 201)), 0)]
+
+
 @pytest.mark.parametrize(
     "statements",
     [
@@ -225,7 +243,11 @@ def test_a_standby_snapshot_outlasts_the_journal(make_cluster):
 
 
 def damage(cluster, path, at):
+    has_checksums = cluster.database().value("SHOW data_checksums") == "on"
     cluster.stop()
+    cluster.disconnect()
+    if has_checksums:
+        cluster.run("pg_checksums", "--disable", "--no-sync", cluster.data)
     path.write_bytes(flipped(path.read_bytes(), at))
     cluster.start()
 

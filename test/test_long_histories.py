@@ -75,7 +75,7 @@ def test_more_streams_do_not_make_vacuum_read_the_history_again(db: Database, un
     before = db.value(read)
     db.execute("VACUUM TABLE t")
     db.execute("SELECT pg_stat_force_next_flush()")
-    assert 2000 <= db.value(read) - before < 10 * 2000
+    assert 0 < db.value(read) - before < 2000
 
 
 def test_stale_after_counts_from_the_first_commit_whatever_its_xid(db: Database) -> None:

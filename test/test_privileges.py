@@ -71,6 +71,7 @@ FUNCTIONS = {
     ),
     "fuse.flashback_only": ("owner", [f"fuse.flashback_only('app.t', {START})"]),
     "fuse.flashback": ("owner", [f"fuse.flashback('app.t', {START})"]),
+    "fuse.last_position": ("reader", ["fuse.last_position('app.t')"]),
     "fuse.manifest_state": ("anyone", ["fuse.manifest_state(0)"]),
     "fuse.optimize": ("owner", ["fuse.optimize('app.t', 'all')"]),
     "fuse.past": ("reader", [f"* FROM app.t TABLESAMPLE fuse.past({NOW})"]),

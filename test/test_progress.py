@@ -28,6 +28,7 @@ def test_seen_and_cancelled(
 ) -> None:
     # Nothing else may run: it would compact the table, or keep its deleted rows from being dead.
     db = make_cluster({"fuse.worker": "off", "autovacuum": "off"}).create_database()
+    db.write_rows()
     db.execute("CREATE TABLE t (id int, k int) USING fuse WITH (cluster_by = 'k')")
     for part in range(4):
         db.execute(

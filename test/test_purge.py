@@ -548,6 +548,7 @@ def test_vacuum_full_keeps_what_streams_and_snapshots_need(db, secret):
 
 def test_vacuum_full_leaves_replaced_objects_for_the_retention(db, secret, lake):
     """A base backup that was taken just before still names them."""
+    db.write_rows()
     create(db, secret, f", storage_uri = 'file://{lake}/'")
     db.execute("DELETE FROM t WHERE id = 7")
     age = """UPDATE fuse.storage SET created_at = created_at - interval '2 days';

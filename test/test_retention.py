@@ -16,7 +16,7 @@ KEEP = "data_retention_num_snapshots_to_keep"
 def cluster(sandbox):
     cluster = PrivateCluster()
     cluster.initialize()
-    cluster.configure({"autovacuum": "off", "fuse.worker": "off"})
+    cluster.configure({"autovacuum": "off", "fuse.worker": "off", "fuse.journal_size": 0})
     cluster.start()
     cluster.database().execute("CREATE ROLE owner LOGIN; CREATE ROLE writer LOGIN")
     yield cluster

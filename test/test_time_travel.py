@@ -79,7 +79,7 @@ def test_a_standby_reads_what_it_has_replayed(make_cluster: Callable[..., Privat
 
 
 def test_a_stalled_commit_changes_no_past(make_cluster: Callable[..., PrivateCluster]) -> None:
-    primary = make_cluster({"fuse.worker": "off"})
+    primary = make_cluster({"fuse.worker": "off", "fuse.journal_size": 0})
     db = primary.create_database()
     db.execute("CREATE TABLE t (id int) USING fuse; CREATE TABLE other (id int)")
     standby = make_cluster(standby_of=primary)

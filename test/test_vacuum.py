@@ -76,6 +76,7 @@ def test_an_old_snapshot_keeps_its_blocks(cluster):
 
 def test_retention_by_time(cluster):
     db = create(cluster, "data_retention_period_in_hours = 2")
+    db.write_rows()
     for n in range(4):
         db.execute(f"INSERT INTO t VALUES ({n}, 'x')")
     # Make the commits 4, 3, 1 and 0 hours old.
@@ -146,6 +147,7 @@ def test_failed_auto_vacuum_lets_the_commit_go_on(cluster):
 
 def test_retention_in_days_and_its_maximum(cluster):
     db = create(cluster, "enable_auto_vacuum = 0")
+    db.write_rows()
     for n in range(5):
         db.execute(f"INSERT INTO t VALUES ({n}, 'x')")
     # Make the commits 4.5, 3.5, 2.5, 1.5 and 0.5 days old.

@@ -38,6 +38,7 @@ def test_compacts_unless_told_not_to(make_cluster: MakeCluster) -> None:
 def test_one_long_visit_does_not_hold_up_other_tables(make_cluster: MakeCluster) -> None:
     cluster = make_cluster({**EAGER, "fuse.worker": "off"})
     db = cluster.create_database()
+    db.write_rows()
     trickle(db, "slow")
     holder = Database(cluster, "test")
     holder.execute("BEGIN; SELECT FROM fuse.segment FOR SHARE")

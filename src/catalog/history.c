@@ -251,6 +251,7 @@ typedef struct CommitSearch
 	FuseStorageId storage;
 	FuseItemQuery query;
 	int limit;
+	FusePoint *seen; /* of the snapshot, if our own fold may show it commits that it doesn't see */
 	List *commits;
 } CommitSearch;
 
@@ -271,6 +272,9 @@ collect_commit(CommitSearch *search, FuseCommit *commit)
 
 	if (key < query->low || key > query->high)
 		return false;
+	if (search->seen != NULL && commit->xid != search->seen->cut_xid &&
+		!fuse_point_sees_whole(search->seen, commit->xid))
+		return true;
 	while (low < high)
 	{
 		int middle = (low + high) / 2;
@@ -343,6 +347,8 @@ find_commits(FuseStorageId storage, Snapshot snapshot, FuseItemQuery query, int 
 
 	if (limit == 0)
 		return NIL;
+	if (snapshot->snapshot_type == SNAPSHOT_MVCC && fuse_manifest_altered())
+		search.seen = fuse_point_from_snapshot(snapshot);
 	search.query.kind = FUSE_ITEM_COMMIT;
 	(void) fuse_journal_search(storage, snapshot, FUSE_JOURNAL_VISIBLE, &search.query, collect_item,
 							   &search);
@@ -350,6 +356,8 @@ find_commits(FuseStorageId storage, Snapshot snapshot, FuseItemQuery query, int 
 		collect_rows(&search, snapshot);
 	if (search.query.low <= search.query.high)
 		(void) fuse_packs_search(storage, snapshot, &search.query, collect_pack, &search);
+	if (search.seen != NULL)
+		pfree(search.seen);
 	return search.commits;
 }
 

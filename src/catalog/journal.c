@@ -14,7 +14,7 @@
  * A fold (fold.c) copies the items that its snapshot sees into rows and packs, and appends an item
  * that says so.  That item counts just when the copies do, and so each snapshot finds an entry in
  * exactly one place.  Folds never overlap and each sees the one before, so the latest that a snapshot
- * sees tells it all.  Once every snapshot sees a fold, the ring is trimmed of what it took.
+ * sees tells it all, unless that is its own transaction's.  Once every snapshot sees a fold, the ring is trimmed of what it took.
  *
  * The primary doesn't know of a standby's snapshots, unless it has feedback.  Heap would cancel all
  * the standby's queries in the database.  We let a snapshot that has fallen behind read the items from
@@ -95,7 +95,11 @@ typedef struct View
 	Snapshot newer; /* that the lens has in place of one that has fallen behind */
 	FuseItemSet *set;
 	Journal *journal;
-	const FuseFoldRecord *fold; /* NULL for none */
+	const FuseFoldRecord *fold; /* the latest that it sees with all before it; NULL for none */
+
+	/* Our own latest fold, if that came after one that an older snapshot of ours doesn't see. */
+	const FuseFoldRecord *own;
+	const FuseFoldRecord *unseen;
 } View;
 
 /* One call of fuse_journal_search(). */
@@ -425,6 +429,33 @@ load_journal(View *view, Relation rel, FuseStorageId storage, const FuseRing *ri
 	return view->set != NULL;
 }
 
+static void
+find_folds(View *view)
+{
+	const FuseFoldRecord *own = NULL;
+
+	for (int i = list_length(view->journal->folds) - 1; i >= 0 && view->fold == NULL; i--)
+	{
+		Fold *fold = list_nth(view->journal->folds, i);
+		const FuseFoldRecord *record = fold->record;
+
+		if (!sees_fold(&view->lens, record->xid, record->subxid, &fold->status))
+		{
+			if (own != NULL && view->unseen == NULL &&
+				resolve(&fold->status, record->subxid) == STATUS_COMMITTED)
+				view->unseen = record;
+		}
+		else if (record->xid != fuse_current_xid())
+			view->fold = record;
+		else if (own == NULL)
+			own = record;
+	}
+	if (view->unseen != NULL)
+		view->own = own;
+	else if (own != NULL)
+		view->fold = own;
+}
+
 /* Returns false if the storage has no journal.  With no snapshot, no fold counts. */
 static bool
 open_view(View *view, FuseStorageId storage, Snapshot snapshot)
@@ -449,16 +480,8 @@ open_view(View *view, FuseStorageId storage, Snapshot snapshot)
 	if (view->set == NULL)
 		return false;
 
-	for (int i = list_length(view->journal->folds) - 1; i >= 0 && snapshot != NULL; i--)
-	{
-		Fold *fold = list_nth(view->journal->folds, i);
-
-		if (sees_fold(&view->lens, fold->record->xid, fold->record->subxid, &fold->status))
-		{
-			view->fold = fold->record;
-			break;
-		}
-	}
+	if (snapshot != NULL)
+		find_folds(view);
 	return true;
 }
 
@@ -470,12 +493,20 @@ close_view(View *view)
 		UnregisterSnapshot(view->newer);
 }
 
+/* Whether a fold, or one before it, has taken an item. */
+static bool
+has_taken(const FuseFoldRecord *fold, const FuseItem *item)
+{
+	return fold != NULL &&
+		   (item->place < fold->start ||
+			(item->place < fold->end && fuse_point_sees_whole(fold->point, item->xid)));
+}
+
 static bool
 is_folded(const View *view, const FuseItem *item)
 {
-	return view->fold != NULL &&
-		   (item->place < view->fold->start ||
-			(item->place < view->fold->end && fuse_point_sees_whole(view->fold->point, item->xid)));
+	return has_taken(view->fold, item) ||
+		   (has_taken(view->own, item) && !has_taken(view->unseen, item));
 }
 
 static bool

@@ -82,8 +82,35 @@ read_item(const FuseItem *item, FuseStorageId storage, const FusePack *pack, Fus
 		entry->retired = pack->folder;
 		entry->retired_cid = pack->retired_cid;
 		entry->retired_by = pack->retired_by;
+		entry->folded = !pack->journaled; /* for all that we know */
 	}
 	return (FuseEntryRow){entry->manifest, .item = item};
+}
+
+static bool
+is_other_entry(const FuseItem *item, TransactionId in_flight, void *arg)
+{
+	const FuseEntry *entry = arg;
+	FuseEntry found;
+
+	fuse_item_get_entry(item, entry->storage, &found);
+	return found.seq != entry->seq;
+}
+
+/*
+ * A snapshot sees all that its own transaction retires, even the row of a fold that it doesn't see.  It
+ * finds that entry in the journal, and must not find it twice.
+ */
+static bool
+is_repeated(const FuseEntry *entry, Snapshot snapshot)
+{
+	FuseItemQuery query = {FUSE_ITEM_KIND(entry->manifest), (int64) entry->added,
+						   (int64) entry->added, .by_xid = true};
+
+	return entry->folded && entry->retired != 0 && entry->retired == fuse_current_xid() &&
+		   snapshot != NULL &&
+		   !fuse_journal_search(entry->storage, snapshot, FUSE_JOURNAL_VISIBLE, &query,
+								is_other_entry, unconstify(FuseEntry *, entry));
 }
 
 /* Whether an entry that the sight's snapshot doesn't see is a later write that has not aborted. */
@@ -151,6 +178,14 @@ is_latest(const Search *search)
 	return search->sight != NULL && search->sight->kind == FUSE_SEE_LATEST;
 }
 
+/* For an entry that the snapshot sees, unless the sight is the latest. */
+static bool
+is_wanted(const Search *search, const FuseEntry *entry)
+{
+	return (search->sight == NULL || is_in_force(entry, search->sight->point)) &&
+		   !is_repeated(entry, search->snapshot);
+}
+
 static bool
 is_in_sight(Search *search, FuseEntry *entry)
 {
@@ -159,7 +194,7 @@ is_in_sight(Search *search, FuseEntry *entry)
 
 	if (is_latest(search))
 		return visible || is_later_write(&search->row, search->sight, entry);
-	return visible && (search->sight == NULL || is_in_force(entry, search->sight->point));
+	return visible && is_wanted(search, entry);
 }
 
 #define SEARCH_KEYS 6
@@ -244,9 +279,8 @@ visit_found_item(const FuseItem *item, TransactionId in_flight, void *arg)
 		return true;
 	row = read_item(item, search->storage, search->pack, &entry);
 	entry.in_flight = in_flight;
-	if (search->sight != NULL && !is_latest(search) && !is_in_force(&entry, search->sight->point))
-		return true;
-	return search->visit(&entry, &row, search->arg);
+	return (!is_latest(search) && !is_wanted(search, &entry)) ||
+		   search->visit(&entry, &row, search->arg);
 }
 
 static bool
@@ -440,6 +474,7 @@ typedef struct WriterSearch
 	const FusePoint *from; /* NULL, or the entries are wanted of which "to" sees more than it */
 	const FusePoint *to;
 	FuseXid except;
+	bool items_too;
 
 	Snapshot snapshot;
 	FuseItemQuery query;
@@ -480,7 +515,8 @@ visit_if_between(const WriterSearch *search, const FuseEntry *entry, FuseEntryRo
 		(entry->added == search->except || fuse_point_limit(search->to, entry->added) <=
 											   fuse_point_limit(search->from, entry->added)))
 		return true;
-	return search->visit(entry, row, search->arg);
+	return (search->items_too && is_repeated(entry, search->snapshot)) ||
+		   search->visit(entry, row, search->arg);
 }
 
 /* Visits the rows that come before an entry, or with NULL all that are left. */
@@ -542,6 +578,7 @@ visit_journal(WriterSearch *search)
 static bool
 visit_writers(WriterSearch *search, FuseXid low, FuseXid high)
 {
+	search->items_too = true;
 	search->query.low = (int64) low;
 	search->query.high = (int64) Min(high, PG_INT64_MAX);
 
