@@ -29,6 +29,7 @@
 #include "command/maintenance/purge.h"
 #include "command/maintenance/settings.h"
 #include "command/statement.h"
+#include "command/stream/dump.h"
 #include "command/stream/readers.h"
 #include "command/stream/relation.h"
 #include "command/table/option_columns.h"
@@ -166,6 +167,7 @@ after_analysis(ParseState *pstate, Query *query, JumbleState *jumble)
 	/* The utility hook would be too late: core describes the result of SHOW before it. */
 	fuse_qualify_setting(query);
 	fuse_repack_narrow_search(query);
+	fuse_dump_check_view(query);
 	if (next.post_analyze != NULL)
 		next.post_analyze(pstate, query, jumble);
 }

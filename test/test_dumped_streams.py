@@ -115,7 +115,7 @@ def test_an_added_column_overtakes_the_dump(source, restore):
     holder.execute("BEGIN ISOLATION LEVEL REPEATABLE READ")
     [(snapshot,)] = holder.execute("SELECT pg_export_snapshot()")
     source.execute("ALTER TABLE t ADD late text")
-    for options in ([], ["--schema-only"], ["--exclude-table=t"]):
+    for options in ([], ["--schema-only"], ["--exclude-table=t"], ["--schema-only", "--table=v"]):
         command = ["pg_dump", "--snapshot", snapshot, *options, source.conninfo]
         result = subprocess.run(command, capture_output=True, text=True, check=False)
         assert result.returncode == 1
