@@ -55,7 +55,7 @@ BEGIN
         CREATE OR REPLACE TABLE p (a int) AS SELECT i;
         CREATE OR REPLACE TABLE q AS SELECT a + i AS b FROM p;
         ALTER TABLE q SET OPTIONS (compression = zstd);
-        SET LOCAL data_retention_time_in_days = 1;
+        SET LOCAL data_retention_time_in_days = 2;
     END LOOP;
 END $$;
 SELECT * FROM p, q;

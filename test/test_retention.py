@@ -80,17 +80,6 @@ def test_a_period_of_a_narrower_scope_wins_over_the_servers_count(db, scope, vac
     assert kept(db) == 4
 
 
-def test_a_session_cannot_lengthen_the_period_that_the_worker_goes_by(db):
-    owner = db.connect(user="owner")
-    for statement in f"SET {DAYS} = 3", f"SELECT set_config('fuse.{DAYS}', '1.5', true)":
-        with pytest.raises(psycopg.errors.InvalidParameterValue, match="cannot lengthen"):
-            owner.execute(statement)
-    owner.execute(f"ALTER ROLE owner SET {DAYS} = 3")
-    owner.execute(f"SET {DAYS} = 2; SET {DAYS} = 3")
-    owner.execute("VACUUM t")
-    assert kept(db) == 4
-
-
 @pytest.mark.parametrize("way", ["SET", "ALTER ROLE", "connecting"])
 @pytest.mark.parametrize("setting", [f"{KEEP}=1", f"{DAYS}=1"])
 @pytest.mark.parametrize("shared", [f"ALTER DATABASE test SET {DAYS}=9", f"SET GLOBAL {KEEP}=9"])
@@ -118,7 +107,7 @@ def test_no_other_role_shortens_the_history(db, shared, setting, way):
 @pytest.mark.parametrize(
     "setup",
     [
-        f"ALTER DATABASE test SET {DAYS} = 9; SET ROLE owner; SET {DAYS} = 2.4",
+        f"SET ROLE owner; SET {DAYS} = 2.4",
         f"ALTER ROLE owner SET {DAYS} = 2.4",
         f"ALTER TABLE t SET ({DAYS} = 9); SET {DAYS}_max = 2.4",
     ],

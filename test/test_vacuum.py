@@ -157,7 +157,6 @@ def test_retention_in_days_and_its_maximum(cluster):
             "UPDATE fuse.snapshot s SET committed_at = committed_at - interval '24 hours' * "
             "(SELECT count(*) + 0.5 FROM fuse.snapshot l WHERE l.committed_at > s.committed_at)"
         )
-        connection.execute("ALTER DATABASE test SET data_retention_time_in_days = 4")
         for change, kept in [
             ("SET data_retention_time_in_days = 4", 5),
             ("SET data_retention_time_in_days = 3", 4),

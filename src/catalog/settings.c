@@ -18,7 +18,6 @@
 #include "access/parallel.h"
 #include "access/reloptions.h"
 #include "access/table.h"
-#include "access/xact.h"
 #include "catalog/pg_db_role_setting.h"
 #include "commands/defrem.h"
 #include "datatype/timestamp.h"
@@ -50,6 +49,16 @@ static bool auto_vacuum = false;
 static const struct config_generic *days_record;
 static const struct config_generic *snapshots_record;
 static const struct config_generic *auto_vacuum_record;
+
+/* Holds SET to the maximum.  Files are read in any order, so their values are capped when used. */
+static bool
+check_days(double *days, void **extra, GucSource source)
+{
+	if (source < PGC_S_INTERACTIVE || *days <= max_retention_days || InitializingParallelWorker)
+		return true;
+	GUC_check_errdetail("Valid values are between 1 and %g.", max_retention_days);
+	return false;
+}
 
 /* Whether the connection's own settings count for a table of this owner. */
 static bool
@@ -126,36 +135,6 @@ with_stored_days(Setting days, Oid owner)
 		days.source = PGC_S_DATABASE;
 	days.value = Max(days.value, stored);
 	return days;
-}
-
-/*
- * Holds SET to the maximum.  Files are read in any order, so their values are capped when used.
- *
- * Nor may a session lengthen the period.  The worker and autovacuum would go on dropping the history
- * that its user now counts on.
- */
-static bool
-check_days(double *days, void **extra, GucSource source)
-{
-	Setting lasting = {0};
-
-	if (source < PGC_S_INTERACTIVE || InitializingParallelWorker)
-		return true;
-	if (*days > max_retention_days)
-	{
-		GUC_check_errdetail("Valid values are between 1 and %g.", max_retention_days);
-		return false;
-	}
-	if (source != PGC_S_SESSION || !IsTransactionState())
-		return true;
-
-	lasting.value = strtod(GetConfigOptionResetString(days_record->name), NULL);
-	if (*days <= with_stored_days(lasting, GetOuterUserId()).value)
-		return true;
-	GUC_check_errdetail(
-		"A session cannot lengthen the period, because vacuum also runs outside it.");
-	GUC_check_errhint("Set it with ALTER TABLE, ALTER ROLE, ALTER DATABASE or SET GLOBAL.");
-	return false;
 }
 
 FuseRetention
