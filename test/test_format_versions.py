@@ -89,7 +89,7 @@ def test_metapage_and_ledger(make_cluster):
     cluster.start()
 
     for statement in ("TABLE t", "INSERT INTO t VALUES (0)", "OPTIMIZE TABLE t ALL"):
-        refused(db, statement)
+        refused(db, statement, "format version 3")
     refused(db, "VACUUM TABLE outside", "of a newer format", errors.DataCorrupted)
     db.execute("CHECKPOINT")
     assert (path.read_bytes(), ledger.read_bytes(), objects(store)) == before

@@ -112,6 +112,7 @@ MANIFESTS = [
     "iceberg",
     "loan",
     "membership",
+    "pack",
     "segment",
     "snapshot",
     "storage",

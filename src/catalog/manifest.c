@@ -405,6 +405,10 @@ run_search(Search *search, Snapshot snapshot, FuseXid retirer, bool whole)
 {
 	search->snapshot = steady_snapshot(snapshot);
 	search->row = begin_by_position(search->manifest, NULL, SEARCH_KEYS);
+
+	/* Inserts leave only one dead segment over a position for each tier of compaction. */
+	if (search->first == search->last)
+		search->row.scan->dead_rows_to_leave = Min(search->row.scan->dead_rows_to_leave, 8);
 	if (search_retirer(search, retirer) && whole)
 		search_later_retirers(search);
 	fuse_catalog_end(search->row.scan);

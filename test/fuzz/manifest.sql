@@ -5,6 +5,7 @@ BEGIN
                     storage_uri = %L)', 'file://' || current_setting('fuzz.seeds') || '-objects/');
 END $$;
 
+SET fuse.journal_size = 0;
 CREATE STREAM changes ON TABLE made;
 
 INSERT INTO made SELECT * FROM sample_row(1);

@@ -344,6 +344,11 @@ visit_frames(const PGAlignedBlock *copy, FuseRingPlace *cursor, FuseFrameVisitor
 	return true;
 }
 
+static void
+pass_over(FuseRingPlace place, const char *data, int len, void *arg)
+{
+}
+
 /* The first place of the first sound page after a damaged one; 0 if there is none. */
 static FuseRingPlace
 find_page_after(Relation rel, const FuseRing *ring, FuseRingPlace damaged)
@@ -355,7 +360,10 @@ find_page_after(Relation rel, const FuseRing *ring, FuseRingPlace damaged)
 		CHECK_FOR_INTERRUPTS();
 		for (uint32 index = 0; index < ring->page_count; index++)
 		{
-			if (copy_page(rel, ring, first_place(n, index), &copy))
+			FuseRingPlace cursor = first_place(n, index);
+
+			if (copy_page(rel, ring, cursor, &copy) &&
+				visit_frames(&copy, &cursor, pass_over, NULL))
 				return first_place(n, index);
 		}
 	}
