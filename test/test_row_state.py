@@ -154,3 +154,18 @@ def test_a_cursor_on_buffered_rows_outlasts_their_array(db):
     db.execute("ROLLBACK TO a; INSERT INTO b SELECT -g FROM generate_series(1, 9000) g")
     assert db.rows("FETCH ALL c") == [(n,) for n in range(2, 4097)]
     assert db.value("SELECT count(*) FROM b WHERE id < 0") == 9000
+
+
+@pytest.mark.parametrize("release", ["", "RELEASE s"])
+def test_a_savepoint_for_each_statement_makes_no_entries(db, release):
+    """The transaction has more than 16 slots, since it writes to 20 more tables first."""
+    for n in range(20):
+        db.execute(f"CREATE TABLE o{n} (id int PRIMARY KEY) USING fuse")
+    db.execute("BEGIN")
+    for n in range(20):
+        db.execute(f"SAVEPOINT s; INSERT INTO o{n} VALUES (1); {release}")
+    for n in range(1, 101):
+        db.execute(f"SAVEPOINT s; UPDATE t SET n = 1 WHERE id = {n}; {release}")
+    db.execute("COMMIT")
+    assert db.value("SELECT count(*) FROM fuse_segment('t')") == 2
+    assert db.value("SELECT sum(n) FROM t") == 100

@@ -200,6 +200,24 @@ is_in_sight(Search *search, FuseEntry *entry)
 #define SEARCH_KEYS 6
 #define ALL_SPANS (-1)
 
+static FuseEntryRow
+begin_by_position(FuseManifest manifest, Snapshot snapshot, int nkeys)
+{
+	return (FuseEntryRow){manifest,
+						  fuse_catalog_begin(manifests[manifest].table,
+											 manifests[manifest].by_position, snapshot, nkeys)};
+}
+
+static void
+begin_scan(Search *search)
+{
+	search->row = begin_by_position(search->manifest, NULL, SEARCH_KEYS);
+
+	/* Inserts leave only one dead segment over a position for each tier of compaction. */
+	if (search->first == search->last)
+		search->row.scan->dead_rows_to_leave = Min(search->row.scan->dead_rows_to_leave, 8);
+}
+
 /* Seeks the entries of a retirer and class that begin at "lowest" or later, and reach "wanted". */
 static void
 seek_class(Search *search, FuseXid retirer, int span, FusePosition lowest, FusePosition wanted)
@@ -236,6 +254,9 @@ search_class(Search *search, FuseXid retirer, int span)
 	FusePosition sought = search->first;
 	FuseEntry entry;
 
+	/* A search for a recent row ends in the journal, and does without this. */
+	if (search->row.scan == NULL)
+		begin_scan(search);
 	seek_class(search, retirer, span, 0, sought);
 	while (fuse_entry_row_next(&search->row, &entry))
 	{
@@ -332,14 +353,6 @@ search_retirer(Search *search, FuseXid retirer)
 	return more;
 }
 
-static FuseEntryRow
-begin_by_position(FuseManifest manifest, Snapshot snapshot, int nkeys)
-{
-	return (FuseEntryRow){manifest,
-						  fuse_catalog_begin(manifests[manifest].table,
-											 manifests[manifest].by_position, snapshot, nkeys)};
-}
-
 /* The lowest retirer of a row above one, or 0. */
 static FuseXid
 next_row_retirer(FuseEntryRow *row, FuseStorageId storage, FuseXid after)
@@ -404,14 +417,10 @@ static void
 run_search(Search *search, Snapshot snapshot, FuseXid retirer, bool whole)
 {
 	search->snapshot = steady_snapshot(snapshot);
-	search->row = begin_by_position(search->manifest, NULL, SEARCH_KEYS);
-
-	/* Inserts leave only one dead segment over a position for each tier of compaction. */
-	if (search->first == search->last)
-		search->row.scan->dead_rows_to_leave = Min(search->row.scan->dead_rows_to_leave, 8);
 	if (search_retirer(search, retirer) && whole)
 		search_later_retirers(search);
-	fuse_catalog_end(search->row.scan);
+	if (search->row.scan != NULL)
+		fuse_catalog_end(search->row.scan);
 	release_steady_snapshot(search->snapshot, snapshot);
 }
 

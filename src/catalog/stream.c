@@ -6,8 +6,10 @@
 
 #include "access/htup_details.h"
 #include "access/table.h"
+#include "access/tableam.h"
 #include "fmgr.h"
 #include "miscadmin.h"
+#include "storage/bufmgr.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
@@ -119,12 +121,51 @@ fuse_is_stream(Oid relid)
 		   fuse_catalogs_exist() && fuse_stream_get(relid, NULL) != NULL;
 }
 
+/* The row at a TID, if that is the stream's latest.  The TID may be any. */
+static FuseStream *
+find_at(Oid relid, ItemPointer tid)
+{
+	Snapshot snapshot = RegisterSnapshot(GetCatalogSnapshot(fuse_catalog_oid(FUSE_STREAM)));
+	FuseCatalogScan *scan = fuse_catalog_begin(FUSE_STREAM, FUSE_STREAM_PKEY, snapshot, 1);
+	FuseStream *stream = NULL;
+
+	if (ItemPointerGetBlockNumber(tid) < RelationGetNumberOfBlocks(scan->table) &&
+		table_tuple_fetch_row_version(scan->table, tid, SnapshotAny, scan->slot) &&
+		fuse_catalog_sees(scan, snapshot))
+		stream = stream_from_tuple(ExecFetchSlotHeapTuple(scan->slot, false, NULL),
+								   RelationGetDescr(scan->table));
+	fuse_catalog_end(scan);
+	UnregisterSnapshot(snapshot);
+	return stream != NULL && stream->relid == relid ? stream : NULL;
+}
+
+/*
+ * A consumer asks for the latest row a dozen times, and under an old snapshot each search goes through
+ * a version for every consume since.  So we first look where the row was found last.
+ */
 FuseStream *
 fuse_stream_get(Oid relid, Snapshot snapshot)
 {
-	List *streams = find_streams(FUSE_STREAM_PKEY, false, relid, snapshot);
+	static struct
+	{
+		Oid relid;
+		ItemPointerData tid;
+	} latest;
+	FuseStream *stream;
+	List *streams;
 
-	return streams != NIL ? linitial(streams) : NULL;
+	if (snapshot == NULL && OidIsValid(relid) && latest.relid == relid &&
+		(stream = find_at(relid, &latest.tid)) != NULL)
+		return stream;
+
+	streams = find_streams(FUSE_STREAM_PKEY, false, relid, snapshot);
+	stream = streams != NIL ? linitial(streams) : NULL;
+	if (snapshot == NULL && stream != NULL)
+	{
+		latest.relid = relid;
+		latest.tid = stream->tid;
+	}
+	return stream;
 }
 
 List *

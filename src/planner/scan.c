@@ -6,6 +6,8 @@
  */
 #include "postgres.h"
 
+#include <math.h>
+
 #include "access/htup_details.h"
 #include "access/sysattr.h"
 #include "optimizer/cost.h"
@@ -127,6 +129,21 @@ is_changed(PlannerInfo *root, RelOptInfo *rel)
 }
 
 /*
+ * Hot rows bloat an index, and core then reckons many of its pages for one row.  They would bloat a heap
+ * as much, but here they show only as entries, so a scan is charged for twice those pages.
+ */
+static Cost
+churn_cost(RelOptInfo *rel)
+{
+	double pages = 0;
+	ListCell *cell;
+
+	foreach(cell, rel->indexlist)
+		pages = Max(pages, lfirst_node(IndexOptInfo, cell)->pages);
+	return 2 * random_page_cost * floor(pages / Max(rel->tuples, 1));
+}
+
+/*
  * Estimates a scan with these clauses.  Only the rows that pass the vectorized ones become tuples.
  */
 static ScanCost
@@ -143,7 +160,7 @@ estimate_scan(PlannerInfo *root, RelOptInfo *rel, Oid relid, List *clauses)
 	ListCell *cell;
 
 	if (is_changed(root, rel))
-		cost.startup += ENTRIES_UNDER_CHANGE * ENTRY_COST;
+		cost.startup += ENTRIES_UNDER_CHANGE * ENTRY_COST + churn_cost(rel);
 
 	foreach(cell, clauses)
 	{

@@ -61,10 +61,10 @@ static const struct
 	Size (*bytes)(void);
 	void (*clear)(void);
 } whole_caches[] = {
-	{fuse_fates_bytes, fuse_fates_forget},
 	{fuse_entry_cache_bytes, fuse_entry_cache_clear},
 	{fuse_position_filters_bytes, fuse_position_filters_clear},
 	{fuse_item_sets_bytes, fuse_item_sets_clear},
+	{fuse_fates_bytes, fuse_fates_forget},
 };
 
 static int server_cache_size_kb = 256 * 1024;

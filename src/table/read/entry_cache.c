@@ -15,6 +15,9 @@
 
 #define CACHE_BYTES ((Size) fuse_cache_size_kb * 1024 / 2)
 
+/* Small commits would fill it with entries of one row, which are soon of no use. */
+#define MAX_SINGLE_ROWS 4096
+
 /* Segments and deletions draw their numbers from one sequence. */
 typedef struct EntryKey
 {
@@ -34,6 +37,7 @@ static HTAB *cache;
 
 /* The largest segment comes on top of the limit, or one too large would be decoded for each row. */
 static Size largest;
+static int single_rows;
 
 /* Finds the entry's place, whose "decoded" is NULL if it is new. */
 static CachedEntry *
@@ -57,7 +61,10 @@ find_entry(const FuseEntry *entry)
 
 	cached = hash_search(cache, &key, HASH_ENTER, &found);
 	if (!found)
+	{
 		cached->decoded = NULL;
+		single_rows += entry->row_count == 1;
+	}
 	return cached;
 }
 
@@ -106,14 +113,14 @@ fuse_entry_cache_bytes(void)
 bool
 fuse_entry_cache_is_full(void)
 {
-	return fuse_entry_cache_bytes() > CACHE_BYTES + largest;
+	return fuse_entry_cache_bytes() > CACHE_BYTES + largest || single_rows > MAX_SINGLE_ROWS;
 }
 
 void
 fuse_entry_cache_clear(void)
 {
 	cache = NULL;
-	largest = 0;
+	largest = single_rows = 0;
 	if (cache_context != NULL)
 		MemoryContextReset(cache_context);
 }

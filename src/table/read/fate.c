@@ -6,11 +6,16 @@
  * key goes through them all.  Heap finds the verdict in the tuple.  We would search the manifests for
  * each, were it not for this table.  A position is written once and deleted once, so what is noted
  * here holds for every snapshot, and nothing ever has to be checked again.
+ *
+ * Under a snapshot that is minutes old, a few hot rows have more versions than the table can hold.  So
+ * a deletion that is met again when it is old goes into a bitmap of its range, for which a newer
+ * snapshot needs to look only at the bounds of all its deleters.
  */
 #include "postgres.h"
 
 #include "common/hashfn.h"
 #include "port/pg_bitutils.h"
+#include "utils/hsearch.h"
 #include "utils/memutils.h"
 
 #include "table/block/cache.h"
@@ -49,6 +54,9 @@ typedef struct KnownFate
 static fates_hash *fates;
 static bool has_own; /* some are of the current transaction */
 
+static HTAB *old_deletions;
+static FuseOldDeletions *latest_old; /* an index returns a key's versions in order */
+
 /* They take up to a quarter of fuse.block_cache_size.  The table doubles when it is 90% full. */
 static uint32
 capacity(void)
@@ -58,19 +66,83 @@ capacity(void)
 	return slots - slots / 8;
 }
 
+static Size
+old_deletions_bytes(void)
+{
+	return old_deletions != NULL ? hash_get_num_entries(old_deletions) * sizeof(FuseOldDeletions)
+								 : 0;
+}
+
 Size
 fuse_fates_bytes(void)
 {
-	return fates != NULL ? fates->size * sizeof(KnownFate) : 0;
+	return (fates != NULL ? fates->size * sizeof(KnownFate) : 0) + old_deletions_bytes();
 }
 
-void
-fuse_fates_forget(void)
+static void
+forget_table(void)
 {
 	if (fates != NULL)
 		MemoryContextDelete(fates->ctx);
 	fates = NULL;
 	has_own = false;
+}
+
+static void
+forget_old_deletions(void)
+{
+	hash_destroy(old_deletions);
+	old_deletions = NULL;
+	latest_old = NULL;
+}
+
+void
+fuse_fates_forget(void)
+{
+	forget_table();
+	forget_old_deletions();
+}
+
+static FuseOldDeletions *
+find_old_deletions(FuseStorageId storage, int64 range)
+{
+	FuseOldDeletions *found = latest_old;
+
+	if (old_deletions != NULL &&
+		(found == NULL || found->storage != storage || found->range != range))
+		found = hash_search(old_deletions, &(FateKey){storage, range}, HASH_FIND, NULL);
+	return found != NULL ? latest_old = found : NULL;
+}
+
+const FuseOldDeletions *
+fuse_old_deletions_of(FuseStorageId storage, FusePosition position)
+{
+	const FuseOldDeletions *old = find_old_deletions(storage, FUSE_RANGE_OF(position));
+
+	return old != NULL && fuse_range_test(&old->deleted, FUSE_RANGE_OFFSET(position)) ? old : NULL;
+}
+
+/* They take up to a sixteenth of fuse.block_cache_size. */
+void
+fuse_old_deletions_add(FuseStorageId storage, FusePosition position, FuseXid deleter)
+{
+	FateKey key = {storage, FUSE_RANGE_OF(position)};
+	FuseOldDeletions *old = find_old_deletions(storage, key.position);
+
+	if (old == NULL)
+	{
+		HASHCTL control = {.keysize = sizeof(FateKey), .entrysize = sizeof(FuseOldDeletions)};
+
+		if (old_deletions_bytes() > (Size) fuse_cache_size_kb * 1024 / 16)
+			forget_old_deletions();
+		if (old_deletions == NULL)
+			old_deletions = hash_create("fuse old deletions", 1, &control, HASH_ELEM | HASH_BLOBS);
+		old = hash_search(old_deletions, &key, HASH_ENTER, NULL);
+		*old = (FuseOldDeletions){storage, key.position, deleter, deleter};
+	}
+	old->first = Min(old->first, deleter);
+	old->last = Max(old->last, deleter);
+	fuse_range_set(&old->deleted, FUSE_RANGE_OFFSET(position));
 }
 
 static FuseFate *
@@ -80,11 +152,11 @@ enter_fate(FuseStorageId storage, FusePosition position, FuseXid xid)
 	bool found;
 
 	if (fates != NULL && fates->members >= capacity())
-		fuse_fates_forget();
+		forget_table();
 	if (fates == NULL)
 		fates = fates_create(
 			AllocSetContextCreate(TopMemoryContext, "fuse fates", ALLOCSET_SMALL_SIZES), 64, NULL);
-	has_own |= xid == fuse_current_xid();
+	has_own |= xid != 0 && xid == fuse_current_xid();
 	known = fates_insert(fates, (FateKey){storage, position}, &found);
 	if (!found)
 		known->fate = (FuseFate){0};
@@ -103,6 +175,12 @@ void
 fuse_fate_note_inserter(FuseStorageId storage, FusePosition position, FuseXid xid)
 {
 	enter_fate(storage, position, xid)->inserter = xid;
+}
+
+void
+fuse_fate_note_gone(FuseStorageId storage, FusePosition position)
+{
+	enter_fate(storage, position, 0)->merged = true;
 }
 
 static void
@@ -139,5 +217,5 @@ void
 fuse_fates_forget_own(void)
 {
 	if (has_own)
-		fuse_fates_forget();
+		forget_table();
 }

@@ -13,11 +13,15 @@
 #include "storage/predicate.h"
 #include "utils/snapmgr.h"
 
+#include "compat.h"
 #include "table/pending/claim_set.h"
 #include "table/pending/claim_table.h"
 #include "table/read/fate.h"
 #include "table/read/fetch.h"
 #include "table/table.h"
+
+/* A deletion is old once so many transactions have begun since. */
+#define OLD_XIDS 256
 
 static bool
 is_reserved(FuseStorageId storage, FusePosition position, FuseHolder *holder)
@@ -189,7 +193,7 @@ static inline bool
 fate_hides(Relation rel, const FuseFate *fate, Snapshot snapshot)
 {
 	if (snapshot->snapshot_type == SNAPSHOT_DIRTY || snapshot->snapshot_type == SNAPSHOT_SELF)
-		return fate->deleter != 0;
+		return fate->deleter != 0 || fate->merged;
 	if (snapshot->snapshot_type != SNAPSHOT_MVCC)
 		return false;
 	if (fate->deleter != 0 && !fate->merged &&
@@ -221,6 +225,10 @@ find_deleter(Relation rel, FusePosition position, FuseFate *fate)
 	{
 		/* The leader may have buffered it since the plan started. */
 		fate->merged = !IsParallelWorker();
+
+		/* If a new file is rolled back, its positions are handed out again. */
+		if (fate->merged && rel->rd_firstRelfilelocatorSubid == InvalidSubTransactionId)
+			fuse_fate_note_gone(storage, position);
 		return;
 	}
 	if (location.xid != 0 && location.xid != fuse_current_xid() &&
@@ -235,29 +243,61 @@ find_deleter(Relation rel, FusePosition position, FuseFate *fate)
 	}
 }
 
+static inline bool
+is_seen_by_all(Relation rel, FuseXid xid)
+{
+	return GlobalVisTestIsRemovableFullXid(GlobalVisTestFor(rel), FullTransactionIdFromU64(xid));
+}
+
 /* Whether no snapshot sees a version.  This completes its fate, as far as the deleter goes. */
 static inline bool
 is_dead(Relation rel, FusePosition position, FuseFate *fate)
 {
-	if (fate->deleter == 0)
+	if (fate->deleter == 0 && !fate->merged)
 		find_deleter(rel, position, fate);
 	return fate->merged || (fate->deleter != 0 && fate->deleter != fuse_current_xid() &&
-							GlobalVisTestIsRemovableFullXid(
-								GlobalVisTestFor(rel), FullTransactionIdFromU64(fate->deleter)));
+							is_seen_by_all(rel, fate->deleter));
+}
+
+/* Whether the old deletions show that a version is invisible, and also whether it is dead. */
+static inline bool
+is_long_deleted(Relation rel, FusePosition position, Snapshot snapshot, bool *dead)
+{
+	const FuseOldDeletions *old = fuse_old_deletions_of(fuse_table_storage(rel), position);
+
+	if (old == NULL || !(snapshot->snapshot_type == SNAPSHOT_MVCC
+							 ? fuse_snapshot_sees_all(snapshot, old->first, old->last)
+							 : snapshot->snapshot_type == SNAPSHOT_DIRTY))
+		return false;
+	*dead = !RecoveryInProgress() && is_seen_by_all(rel, old->first);
+	return !*dead || is_seen_by_all(rel, old->last);
+}
+
+static void
+note_if_old(Relation rel, FusePosition position, const FuseFate *fate, Snapshot snapshot)
+{
+	if (fate->deleter != 0 && !fate->merged && fate->deleter != fuse_current_xid() &&
+		snapshot->snapshot_type == SNAPSHOT_MVCC &&
+		TransactionIdPrecedes((TransactionId) fate->deleter + OLD_XIDS, snapshot->xmax))
+		fuse_old_deletions_add(fuse_table_storage(rel), position, fate->deleter);
 }
 
 FuseFetchResult
 fuse_fetch_indexed(Relation rel, FusePosition position, Snapshot snapshot, FuseLocation *location,
 				   bool *dead)
 {
-	FuseFate fate = recall_fate(fuse_table_storage(rel), position);
 	FuseFetchResult result = FUSE_ROW_INVISIBLE;
+	FuseFate fate;
 
 	if (snapshot->snapshot_type == SNAPSHOT_DIRTY)
 	{
 		snapshot->xmin = snapshot->xmax = InvalidTransactionId;
 		snapshot->speculativeToken = 0;
 	}
+	if (dead != NULL && is_long_deleted(rel, position, snapshot, dead))
+		return result;
+
+	fate = recall_fate(fuse_table_storage(rel), position);
 	if (!fate_hides(rel, &fate, snapshot))
 	{
 		result = search(rel, position, snapshot, location);
@@ -267,6 +307,8 @@ fuse_fetch_indexed(Relation rel, FusePosition position, Snapshot snapshot, FuseL
 	if (dead != NULL)
 		*dead =
 			result == FUSE_ROW_INVISIBLE && !RecoveryInProgress() && is_dead(rel, position, &fate);
+	if (dead != NULL && !*dead && result == FUSE_ROW_INVISIBLE)
+		note_if_old(rel, position, &fate, snapshot);
 	return result;
 }
 

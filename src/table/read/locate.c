@@ -477,3 +477,16 @@ fuse_snapshot_sees(Snapshot snapshot, FuseXid xid, CommandId cid)
 {
 	return fuse_point_sees(sight_of(snapshot).point, xid, cid);
 }
+
+bool
+fuse_snapshot_sees_all(Snapshot snapshot, FuseXid first, FuseXid last)
+{
+	const FusePoint *point = sight_of(snapshot).point;
+
+	for (int i = 0; i < point->nunseen && point->unseen[i] <= last; i++)
+	{
+		if (point->unseen[i] >= first)
+			return false;
+	}
+	return last < point->xmax;
+}

@@ -58,6 +58,9 @@ extern void fuse_locate_claims(FuseStorageId storage, FusePosition position, Sna
 /* Whether an MVCC snapshot sees a command of a committed transaction, or of the current one. */
 extern bool fuse_snapshot_sees(Snapshot snapshot, FuseXid xid, CommandId cid);
 
+/* Whether it sees every other transaction in [first, last]. */
+extern bool fuse_snapshot_sees_all(Snapshot snapshot, FuseXid first, FuseXid last);
+
 /* Drops what was remembered; to call when rows that were found may have ceased to exist. */
 extern void fuse_locate_forget(void);
 

@@ -149,10 +149,12 @@ fuse_transaction_hand_up(SubTransactionId child, SubTransactionId parent)
 {
 	dlist_iter iter;
 
-	dlist_foreach(iter, &fuse_pendings)
+	dlist_reverse_foreach(iter, &fuse_pendings_by_use)
 	{
-		FusePending *pending = dlist_container(FusePending, link, iter.cur);
+		FusePending *pending = dlist_container(FusePending, use_link, iter.cur);
 
+		if (pending->used_by < child)
+			break;
 		fuse_buffer_hand_up(pending, child, parent);
 		fuse_claim_sets_hand_up(pending, child, parent);
 		fuse_notes_hand_up(pending, child, parent);

@@ -18,9 +18,6 @@
 #include "table/table.h"
 #include "table/write/flush.h"
 
-/* A transaction keeps this many claim slots from one statement to the next. */
-#define IDLE_SLOTS 16
-
 static bool
 holds_rows(const FusePending *pending)
 {
@@ -144,6 +141,6 @@ fuse_transaction_end_write(void)
 void
 fuse_transaction_end_statement(void)
 {
-	if (fuse_claim_slots_held() > IDLE_SLOTS)
+	if (fuse_claim_sets_hold_much())
 		fuse_pending_spill();
 }
