@@ -42,7 +42,7 @@
 #define MAX_ITEM_BYTES (BLCKSZ / 2)
 #define MAX_ENTRIES 64
 
-#define CROWDED_ITEMS 1024
+#define CROWDED_ITEMS 1000
 
 typedef enum Status
 {

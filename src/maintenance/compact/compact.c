@@ -22,6 +22,9 @@
 #include "table/cluster/key.h"
 #include "table/table.h"
 
+/* To count a larger block's dead rows takes too long for a table that is compacted all the time. */
+#define RECENT_BLOCK_ROWS 4096
+
 #define TIER_BITS 3
 #define TIER_RATIO (1 << TIER_BITS)
 #define TIERS (32 / TIER_BITS + 1)
@@ -95,7 +98,8 @@ judge_block(const Compaction *compaction, const FuseSegment *segment, const Fuse
 	if (compaction->what == FUSE_COMPACT_SEGMENTS)
 		return offer;
 
-	*dead = fuse_rewrite_dead_rows(compaction->rewrite, segment, block);
+	if (compaction->what != FUSE_COMPACT_RECENT || block->row_count <= RECENT_BLOCK_ROWS)
+		*dead = fuse_rewrite_dead_rows(compaction->rewrite, segment, block);
 	live = block->row_count - *dead;
 	offer.worn = live == 0;
 	if (compaction->what == FUSE_COMPACT_DEAD || live == 0)
@@ -276,6 +280,7 @@ bool
 fuse_compact(Relation rel, FuseCompaction what, int limit, bool unasked)
 {
 	Compaction compaction = {.what = what, .unasked = unasked};
+	bool merges = what == FUSE_COMPACT_ALL || what == FUSE_COMPACT_RECENT;
 	FusePosition *firsts;
 	int64 count;
 	bool changed;
@@ -287,14 +292,13 @@ fuse_compact(Relation rel, FuseCompaction what, int limit, bool unasked)
 	fuse_progress_begin(RelationGetRelid(rel), FUSE_PROGRESS_COMPACT);
 	fuse_progress_phase("choosing blocks", 0);
 	firsts = choose_segments(&compaction, rel, limit, &count);
-	if (what == FUSE_COMPACT_ALL)
+	if (merges)
 		fuse_rewrite_merge_deletions(compaction.rewrite, compaction.thresholds->deletion_entries);
-	if (what == FUSE_COMPACT_ALL && unasked)
+	if (merges && unasked)
 		fuse_rewrite_fold_crowded(compaction.rewrite);
 
 	fuse_progress_phase("rewriting segments", count);
-	if (what == FUSE_COMPACT_ALL && count > 0 &&
-		fuse_cluster_key_text(RelationGetRelid(rel)) != NULL)
+	if (merges && count > 0 && fuse_cluster_key_text(RelationGetRelid(rel)) != NULL)
 		fuse_rewrite_replace_sorted(compaction.rewrite, firsts, count, plan_takes_block,
 									&compaction);
 	else

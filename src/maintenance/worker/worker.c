@@ -38,6 +38,13 @@
 #define SEGMENTS_PER_TRANSACTION 50000
 #define TRANSACTIONS_PER_VISIT 8
 
+typedef enum Outcome
+{
+	NOTHING_DONE,
+	COMPACTED,
+	JOURNAL_FOLDED
+} Outcome;
+
 /* The owner of the table that is being visited. */
 static Oid table_owner;
 
@@ -161,26 +168,47 @@ is_left_to_writer(Oid relid)
 	return left;
 }
 
-/* One transaction's worth of compaction.  Returns whether there was any. */
-static bool
-compact_some(Oid relid)
+/*
+ * One transaction's worth of compaction.  A table that gets many commits is visited for each thousand,
+ * and those visits only see to its journal.  The vacuum that they ask for brings a thorough one.
+ */
+static Outcome
+compact_some(Oid relid, bool thorough)
 {
+	Outcome outcome = NOTHING_DONE;
 	Relation rel;
-	bool compacted = false;
 
 	begin_transaction();
 	if (try_lock(relid, AccessShareLock, false) && (rel = open_table(relid)) != NULL)
 	{
+		bool crowded;
+
 		PushActiveSnapshot(GetTransactionSnapshot());
 		fuse_journal_trim(rel, fuse_horizon(rel));
-		if (fuse_compaction_need(rel) != FUSE_NEEDS_NOTHING &&
-			try_lock(relid, ShareUpdateExclusiveLock, false))
-			compacted = fuse_compact(rel, FUSE_COMPACT_ALL, SEGMENTS_PER_TRANSACTION, true);
+		crowded = fuse_journal_is_crowded(fuse_table_storage(rel), GetActiveSnapshot());
+		if ((crowded || fuse_compaction_need(rel) != FUSE_NEEDS_NOTHING) &&
+			try_lock(relid, ShareUpdateExclusiveLock, false) &&
+			fuse_compact(rel, crowded && !thorough ? FUSE_COMPACT_RECENT : FUSE_COMPACT_ALL,
+						 SEGMENTS_PER_TRANSACTION, true))
+			outcome = crowded ? JOURNAL_FOLDED : COMPACTED;
 		PopActiveSnapshot();
 		relation_close(rel, NoLock);
 	}
 	end_transaction();
-	return compacted;
+	return outcome;
+}
+
+/* To go on after a fold would only chase the writers. */
+static void
+compact_table(Oid relid, bool thorough)
+{
+	Outcome outcome = COMPACTED;
+
+	for (int i = 0; i < TRANSACTIONS_PER_VISIT && outcome == COMPACTED; i++)
+	{
+		if ((outcome = compact_some(relid, thorough)) != NOTHING_DONE)
+			fuse_request_vacuum(relid);
+	}
 }
 
 /* Drops the manifests of the storages that a locked relation had before a crash. */
@@ -257,8 +285,7 @@ visit_table(Oid relid, bool vacuum)
 			fuse_activity_note(MyDatabaseId, relid, vacuum);
 		else
 		{
-			for (int i = 0; i < TRANSACTIONS_PER_VISIT && compact_some(relid); i++)
-				fuse_request_vacuum(relid);
+			compact_table(relid, vacuum);
 			if (vacuum)
 				vacuum_table(relid);
 		}

@@ -7,9 +7,9 @@
  * each, were it not for this table.  A position is written once and deleted once, so what is noted
  * here holds for every snapshot, and nothing ever has to be checked again.
  *
- * Under a snapshot that is minutes old, a few hot rows have more versions than the table can hold.  So
- * a deletion that is met again when it is old goes into a bitmap of its range, for which a newer
- * snapshot needs to look only at the bounds of all its deleters.
+ * Under a snapshot that is minutes old, a few hot rows have more versions than the table can hold.  And
+ * an index keeps even dead versions while they share a posting list with a live one.  So those that are
+ * met when they are old or dead go into bitmaps of their range, which take no time to look at.
  */
 #include "postgres.h"
 
@@ -54,29 +54,26 @@ typedef struct KnownFate
 static fates_hash *fates;
 static bool has_own; /* some are of the current transaction */
 
-static HTAB *old_deletions;
-static FuseOldDeletions *latest_old; /* an index returns a key's versions in order */
+static HTAB *old_versions;
+static FuseOldVersions *latest_old; /* an index returns a key's versions in order */
 
-/* They take up to a quarter of fuse.block_cache_size.  The table doubles when it is 90% full. */
+/* They take up to a quarter of fuse.block_cache_size.  Most lookups fail, so half stays empty. */
 static uint32
 capacity(void)
 {
-	Size slots = pg_prevpower2_size_t((Size) fuse_cache_size_kb * 1024 / 4 / sizeof(KnownFate));
-
-	return slots - slots / 8;
+	return pg_prevpower2_size_t((Size) fuse_cache_size_kb * 1024 / 4 / sizeof(KnownFate)) / 2;
 }
 
 static Size
-old_deletions_bytes(void)
+old_versions_bytes(void)
 {
-	return old_deletions != NULL ? hash_get_num_entries(old_deletions) * sizeof(FuseOldDeletions)
-								 : 0;
+	return old_versions != NULL ? hash_get_num_entries(old_versions) * sizeof(FuseOldVersions) : 0;
 }
 
 Size
 fuse_fates_bytes(void)
 {
-	return (fates != NULL ? fates->size * sizeof(KnownFate) : 0) + old_deletions_bytes();
+	return (fates != NULL ? fates->size * sizeof(KnownFate) : 0) + old_versions_bytes();
 }
 
 static void
@@ -89,10 +86,10 @@ forget_table(void)
 }
 
 static void
-forget_old_deletions(void)
+forget_old_versions(void)
 {
-	hash_destroy(old_deletions);
-	old_deletions = NULL;
+	hash_destroy(old_versions);
+	old_versions = NULL;
 	latest_old = NULL;
 }
 
@@ -100,49 +97,49 @@ void
 fuse_fates_forget(void)
 {
 	forget_table();
-	forget_old_deletions();
+	forget_old_versions();
 }
 
-static FuseOldDeletions *
-find_old_deletions(FuseStorageId storage, int64 range)
+static FuseOldVersions *
+find_old_versions(FuseStorageId storage, int64 range)
 {
-	FuseOldDeletions *found = latest_old;
+	FuseOldVersions *found = latest_old;
 
-	if (old_deletions != NULL &&
+	if (old_versions != NULL &&
 		(found == NULL || found->storage != storage || found->range != range))
-		found = hash_search(old_deletions, &(FateKey){storage, range}, HASH_FIND, NULL);
+		found = hash_search(old_versions, &(FateKey){storage, range}, HASH_FIND, NULL);
 	return found != NULL ? latest_old = found : NULL;
 }
 
-const FuseOldDeletions *
-fuse_old_deletions_of(FuseStorageId storage, FusePosition position)
+const FuseOldVersions *
+fuse_old_versions_at(FuseStorageId storage, FusePosition position)
 {
-	const FuseOldDeletions *old = find_old_deletions(storage, FUSE_RANGE_OF(position));
-
-	return old != NULL && fuse_range_test(&old->deleted, FUSE_RANGE_OFFSET(position)) ? old : NULL;
+	return find_old_versions(storage, FUSE_RANGE_OF(position));
 }
 
 /* They take up to a sixteenth of fuse.block_cache_size. */
 void
-fuse_old_deletions_add(FuseStorageId storage, FusePosition position, FuseXid deleter)
+fuse_old_versions_add(FuseStorageId storage, FusePosition position, FuseXid deleter)
 {
 	FateKey key = {storage, FUSE_RANGE_OF(position)};
-	FuseOldDeletions *old = find_old_deletions(storage, key.position);
+	FuseOldVersions *old = find_old_versions(storage, key.position);
 
 	if (old == NULL)
 	{
-		HASHCTL control = {.keysize = sizeof(FateKey), .entrysize = sizeof(FuseOldDeletions)};
+		HASHCTL control = {.keysize = sizeof(FateKey), .entrysize = sizeof(FuseOldVersions)};
 
-		if (old_deletions_bytes() > (Size) fuse_cache_size_kb * 1024 / 16)
-			forget_old_deletions();
-		if (old_deletions == NULL)
-			old_deletions = hash_create("fuse old deletions", 1, &control, HASH_ELEM | HASH_BLOBS);
-		old = hash_search(old_deletions, &key, HASH_ENTER, NULL);
-		*old = (FuseOldDeletions){storage, key.position, deleter, deleter};
+		if (old_versions_bytes() > (Size) fuse_cache_size_kb * 1024 / 16)
+			forget_old_versions();
+		if (old_versions == NULL)
+			old_versions = hash_create("fuse old versions", 1, &control, HASH_ELEM | HASH_BLOBS);
+		old = hash_search(old_versions, &key, HASH_ENTER, NULL);
+		*old = (FuseOldVersions){storage, key.position, .first = PG_UINT64_MAX};
 	}
+	fuse_range_set(deleter != 0 ? &old->deleted : &old->dead, FUSE_RANGE_OFFSET(position));
+	if (deleter == 0)
+		return;
 	old->first = Min(old->first, deleter);
 	old->last = Max(old->last, deleter);
-	fuse_range_set(&old->deleted, FUSE_RANGE_OFFSET(position));
 }
 
 static FuseFate *
@@ -156,7 +153,9 @@ enter_fate(FuseStorageId storage, FusePosition position, FuseXid xid)
 	if (fates == NULL)
 		fates = fates_create(
 			AllocSetContextCreate(TopMemoryContext, "fuse fates", ALLOCSET_SMALL_SIZES), 64, NULL);
-	has_own |= xid != 0 && xid == fuse_current_xid();
+	if (fates->members >= fates->size / 2)
+		fates_grow(fates, fates->size * 2);
+	has_own |= xid == fuse_current_xid();
 	known = fates_insert(fates, (FateKey){storage, position}, &found);
 	if (!found)
 		known->fate = (FuseFate){0};
@@ -175,12 +174,6 @@ void
 fuse_fate_note_inserter(FuseStorageId storage, FusePosition position, FuseXid xid)
 {
 	enter_fate(storage, position, xid)->inserter = xid;
-}
-
-void
-fuse_fate_note_gone(FuseStorageId storage, FusePosition position)
-{
-	enter_fate(storage, position, 0)->merged = true;
 }
 
 static void

@@ -22,26 +22,26 @@ extern const FuseFate *fuse_fate_of(FuseStorageId storage, FusePosition position
 
 extern void fuse_fate_note_inserter(FuseStorageId storage, FusePosition position, FuseXid xid);
 
-/* Notes that a version is no longer stored, or never was, as a merged fate with no deleter. */
-extern void fuse_fate_note_gone(FuseStorageId storage, FusePosition position);
-
 /* Notes an entry's deletion of a position, if it has that, and its other deletions if they are few. */
 extern void fuse_fate_note_deletion(const FuseEntry *entry, const FuseDeletion *deletion,
 									FusePosition position);
 
-/* Positions of one range that have been deleted by committed transactions in [first, last]. */
-typedef struct FuseOldDeletions
+/* The versions in one range that have long been deleted. */
+typedef struct FuseOldVersions
 {
 	FuseStorageId storage;
 	int64 range;
+	FuseRangeBitmap dead;	 /* no snapshot sees these */
+	FuseRangeBitmap deleted; /* by committed transactions in [first, last] */
 	FuseXid first;
 	FuseXid last;
-	FuseRangeBitmap deleted;
-} FuseOldDeletions;
+} FuseOldVersions;
 
-/* Those that have a position, or NULL. */
-extern const FuseOldDeletions *fuse_old_deletions_of(FuseStorageId storage, FusePosition position);
-extern void fuse_old_deletions_add(FuseStorageId storage, FusePosition position, FuseXid deleter);
+/* Those of a position's range, or NULL. */
+extern const FuseOldVersions *fuse_old_versions_at(FuseStorageId storage, FusePosition position);
+
+/* Adds a version, which is dead if it has no deleter. */
+extern void fuse_old_versions_add(FuseStorageId storage, FusePosition position, FuseXid deleter);
 
 extern Size fuse_fates_bytes(void);
 extern void fuse_fates_forget(void);

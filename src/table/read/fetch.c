@@ -193,7 +193,7 @@ static inline bool
 fate_hides(Relation rel, const FuseFate *fate, Snapshot snapshot)
 {
 	if (snapshot->snapshot_type == SNAPSHOT_DIRTY || snapshot->snapshot_type == SNAPSHOT_SELF)
-		return fate->deleter != 0 || fate->merged;
+		return fate->deleter != 0;
 	if (snapshot->snapshot_type != SNAPSHOT_MVCC)
 		return false;
 	if (fate->deleter != 0 && !fate->merged &&
@@ -225,10 +225,6 @@ find_deleter(Relation rel, FusePosition position, FuseFate *fate)
 	{
 		/* The leader may have buffered it since the plan started. */
 		fate->merged = !IsParallelWorker();
-
-		/* If a new file is rolled back, its positions are handed out again. */
-		if (fate->merged && rel->rd_firstRelfilelocatorSubid == InvalidSubTransactionId)
-			fuse_fate_note_gone(storage, position);
 		return;
 	}
 	if (location.xid != 0 && location.xid != fuse_current_xid() &&
@@ -253,33 +249,42 @@ is_seen_by_all(Relation rel, FuseXid xid)
 static inline bool
 is_dead(Relation rel, FusePosition position, FuseFate *fate)
 {
-	if (fate->deleter == 0 && !fate->merged)
+	if (fate->deleter == 0)
 		find_deleter(rel, position, fate);
 	return fate->merged || (fate->deleter != 0 && fate->deleter != fuse_current_xid() &&
 							is_seen_by_all(rel, fate->deleter));
 }
 
-/* Whether the old deletions show that a version is invisible, and also whether it is dead. */
+/* Whether the bitmaps show that a version is invisible, and also whether it is dead. */
 static inline bool
-is_long_deleted(Relation rel, FusePosition position, Snapshot snapshot, bool *dead)
+is_old(Relation rel, FusePosition position, Snapshot snapshot, bool *dead)
 {
-	const FuseOldDeletions *old = fuse_old_deletions_of(fuse_table_storage(rel), position);
+	const FuseOldVersions *old = fuse_old_versions_at(fuse_table_storage(rel), position);
+	bool is_mvcc = snapshot->snapshot_type == SNAPSHOT_MVCC;
 
-	if (old == NULL || !(snapshot->snapshot_type == SNAPSHOT_MVCC
-							 ? fuse_snapshot_sees_all(snapshot, old->first, old->last)
-							 : snapshot->snapshot_type == SNAPSHOT_DIRTY))
+	if (old == NULL || !(is_mvcc || snapshot->snapshot_type == SNAPSHOT_DIRTY))
+		return false;
+	if ((*dead = fuse_range_test(&old->dead, FUSE_RANGE_OFFSET(position))))
+		return true;
+	if (!fuse_range_test(&old->deleted, FUSE_RANGE_OFFSET(position)) ||
+		(is_mvcc && !fuse_snapshot_sees_all(snapshot, old->first, old->last)))
 		return false;
 	*dead = !RecoveryInProgress() && is_seen_by_all(rel, old->first);
 	return !*dead || is_seen_by_all(rel, old->last);
 }
 
+/* If a new file is rolled back, its positions are handed out again. */
 static void
-note_if_old(Relation rel, FusePosition position, const FuseFate *fate, Snapshot snapshot)
+note_if_old(Relation rel, FusePosition position, const FuseFate *fate, Snapshot snapshot, bool dead)
 {
-	if (fate->deleter != 0 && !fate->merged && fate->deleter != fuse_current_xid() &&
-		snapshot->snapshot_type == SNAPSHOT_MVCC &&
-		TransactionIdPrecedes((TransactionId) fate->deleter + OLD_XIDS, snapshot->xmax))
-		fuse_old_deletions_add(fuse_table_storage(rel), position, fate->deleter);
+	if (rel->rd_firstRelfilelocatorSubid != InvalidSubTransactionId)
+		return;
+	if (dead)
+		fuse_old_versions_add(fuse_table_storage(rel), position, 0);
+	else if (fate->deleter != 0 && !fate->merged && fate->deleter != fuse_current_xid() &&
+			 snapshot->snapshot_type == SNAPSHOT_MVCC &&
+			 TransactionIdPrecedes((TransactionId) fate->deleter + OLD_XIDS, snapshot->xmax))
+		fuse_old_versions_add(fuse_table_storage(rel), position, fate->deleter);
 }
 
 FuseFetchResult
@@ -294,7 +299,7 @@ fuse_fetch_indexed(Relation rel, FusePosition position, Snapshot snapshot, FuseL
 		snapshot->xmin = snapshot->xmax = InvalidTransactionId;
 		snapshot->speculativeToken = 0;
 	}
-	if (dead != NULL && is_long_deleted(rel, position, snapshot, dead))
+	if (dead != NULL && is_old(rel, position, snapshot, dead))
 		return result;
 
 	fate = recall_fate(fuse_table_storage(rel), position);
@@ -304,11 +309,11 @@ fuse_fetch_indexed(Relation rel, FusePosition position, Snapshot snapshot, FuseL
 		if (dead != NULL && result == FUSE_ROW_INVISIBLE)
 			fate = recall_fate(fuse_table_storage(rel), position);
 	}
-	if (dead != NULL)
-		*dead =
-			result == FUSE_ROW_INVISIBLE && !RecoveryInProgress() && is_dead(rel, position, &fate);
-	if (dead != NULL && !*dead && result == FUSE_ROW_INVISIBLE)
-		note_if_old(rel, position, &fate, snapshot);
+	if (dead == NULL)
+		return result;
+	*dead = result == FUSE_ROW_INVISIBLE && !RecoveryInProgress() && is_dead(rel, position, &fate);
+	if (result == FUSE_ROW_INVISIBLE)
+		note_if_old(rel, position, &fate, snapshot, *dead);
 	return result;
 }
 
@@ -321,9 +326,13 @@ fuse_fetch(Relation rel, FusePosition position, Snapshot snapshot, FuseLocation 
 bool
 fuse_position_is_dead(Relation rel, FusePosition position, FuseXid *deleter)
 {
+	const FuseOldVersions *old = fuse_old_versions_at(fuse_table_storage(rel), position);
 	FuseFate fate = recall_fate(fuse_table_storage(rel), position);
 
-	if (!is_dead(rel, position, &fate))
+	if (fate.deleter == 0 && old != NULL &&
+		fuse_range_test(&old->dead, FUSE_RANGE_OFFSET(position)))
+		fate.merged = true;
+	else if (!is_dead(rel, position, &fate))
 		return false;
 
 	if (deleter != NULL)
