@@ -59,7 +59,7 @@ class Database:
         return value
 
     def write_rows(self) -> None:
-        """Has this connection's small commits go to the manifest tables, where a test can get at them."""
+        """Send this connection's small commits to the manifest tables, to be tampered with."""
         self.execute("SET fuse.journal_size = 0")
 
     def psql(self, script: str, **settings: str) -> str:

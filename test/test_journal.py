@@ -167,7 +167,9 @@ def test_vacuum_settles_the_outcomes(make_cluster):
 
 
 def test_a_commit_that_is_in_flight_during_a_fold(make_cluster):
-    cluster = make_cluster({**QUIET, "synchronous_standby_names": "absent", "synchronous_commit": "local"})
+    cluster = make_cluster(
+        {**QUIET, "synchronous_standby_names": "absent", "synchronous_commit": "local"}
+    )
     db = cluster.create_database()
     db.execute(CREATE)
     commit_each(db, 1, 10)
@@ -288,7 +290,9 @@ def test_a_damaged_record_of_the_ring(damaged):
     assert check(db) != []
 
 
-@pytest.mark.parametrize("change", ["low = 0", "payload = set_bit(payload, 99, 1 - get_bit(payload, 99))"])
+@pytest.mark.parametrize(
+    "change", ["low = 0", "payload = set_bit(payload, 99, 1 - get_bit(payload, 99))"]
+)
 def test_a_damaged_pack_spoils_only_the_history(db, change):
     db.execute(CREATE)
     commit_each(db, 1, 300)

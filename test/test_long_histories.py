@@ -143,3 +143,18 @@ def test_vacuums_memory_does_not_grow_with_streams_times_commits(db: Database) -
     session.execute("VACUUM TABLE t")
     assert peak_kb() - before < 8 * 1024
     assert db.value("SELECT count(*) FROM s0") == 5100
+
+
+def test_vacuum_does_not_read_the_history_that_it_keeps(db: Database) -> None:
+    create(db, "t")
+    commit_each(db, 20000, "INSERT INTO t VALUES (i, 0)")
+    db.execute("OPTIMIZE TABLE t COMPACT")
+    packs_read = """SELECT pg_stat_get_numscans(indexrelid)::int FROM pg_index, pg_class c
+                    WHERE indrelid = c.reltoastrelid AND c.oid = 'fuse.pack'::regclass"""
+    db.execute("SELECT pg_stat_force_next_flush()")
+    before = db.value(packs_read)
+    with db.connect() as fresh:
+        fresh.execute("VACUUM TABLE t")
+        fresh.execute("SELECT pg_stat_force_next_flush()")
+    assert db.value("SELECT count(*) FROM fuse.pack WHERE kind = 'c'") > 15
+    assert 0 < db.value(packs_read) - before < 5

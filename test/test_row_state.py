@@ -9,8 +9,10 @@ ROWS = 3000
 
 @pytest.fixture
 def cluster(make_cluster):
-    """No worker, which would merge the entries."""
-    return make_cluster({"fuse.worker": "off", "max_prepared_transactions": 1})
+    """No worker, which would merge the entries, and no journal, where reads aren't counted."""
+    return make_cluster(
+        {"fuse.worker": "off", "fuse.journal_size": 0, "max_prepared_transactions": 1}
+    )
 
 
 @pytest.fixture
@@ -53,6 +55,47 @@ def test_a_hot_row_under_an_old_snapshot(db):
     # The second lookup goes by what the first has learned.
     for _ in range(2):
         assert holder.execute("SELECT n FROM t WHERE id = 7").fetchall() == [(0,)]
+
+
+def test_versions_that_the_cache_of_fates_cannot_hold(db):
+    update = "DO $$ BEGIN FOR i IN 1..600 LOOP UPDATE t SET n = n + 1 WHERE id = 7; COMMIT; END LOOP; END $$"
+    lookup = "SELECT n FROM t WHERE id = 7"
+    db.execute("SET fuse.block_cache_size = '512kB'; SET synchronous_commit = off")
+    holders = []
+    for _ in range(5):
+        holders.append(old_snapshot(db))
+        db.execute(update)
+    db.execute(lookup)  # The planner measures the table now and then.
+    assert entries_read(db, lookup) <= 600
+    for age, holder in enumerate(holders):
+        for _ in range(2):
+            assert holder.execute(lookup).fetchall() == [(600 * age,)]
+        holder.execute("COMMIT")
+        assert holder.execute(lookup).fetchall() == db.rows(lookup) == [(3000,)]
+
+    # Nor does a backend that knows the versions as deleted hide them from an older snapshot.
+    exporter = old_snapshot(db)
+    [name] = exporter.execute("SELECT pg_export_snapshot()").fetchone()
+    db.execute(update)
+    db.execute(f"BEGIN ISOLATION LEVEL REPEATABLE READ; SET TRANSACTION SNAPSHOT '{name}'")
+    assert db.rows(lookup) == [(3000,)]
+
+
+def test_a_tiny_table_is_updated_through_its_bloated_index(db):
+    db.execute("CREATE TABLE tiny (id int PRIMARY KEY, n int) USING fuse")
+    db.execute("INSERT INTO tiny SELECT g, 0 FROM generate_series(1, 3) g")
+    db.execute("DO $$ BEGIN FOR i IN 1..9000 LOOP UPDATE tiny SET id = id + 3; END LOOP; END $$")
+    db.execute("ANALYZE tiny")
+    assert "Index Scan" in str(db.rows("EXPLAIN UPDATE tiny SET n = 1 WHERE id = 27001"))
+
+
+def test_a_truncation_does_not_go_through_the_earlier_ones(db):
+    read = "SELECT pg_stat_get_xact_tuples_returned('fuse.segment_position_index'::regclass)"
+    db.execute("BEGIN")
+    for _ in range(200):
+        before = db.value(read)
+        db.execute("INSERT INTO t VALUES (0, 0); TRUNCATE t")
+    assert db.value(read) - before < 10
 
 
 def test_scattered_deletions_are_not_read_for_other_rows(db):

@@ -240,7 +240,8 @@ ACTIONS = {
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_upkeep_changes_no_answer(make_cluster, seed):
-    model = SmallCommits(make_cluster(PRIMARY).create_database(), make_cluster, seed)
+    settings = {**PRIMARY, "fuse.journal_size": "4MB" if seed % 3 else "16kB"}
+    model = SmallCommits(make_cluster(settings).create_database(), make_cluster, seed)
     for _ in range(2):
         model.run(STEPS // 2)
     model.check_whole_history()

@@ -127,6 +127,10 @@ class Model:
             Client(f"c{n}", self.db.connect(options=options, prepare_threshold=threshold))
             for n, threshold in zip(range(CONNECTIONS), itertools.cycle([None, 0]))
         ]
+        # One writes as if the journal were full. The last release has no such setting.
+        self.clients[-1].run(
+            "SELECT set_config(name, '0', false) FROM pg_settings WHERE name = 'fuse.journal_size'"
+        )
 
     # What should be seen
 

@@ -10,6 +10,7 @@
 
 #include "access/htup_details.h"
 #include "access/sysattr.h"
+#include "access/table.h"
 #include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/pathnode.h"
@@ -29,6 +30,7 @@
 #include "expr/predicate.h"
 #include "planner/paths.h"
 #include "planner/scan_estimate.h"
+#include "table/read/size.h"
 
 /* Decoding a value, and testing one in a vector, as fractions of calling an operator. */
 #define DECODE_COST_FRACTION 0.25
@@ -128,6 +130,17 @@ is_changed(PlannerInfo *root, RelOptInfo *rel)
 	return bms_is_member(rel->relid, root->all_result_relids);
 }
 
+/* Any table has a few entries, as a heap has a few pages, so only those of a backlog count. */
+static Cost
+entries_cost(Oid relid)
+{
+	Relation rel = table_open(relid, NoLock);
+	double entries = fuse_table_estimate(rel).entries;
+
+	table_close(rel, NoLock);
+	return Max(entries - ENTRIES_UNDER_CHANGE, 0) * ENTRY_COST;
+}
+
 /*
  * Hot rows bloat an index, and core then reckons many of its pages for one row.  They would bloat a heap
  * as much, but here they show only as entries, so a scan is charged for twice those pages.
@@ -159,6 +172,7 @@ estimate_scan(PlannerInfo *root, RelOptInfo *rel, Oid relid, List *clauses)
 	double page_cost;
 	ListCell *cell;
 
+	cost.startup += entries_cost(relid);
 	if (is_changed(root, rel))
 		cost.startup += ENTRIES_UNDER_CHANGE * ENTRY_COST + churn_cost(rel);
 

@@ -38,6 +38,7 @@ typedef struct FuseTableSize
 	double deleted_rows; /* that blocks still hold */
 	double bytes_uncompressed;
 	double bytes_compressed;
+	double entries;
 } FuseTableSize;
 
 /* The table's storage id, or 0 if it has none yet, and so no rows. */

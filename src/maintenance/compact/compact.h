@@ -9,9 +9,9 @@
 
 typedef enum FuseCompaction
 {
-	FUSE_COMPACT_RECENT,   /* like the first, but it does not count the dead rows of large blocks */
 	FUSE_COMPACT_DEAD,	   /* only drop blocks whose rows are all dead; no row is rewritten */
 	FUSE_COMPACT_SEGMENTS, /* only list the same blocks in fewer segments */
+	FUSE_COMPACT_RECENT,   /* as the next, but taking all rows of large blocks for live */
 	FUSE_COMPACT_ALL
 } FuseCompaction;
 

@@ -19,6 +19,7 @@ add_segment_size(const FuseEntry *entry, FuseEntryRow *row, void *arg)
 {
 	FuseTableSize *size = arg;
 
+	size->entries++;
 	size->rows += entry->row_count;
 	size->bytes_uncompressed += entry->bytes_uncompressed;
 	size->bytes_compressed += entry->bytes_compressed;
@@ -28,22 +29,25 @@ add_segment_size(const FuseEntry *entry, FuseEntryRow *row, void *arg)
 static bool
 add_deletion_size(const FuseEntry *entry, FuseEntryRow *row, void *arg)
 {
+	FuseTableSize *size = arg;
+
+	size->entries++;
 	if (entry->added_by != FUSE_CAUSE_LOCK)
-		((FuseTableSize *) arg)->deleted_rows += entry->row_count;
+		size->deleted_rows += entry->row_count;
 	return true;
 }
 
 /* Adds up the entries that a snapshot sees, or with NULL the latest. */
 static FuseTableSize
-measure_entries(FuseStorageId storage, Snapshot snapshot)
+measure_entries(FuseStorageId storage, Snapshot snapshot, FusePosition floor)
 {
 	FuseTableSize size = {0};
 	FuseSight sight;
 
 	fuse_sight_begin(&sight, snapshot);
-	fuse_manifest_search(FUSE_MANIFEST_SEGMENTS, storage, &sight, 0, PG_INT64_MAX, add_segment_size,
-						 &size);
-	fuse_manifest_search(FUSE_MANIFEST_DELETIONS, storage, &sight, 0, PG_INT64_MAX,
+	fuse_manifest_search(FUSE_MANIFEST_SEGMENTS, storage, &sight, floor, PG_INT64_MAX,
+						 add_segment_size, &size);
+	fuse_manifest_search(FUSE_MANIFEST_DELETIONS, storage, &sight, floor, PG_INT64_MAX,
 						 add_deletion_size, &size);
 	fuse_sight_end(&sight);
 	return size;
@@ -52,7 +56,7 @@ measure_entries(FuseStorageId storage, Snapshot snapshot)
 int64
 fuse_table_count(Relation rel, Snapshot snapshot)
 {
-	FuseTableSize size = measure_entries(fuse_table_storage(rel), snapshot);
+	FuseTableSize size = measure_entries(fuse_table_storage(rel), snapshot, 1);
 
 	return (int64) (size.rows - size.deleted_rows);
 }
@@ -68,7 +72,7 @@ fuse_table_measure(Relation rel)
 	if (storage == 0)
 		return size;
 
-	size = measure_entries(storage, NULL);
+	size = measure_entries(storage, NULL, fuse_table_floor(rel));
 	if (pending != NULL)
 	{
 		size.rows += pending->open.count;

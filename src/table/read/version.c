@@ -99,8 +99,7 @@ collect_pending(Opening *opening, FusePosition first, FusePosition last)
 	{
 		FuseSegment *segment = lfirst(cell);
 
-		if (segment->entry.last_position >= Max(first, opening->floor) &&
-			segment->entry.first_position <= last)
+		if (segment->entry.last_position >= first && segment->entry.first_position <= last)
 			opening->segments = lappend(opening->segments, segment);
 	}
 	dlist_foreach(iter, &pending->claim_sets)
@@ -163,6 +162,7 @@ fill_version(FuseTableVersion *version, FusePosition floor, FusePosition first, 
 	FusePosition reach = 0;
 	ListCell *cell;
 
+	first = Max(first, floor);
 	fuse_manifest_search(FUSE_MANIFEST_SEGMENTS, version->storage, &version->sight, first, last,
 						 collect_segment, &opening);
 	collect_pending(&opening, first, last);

@@ -36,13 +36,14 @@ collect_entry(const FuseEntry *entry, FuseEntryRow *row, void *arg)
 }
 
 static void
-retire_all(FuseManifest manifest, FuseStorageId storage, const FuseSight *sight,
-		   FuseRetirement *retirement)
+retire_all(FuseManifest manifest, Relation rel, const FuseSight *sight, FuseRetirement *retirement)
 {
 	List *entries = NIL;
 	ListCell *cell;
 
-	fuse_manifest_search(manifest, storage, sight, 0, PG_INT64_MAX, collect_entry, &entries);
+	/* Below the floor are only locks, and all the dead rows of this transaction's earlier TRUNCATEs. */
+	fuse_manifest_search(manifest, fuse_table_storage(rel), sight, fuse_table_floor(rel),
+						 PG_INT64_MAX, collect_entry, &entries);
 	foreach(cell, entries)
 		fuse_retire(retirement, lfirst(cell), false);
 	list_free_deep(entries);
@@ -66,8 +67,8 @@ fuse_table_truncate(Relation rel)
 
 	fuse_sight_begin(&sight, NULL);
 	retirement = fuse_retirement_begin(pending->storage, sight.snapshot, FUSE_CAUSE_TRUNCATE, cid);
-	retire_all(FUSE_MANIFEST_SEGMENTS, pending->storage, &sight, retirement);
-	retire_all(FUSE_MANIFEST_DELETIONS, pending->storage, &sight, retirement);
+	retire_all(FUSE_MANIFEST_SEGMENTS, rel, &sight, retirement);
+	retire_all(FUSE_MANIFEST_DELETIONS, rel, &sight, retirement);
 	fuse_retirement_end(retirement, false);
 	fuse_sight_end(&sight);
 
