@@ -139,12 +139,9 @@ def test_the_journal_outlasts(make_cluster, statements):
         cluster.restart("immediate")
 
 
-def test_vacuum_settles_the_outcomes(make_cluster):
-    db = make_cluster(QUIET).create_database()
-    db.execute(f"{CREATE}; CREATE TABLE other (id int)")
-    db.execute("INSERT INTO t VALUES (1, 0)")
-
-    # The second commit fails only after it has written to the journal.
+def fail_a_commit(db):
+    """Return the xid of a transaction that fails only after it has written to the journal."""
+    db.execute("CREATE TABLE other (id int)")
     with db.connect() as first, db.connect() as second:
         first.execute("BEGIN ISOLATION LEVEL SERIALIZABLE; TABLE t; INSERT INTO other VALUES (1)")
         second.execute("BEGIN ISOLATION LEVEL SERIALIZABLE; TABLE other")
@@ -153,17 +150,42 @@ def test_vacuum_settles_the_outcomes(make_cluster):
         first.execute("COMMIT")
         with pytest.raises(errors.SerializationFailure):
             second.execute("COMMIT")
+    return aborted
+
+
+def writers(db, has_committed):
+    items = Items()
+    items.add_journal(stored_files(db)[0], has_committed)
+    return [entry["added"] for entry in items.segments]
+
+
+def test_vacuum_settles_the_outcomes(make_cluster):
+    db = make_cluster(QUIET).create_database()
+    db.execute(CREATE)
+    db.execute("INSERT INTO t VALUES (1, 0)")
+    aborted = fail_a_commit(db)
     db.execute("INSERT INTO t VALUES (3, 0)")
+    first, failed, last = writers(db, lambda xid: True)
+    assert failed == aborted
 
-    def writers(has_committed):
-        items = Items()
-        items.add_journal(stored_files(db)[0], has_committed)
-        return [entry["added"] for entry in items.segments]
-
-    assert aborted in writers(lambda xid: True)
     db.execute("VACUUM t")
-    assert writers(lambda xid: pytest.fail("pg_xact is needed")) == [aborted - 2, aborted + 1]
+    assert writers(db, lambda xid: pytest.fail("pg_xact is needed")) == [first, last]
     assert db.rows("SELECT id FROM t ORDER BY 1") == [(1,), (3,)]
+
+
+def test_a_replicated_truncate_keeps_pg_xact_for_the_journal(make_cluster):
+    source = make_cluster({**QUIET, "wal_level": "logical"}).create_database()
+    source.execute("CREATE TABLE t (id int PRIMARY KEY, v int); CREATE PUBLICATION p FOR TABLE t")
+    db = make_cluster(QUIET).create_database()
+    db.execute(CREATE)
+    aborted = fail_a_commit(db)
+    db.execute(f"""CREATE SUBSCRIPTION s CONNECTION 'host={source.cluster.directory} dbname=test'
+                   PUBLICATION p WITH (copy_data = false)""")
+    file = db.value("SELECT pg_relation_filenode('t')")
+    source.execute("TRUNCATE t")
+    wait_until(lambda: db.value("SELECT pg_relation_filenode('t')") != file, "it is truncated")
+    assert writers(db, lambda xid: True) == [aborted]
+    assert db.value("SELECT relfrozenxid::text::int FROM pg_class WHERE relname = 't'") <= aborted
 
 
 def test_a_commit_that_is_in_flight_during_a_fold(make_cluster):

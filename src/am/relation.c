@@ -70,7 +70,8 @@ set_new_file(Relation rel, const RelFileLocator *locator, char persistence,
 	bool creating = RelFileLocatorEquals(rel->rd_locator, *locator);
 	bool has_history = !creating && fuse_table_storage(rel) != 0;
 
-	*frozen_xid = RecentXmin;
+	/* The journal comes along, and may have xids that no vacuum has settled. */
+	*frozen_xid = has_history ? rel->rd_rel->relfrozenxid : RecentXmin;
 	*min_multi = GetOldestMultiXactId();
 
 	if (has_history)

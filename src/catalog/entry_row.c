@@ -50,8 +50,6 @@ typedef struct FormData_fuse_entry
 /* Stored in place of FUSE_CAUSE_WRITE, for an entry that was in the journal first. */
 #define CAUSE_FOLDED 'f'
 
-#define TABLE_OF(manifest) ((manifest) == FUSE_MANIFEST_SEGMENTS ? FUSE_SEGMENT : FUSE_DELETION)
-
 /* The last transaction of this backend to retire or remove an entry. */
 static FuseXid altering_xid;
 
@@ -220,7 +218,7 @@ fuse_entry_span(const FuseEntry *entry)
 void
 fuse_entry_row_insert(FuseManifest manifest, const FuseEntry *entry, const bytea *payload)
 {
-	Relation rel = table_open(fuse_catalog_oid(TABLE_OF(manifest)), RowExclusiveLock);
+	Relation rel = table_open(fuse_catalog_oid(FUSE_MANIFEST_TABLE(manifest)), RowExclusiveLock);
 	FormData_fuse_entry *form;
 	HeapTuple tuple;
 	bool isnull[Natts_fuse_entry] = {false};
@@ -260,7 +258,7 @@ fuse_entry_row_insert(FuseManifest manifest, const FuseEntry *entry, const bytea
 static HeapTuple
 copy_live_row(FuseManifest manifest, const FuseEntry *entry)
 {
-	Relation rel = table_open(fuse_catalog_oid(TABLE_OF(manifest)), RowExclusiveLock);
+	Relation rel = table_open(fuse_catalog_oid(FUSE_MANIFEST_TABLE(manifest)), RowExclusiveLock);
 	TupleTableSlot *slot = table_slot_create(rel, NULL);
 	ItemPointerData tid = entry->tid;
 	const FormData_fuse_entry *form;
@@ -294,7 +292,7 @@ store_changed_row(FuseManifest manifest, const FuseEntry *entry, HeapTuple tuple
 
 	fuse_manifest_note_altered();
 	form->checksum = columns_checksum(form);
-	fuse_catalog_update(TABLE_OF(manifest), &tid, tuple);
+	fuse_catalog_update(FUSE_MANIFEST_TABLE(manifest), &tid, tuple);
 	heap_freetuple(tuple);
 }
 
@@ -329,7 +327,7 @@ fuse_manifest_remove(FuseManifest manifest, const FuseEntry *entry)
 	ItemPointerData tid = entry->tid;
 
 	fuse_manifest_note_altered();
-	fuse_catalog_delete(TABLE_OF(manifest), &tid);
+	fuse_catalog_delete(FUSE_MANIFEST_TABLE(manifest), &tid);
 }
 
 bytea *

@@ -11,6 +11,8 @@
 #include "catalog/item.h"
 #include "catalog/schema.h"
 
+#define FUSE_MANIFEST_TABLE(manifest)                                                              \
+	((manifest) == FUSE_MANIFEST_SEGMENTS ? FUSE_SEGMENT : FUSE_DELETION)
 #define FUSE_TRUNCATION_SPAN (FUSE_WIDEST_SPAN + 1)
 
 /* Where an entry that is being visited is, so that the visitor pays for the payload only if it asks. */

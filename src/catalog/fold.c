@@ -12,9 +12,9 @@
  */
 #include "postgres.h"
 
+#include "catalog/commit_store.h"
 #include "catalog/entry_row.h"
 #include "catalog/fold.h"
-#include "catalog/history.h"
 #include "catalog/journal.h"
 #include "catalog/pack.h"
 #include "catalog/schema.h"
@@ -174,7 +174,7 @@ pack_commits(Fold *fold, const FuseRetirement *retirement)
 		const FuseItem *item = lfirst(cell);
 
 		if (item->low <= packed)
-			fuse_history_add_row(fuse_item_get_commit(item, fold->storage));
+			fuse_commit_row_insert(fuse_item_get_commit(item, fold->storage));
 		fuse_pack_writer_add(item->low <= packed ? &fold->moved : &writer, item);
 	}
 	fuse_pack_writer_end(&writer);

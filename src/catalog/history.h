@@ -63,10 +63,6 @@ extern FuseCommit *fuse_history_last(FuseStorageId storage, Snapshot snapshot, T
 extern List *fuse_history_newest(FuseStorageId storage, Snapshot snapshot, TimestampTz time,
 								 int count);
 
-/* Inserts a commit's row, or deletes it if it has one. */
-extern void fuse_history_add_row(const FuseCommit *commit);
-extern void fuse_history_remove(const FuseCommit *commit);
-
 /* The time before which the storage's history has expired; 0 if none has. */
 extern TimestampTz fuse_history_kept_since(FuseStorageId storage);
 

@@ -8,6 +8,7 @@
 #include "postgres.h"
 
 #include "catalog/item.h"
+#include "compat.h"
 #include "varint.h"
 
 /* The rest of an item that is being read. */

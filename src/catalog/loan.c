@@ -116,22 +116,11 @@ find_loans(FuseCatalog index, Snapshot snapshot, const uint64 *values, int count
 	return loans;
 }
 
-/* Finds loans by the primary key, under a new snapshot.  SnapshotSelf could miss a row that moves. */
-static List *
-find_latest(const uint64 *values, int count)
-{
-	Snapshot snapshot = RegisterSnapshot(GetCatalogSnapshot(InvalidOid));
-	List *loans = find_loans(FUSE_LOAN_PKEY, snapshot, values, count);
-
-	UnregisterSnapshot(snapshot);
-	return loans;
-}
-
 FuseLoan *
 fuse_loan_get(FuseStorageId borrower, const FuseAddress *name)
 {
 	uint64 key[] = {borrower, name->storage, name->id};
-	List *loans = find_latest(key, lengthof(key));
+	List *loans = find_loans(FUSE_LOAN_PKEY, SnapshotSelf, key, lengthof(key));
 
 	return loans != NIL ? linitial(loans) : NULL;
 }
@@ -139,7 +128,7 @@ fuse_loan_get(FuseStorageId borrower, const FuseAddress *name)
 List *
 fuse_loans_to(FuseStorageId borrower)
 {
-	return find_latest(&borrower, 1);
+	return find_loans(FUSE_LOAN_PKEY, SnapshotSelf, &borrower, 1);
 }
 
 List *
@@ -151,5 +140,5 @@ fuse_loans_from(FuseStorageId lender, Snapshot snapshot)
 List *
 fuse_loans_all(void)
 {
-	return find_latest(NULL, 0);
+	return find_loans(FUSE_LOAN_PKEY, SnapshotSelf, NULL, 0);
 }

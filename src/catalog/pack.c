@@ -88,14 +88,16 @@ close_pack(FusePackWriter *writer)
 	FusePack *pack = &writer->pack;
 	bytea *payload = palloc(VARHDRSZ + parquet_compress_bound(CODEC, writer->items.len));
 	Size size = parquet_compress(CODEC, writer->items.data, writer->items.len, VARDATA(payload));
+	int span = 0;
 
 	SET_VARSIZE(payload, VARHDRSZ + size);
 	pack->folder = U64FromFullTransactionId(GetTopFullTransactionId());
 	pack->seq = last_seq = last_seq % PG_INT32_MAX + 1;
 	pack->item_bytes = writer->items.len;
 	pack->payload_checksum = fuse_crc32c(VARDATA(payload), size);
-	for (pack->span = 0; pack->last_xid - pack->first_xid >= span_widths[(int) pack->span];)
-		pack->span++;
+	while (span < SPANS - 1 && pack->last_xid - pack->first_xid >= span_widths[span])
+		span++;
+	pack->span = (char) span;
 	insert_pack(pack, payload);
 
 	pfree(payload);

@@ -29,6 +29,7 @@
 #include "utils/snapmgr.h"
 #include "utils/syscache.h"
 
+#include "catalog/point.h"
 #include "catalog/schema.h"
 #include "compat.h"
 
@@ -223,7 +224,8 @@ fuse_catalog_begin(FuseCatalog table, FuseCatalog index, Snapshot snapshot, int 
 	scan->table = table_open(fuse_catalog_oid(table), AccessShareLock);
 	scan->index = index_open(fuse_catalog_oid(index), AccessShareLock);
 	scan->slot = table_slot_create(scan->table, NULL);
-	scan->snapshot = snapshot;
+	scan->owns_snapshot = snapshot != NULL && snapshot->snapshot_type == SNAPSHOT_SELF;
+	scan->snapshot = scan->owns_snapshot ? fuse_committed_snapshot() : snapshot;
 	scan->dead_rows_to_leave = table == FUSE_SEGMENT ? FEW_DEAD_ROWS : 0;
 	scan->direction = ForwardScanDirection;
 	InitNonVacuumableSnapshot(scan->unremovable, GlobalVisTestFor(scan->table));
@@ -300,6 +302,8 @@ void
 fuse_catalog_end(FuseCatalogScan *scan)
 {
 	index_endscan(scan->scan);
+	if (scan->owns_snapshot)
+		UnregisterSnapshot(scan->snapshot);
 	ExecDropSingleTupleTableSlot(scan->slot);
 	index_close(scan->index, NoLock);
 	table_close(scan->table, NoLock);

@@ -83,6 +83,8 @@ extern bool fuse_catalogs_exist(void);
  * A scan returns the row versions that "snapshot" sees.  An MVCC snapshot sees all of the current
  * transaction's commands, whatever its own command id.  With a NULL snapshot the scan returns
  * every version that vacuum could not yet remove, for fuse_catalog_sees() to tell apart.
+ * SnapshotSelf stands for a new MVCC snapshot: it could itself miss both versions of a row that is
+ * updated meanwhile.
  */
 typedef struct FuseCatalogScan
 {
@@ -91,6 +93,7 @@ typedef struct FuseCatalogScan
 	IndexScanDesc scan;
 	TupleTableSlot *slot;
 	Snapshot snapshot;
+	bool owns_snapshot;
 	SnapshotData unremovable;
 	int dead_rows_to_leave;	 /* before it marks their index entries */
 	ScanDirection direction; /* forward, unless the caller changes it */

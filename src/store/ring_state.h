@@ -18,7 +18,7 @@ typedef uint64 FuseRingPlace;
 #define FUSE_PLACE_OFFSET_BITS 15
 #define FUSE_PLACE_NUMBER(place) ((place) >> (FUSE_RING_EXTENTS + FUSE_PLACE_OFFSET_BITS))
 
-/* How far the journal has been dealt with.  catalog/journal.c gives these their meaning. */
+/* How far the journal has been dealt with.  format/journal.md says what these mean. */
 typedef struct FuseRingMarks
 {
 	FuseRingPlace start; /* the pages before this one may be reused */

@@ -15,6 +15,7 @@
 #include "utils/snapmgr.h"
 
 #include "catalog/age.h"
+#include "catalog/commit_store.h"
 #include "catalog/history.h"
 #include "catalog/iceberg.h"
 #include "catalog/options.h"
@@ -180,7 +181,7 @@ visit_commit(const FuseCommit *commit, void *arg)
 		return false;
 	expiry->report->snapshots += commit->time >= expiry->old_start && fuse_commit_is_listed(commit);
 	if (is_forgotten(expiry, commit->xid))
-		fuse_history_remove(commit);
+		fuse_commit_row_remove(commit);
 	return true;
 }
 
