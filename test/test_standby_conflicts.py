@@ -1,10 +1,11 @@
-"""Inserts into one table cancel no standby query on another, wherever heap's cancel none.
+"""Which writes cancel a standby's queries. Inserts cancel none, wherever heap's cancel none.
 
 Replay cancels every older snapshot in the database when it removes a dead row, reuses an index
 page or marks a page all-visible. Autovacuum does the last to a heap table that only takes inserts,
 and its ANALYZE leaves dead rows in pg_statistic. So here it comes only where rows have died.
 """
 
+import psycopg
 import pytest
 
 from harness import wait_until
@@ -63,3 +64,23 @@ def test_inserts_cancel_no_query_on_another_table(make_cluster, method, autovacu
     for table, reader in readers.items():
         assert reader.execute(f"SELECT sum(n) FROM {table}").fetchall() == [(500500,)]
     assert standby.database(db.name).value("SELECT count(*) FROM busy") == ROUNDS * COMMITS + 1
+
+
+@pytest.mark.parametrize(
+    "statement", ["REINDEX TABLE t", "VACUUM FULL t", "CREATE INDEX ON t (id) INCLUDE (v)"]
+)
+def test_a_new_index_ends_the_snapshots_whose_rows_it_lacks(make_cluster, statement):
+    primary = make_cluster({"autovacuum": "off", "fuse.worker": "off"})
+    db = primary.create_database()
+    db.execute("CREATE TABLE t (id int PRIMARY KEY, v int) USING fuse")
+    db.execute("INSERT INTO t SELECT g, 0 FROM generate_series(1, 1000) g")
+    standby = make_cluster(STANDBY, standby_of=primary)
+    standby.catch_up(primary)
+    reader = standby.database(db.name).connect(options="-c enable_seqscan=off")
+    reader.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")
+
+    db.execute("UPDATE t SET v = 1 WHERE id = 7")
+    db.execute(statement)
+    standby.catch_up(primary)
+    with pytest.raises(psycopg.OperationalError, match="conflict with recovery|closed the conn"):
+        reader.execute("SELECT v FROM t WHERE id = 7")

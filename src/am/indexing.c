@@ -24,8 +24,10 @@
 #include "am/table_scan.h"
 #include "catalog/cutoff.h"
 #include "compat.h"
+#include "store/metapage.h"
 #include "table/pending/preview.h"
 #include "table/read/fetch.h"
+#include "table/read/size.h"
 #include "table/table.h"
 
 /* How many entries bottom-up deletion may test without finding a dead one. */
@@ -132,6 +134,9 @@ find_deletable(Relation rel, TM_IndexDeleteOp *op)
 			status->knowndeletable = true;
 			misses = 0;
 		}
+		else if (status->knowndeletable)
+			latest =
+				Max(latest, fuse_horizon(rel) - 1); /* its marker's horizon was later than ours */
 		else
 			misses++;
 		if (status->knowndeletable)
@@ -266,6 +271,11 @@ build_scan(Relation rel, Relation index, IndexInfo *info, bool allow_sync, bool 
 	if (fuse_table_storage(rel) != 0 &&
 		fuse_purge_mark(fuse_table_storage(rel)) >= fuse_horizon(rel))
 		info->ii_BrokenHotChain = true;
+
+	/* One on a standby may see the dead rows, which we leave out. */
+	if (fuse_table_storage(rel) != 0 && rel->rd_createSubid == InvalidSubTransactionId &&
+		fuse_table_measure(rel).rows < fuse_metapage_next_position(rel) - fuse_table_floor(rel))
+		fuse_table_announce_removal(rel, fuse_horizon(rel) - 1);
 
 	/* A deleted row that an old snapshot may see is indexed, but is no duplicate of another. */
 	begin_entries(&maker, rel, info);

@@ -12,8 +12,6 @@
 
 #include "access/genam.h"
 #include "access/multixact.h"
-#include "access/nbtxlog.h"
-#include "access/xloginsert.h"
 #include "miscadmin.h"
 #include "postmaster/autovacuum.h"
 #include "storage/bufmgr.h"
@@ -137,24 +135,6 @@ survey(Pass *pass, FuseTableVersion *version)
 }
 
 /*
- * Ends the queries on standbys that may still see the dead rows.  Index vacuum leaves that to the
- * table, and this is a record of core's whose replay does nothing else.
- */
-static void
-announce_removal(Pass *pass)
-{
-	xl_btree_reuse_page record = {pass->rel->rd_locator, InvalidBlockNumber,
-								  FullTransactionIdFromU64(pass->last_deleter)};
-
-	pass->announced = pass->last_deleter;
-	if (!RelationNeedsWAL(pass->rel) || !XLogStandbyInfoActive())
-		return;
-	XLogBeginInsert();
-	XLogRegisterData((char *) &record, SizeOfBtreeReusePage);
-	XLogInsert(RM_BTREE_ID, XLOG_BTREE_REUSE_PAGE);
-}
-
-/*
  * Asks the manifests, which can accept invalidations.  Those free an index's rd_amcache, into which
  * hashbulkdelete() keeps a pointer, so take it out of the relcache meanwhile.
  */
@@ -187,7 +167,8 @@ entry_is_dead(ItemPointer tid, void *arg)
 	if (get_fate(pass, position) != FATE_DEAD)
 		return false;
 	if (pass->announced < pass->last_deleter)
-		announce_removal(pass);
+		fuse_table_announce_removal(pass->rel, pass->last_deleter);
+	pass->announced = pass->last_deleter;
 	return true;
 }
 

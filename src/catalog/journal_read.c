@@ -249,7 +249,14 @@ open_view(View *view, FuseStorageId storage, Snapshot snapshot)
 		view->lens = lens_of(snapshot);
 		view->newer = NULL;
 		if (!had_ended(&view->lens, ring.marks.trimmed_by))
-			view->lens = lens_of(view->newer = fuse_committed_snapshot());
+		{
+			/* The tail must be as late as any snapshot, or we might miss a fold that it sees. */
+			view->newer = fuse_committed_snapshot();
+			view->lens = lens_of(view->newer);
+			(void) fuse_ring_get(rel, &ring);
+			if (!had_ended(&view->lens, ring.marks.trimmed_by))
+				continue;
+		}
 		(void) load_journal(view, rel, storage, &ring);
 	}
 	RelationClose(rel);

@@ -11,7 +11,10 @@
  */
 #include "postgres.h"
 
+#include "access/nbtxlog.h"
 #include "access/xact.h"
+#include "access/xlog.h"
+#include "access/xloginsert.h"
 #include "miscadmin.h"
 #include "storage/bufmgr.h"
 #include "storage/lmgr.h"
@@ -252,4 +255,18 @@ FuseXid
 fuse_horizon(Relation rel)
 {
 	return fuse_xid_widen(GetOldestNonRemovableTransactionId(rel));
+}
+
+/* This is a record of core's whose replay does nothing else. */
+void
+fuse_table_announce_removal(Relation rel, FuseXid deleter)
+{
+	xl_btree_reuse_page record = {rel->rd_locator, InvalidBlockNumber,
+								  FullTransactionIdFromU64(deleter)};
+
+	if (!RelationNeedsWAL(rel) || !XLogStandbyInfoActive())
+		return;
+	XLogBeginInsert();
+	XLogRegisterData((char *) &record, SizeOfBtreeReusePage);
+	XLogInsert(RM_BTREE_ID, XLOG_BTREE_REUSE_PAGE);
 }
