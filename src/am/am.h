@@ -33,8 +33,8 @@ extern void fuse_am_watch_drop(ObjectAccessType access, Oid class, Oid relid, in
 							   void *arg);
 
 /*
- * Adds the index entries of a new version that has its predecessor's unique keys and a higher position,
- * without checking them.  Returns false, and adds none, if some index needs the executor.
+ * Adds the index entries of a new version that has its predecessor's unique keys and a higher
+ * position, without checking them.  Returns false, and adds none, if some index needs the executor.
  */
 extern bool fuse_am_index_unchecked(Relation rel, TupleTableSlot *slot);
 

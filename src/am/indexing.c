@@ -54,11 +54,12 @@ fetch_end(IndexFetchTableData *fetch)
 }
 
 /*
- * Fills the slot for a row in another backend's buffer; false if the caller needs values that we lack.
+ * Fills the slot for a row in another backend's buffer; false if the caller needs values that we
+ * lack.
  *
- * A unique check, which has a page locked, reads none.  ON CONFLICT only computes the index's columns
- * before it waits for the writer, so NULLs will do, unless they make an expression fail.  An exclusion
- * check compares the values, and gets them from the row's preview.
+ * A unique check, which has a page locked, reads none.  ON CONFLICT only computes the index's
+ * columns before it waits for the writer, so NULLs will do, unless they make an expression fail.
+ * An exclusion check compares the values, and gets them from the row's preview.
  */
 static bool
 store_reserved(Relation rel, FusePosition position, TupleTableSlot *slot)
@@ -147,8 +148,8 @@ find_deletable(Relation rel, TM_IndexDeleteOp *op)
 }
 
 /*
- * A deferred check that is still due would pass over the old version, and an index that is being built
- * may never have checked it.
+ * A deferred check that is still due would pass over the old version, and an index that is being
+ * built may never have checked it.
  */
 static bool
 is_plain_btree(Relation index)
@@ -161,11 +162,13 @@ is_plain_btree(Relation index)
 
 /*
  * A unique check fetches every version that the index has for the key, which is most of the work of
- * updating a hot row.  It can find nothing if the key stays: the old version had the key to itself, and
- * whoever wants it meanwhile meets that version and waits for us.  Heap-only updates skip it too.
+ * updating a hot row.  It can find nothing if the key stays: the old version had the key to itself,
+ * and whoever wants it meanwhile meets that version and waits for us.  Heap-only updates skip it
+ * too.
  *
- * Without the check we don't lock the key's first page, so another's check may be under way.  It goes
- * by ascending TID.  If it finds the old version dead, the new entry is in place and still ahead of it.
+ * Without the check we don't lock the key's first page, so another's check may be under way.  It
+ * goes by ascending TID.  If it finds the old version dead, the new entry is in place and still
+ * ahead of it.
  */
 bool
 fuse_am_index_unchecked(Relation rel, TupleTableSlot *slot)

@@ -275,7 +275,9 @@ freeze_journal(void *rel)
 	fuse_journal_freeze(rel, fuse_horizon(rel));
 }
 
-/* No multixact is stored, and only the journal needs pg_xact, so the relation's limits can advance. */
+/*
+ * No multixact is stored, and only the journal needs pg_xact, so the relation's limits can advance.
+ */
 static void
 vacuum_relation(Relation rel, VacuumParams *params, BufferAccessStrategy strategy)
 {

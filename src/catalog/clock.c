@@ -5,8 +5,8 @@
  * When the system's clock is set back, this one follows it and counts a "correction".  Were it to
  * stand still instead, one reading that was hours ahead would falsify every commit for those hours.
  *
- * Users may have noted any time that the wrong clock showed.  Nobody sees the moment of the correction,
- * but the uptime tells how far that clock can have got since it was last read.
+ * Users may have noted any time that the wrong clock showed.  Nobody sees the moment of the
+ * correction, but the uptime tells how far that clock can have got since it was last read.
  */
 #include "postgres.h"
 
@@ -106,8 +106,8 @@ fuse_clock_now(void)
 }
 
 /*
- * Nothing records how long a clock stayed wrong before a restart or on another server.  We then allow
- * as long as it was ahead by, up to an hour.
+ * Nothing records how long a clock stayed wrong before a restart or on another server.  We then
+ * allow as long as it was ahead by, up to an hour.
  */
 TimestampTz
 fuse_clock_displace(TimestampTz latest, bool first)

@@ -19,8 +19,9 @@ extern TimestampTz fuse_clock_draw(void);
 extern TimestampTz fuse_clock_now(void);
 
 /*
- * The time for a commit to a storage whose latest one has yet to come: after that, and after all that
- * the wrong clock went on to show.  "first" says that no commit has been displaced past those yet.
+ * The time for a commit to a storage whose latest one has yet to come: after that, and after all
+ * that the wrong clock went on to show.  "first" says that no commit has been displaced past those
+ * yet.
  */
 extern TimestampTz fuse_clock_displace(TimestampTz latest, bool first);
 

@@ -81,7 +81,9 @@ read_row(const FuseCatalogScan *scan, HeapTuple tuple)
 	return commit;
 }
 
-/* A search for the first so many commits in some order.  Its bounds close in once it has as many. */
+/*
+ * A search for the first so many commits in some order.  Its bounds close in once it has as many.
+ */
 typedef struct CommitSearch
 {
 	FuseStorageId storage;
@@ -97,7 +99,9 @@ key_of(const CommitSearch *search, const FuseCommit *commit)
 	return search->query.by_xid ? (int64) commit->xid : commit->time;
 }
 
-/* Takes in a commit, unless a fold has let us find it twice.  Returns false if it is out of bounds. */
+/*
+ * Takes in a commit, unless a fold has let us find it twice.  Returns false if it is out of bounds.
+ */
 static bool
 collect_commit(CommitSearch *search, FuseCommit *commit)
 {

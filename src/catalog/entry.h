@@ -60,7 +60,8 @@ typedef struct FuseEntry
 
 /*
  * Entries are searched for by position in classes of width, since a class bounds how far before a
- * position an entry that holds it can begin.  Deletions stay within a range, so none is in the last.
+ * position an entry that holds it can begin.  Deletions stay within a range, so none is in the
+ * last.
  */
 #define FUSE_WIDEST_SPAN 3
 

@@ -2,8 +2,8 @@
  * entry_row.h
  *		Reading and changing one row of fuse.segment or fuse.deletion.
  *
- * Each has a checksum of its columns and one of its payload, and reading either raises an error unless
- * it matches.
+ * Each has a checksum of its columns and one of its payload, and reading either raises an error
+ * unless it matches.
  */
 #ifndef FUSE_CATALOG_ENTRY_ROW_H
 #define FUSE_CATALOG_ENTRY_ROW_H
@@ -15,7 +15,10 @@
 	((manifest) == FUSE_MANIFEST_SEGMENTS ? FUSE_SEGMENT : FUSE_DELETION)
 #define FUSE_TRUNCATION_SPAN (FUSE_WIDEST_SPAN + 1)
 
-/* Where an entry that is being visited is, so that the visitor pays for the payload only if it asks. */
+/*
+ * Where an entry that is being visited is, so that the visitor pays for the payload only if it
+ * asks.
+ */
 typedef struct FuseEntryRow
 {
 	FuseManifest manifest;

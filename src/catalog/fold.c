@@ -2,10 +2,10 @@
  * fold.c
  *		Retires entries, and moves the journal's items into rows and packs.
  *
- * An item can't be changed, so to retire one entry of the journal means to fold all that the retirer
- * sees there.  Compaction retires nearly all of them anyway.  Those go into packs, and so do the
- * commits.  An entry that stays live becomes a row, under its own name, since a search for live entries
- * does not look in packs.
+ * An item can't be changed, so to retire one entry of the journal means to fold all that the
+ * retirer sees there.  Compaction retires nearly all of them anyway.  Those go into packs, and so
+ * do the commits.  An entry that stays live becomes a row, under its own name, since a search for
+ * live entries does not look in packs.
  *
  * A small segment that is a row goes into a pack too when it is retired.  Vacuum then has only the
  * segments to go through that name stored blocks.
@@ -157,7 +157,9 @@ note_last_time(const FusePack *pack, FusePackRow *row, void *time)
 	return false;
 }
 
-/* No two packs may share a time.  So a commit that was in flight at the last fold may become a row. */
+/*
+ * No two packs may share a time.  So a commit that was in flight at the last fold may become a row.
+ */
 static void
 pack_commits(Fold *fold, const FuseRetirement *retirement)
 {

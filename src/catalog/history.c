@@ -2,8 +2,8 @@
  * history.c
  *		Records each commit to a table, and finds commits again.
  *
- * A commit is a row of fuse.snapshot, or if it is small an item: first in the journal, and then in a
- * pack.  Below, "row" stands for any of these.
+ * A commit is a row of fuse.snapshot, or if it is small an item: first in the journal, and then in
+ * a pack.  Below, "row" stands for any of these.
  *
  * A transaction draws its commit time just before it commits.  Whatever it read had committed by
  * then, so the order of these times respects every dependency between writers.  Writers hold the
@@ -309,7 +309,9 @@ note_highest_xid(const FuseCommit *commit, void *highest)
 	return true;
 }
 
-/* Past the highest xid of the earlier commits, the point's xmax can stand for all the later ones. */
+/*
+ * Past the highest xid of the earlier commits, the point's xmax can stand for all the later ones.
+ */
 FusePoint *
 fuse_history_early_point(FuseStorageId storage, Snapshot snapshot, TimestampTz before)
 {

@@ -38,14 +38,17 @@ extern bool fuse_history_visit_back(FuseStorageId storage, Snapshot snapshot, Ti
 
 /*
  * What an MVCC snapshot sees, less the current transaction and the storage's commits after a time.
- * Unlisted commits up to "upkeep_through" stay seen.  It also tells whether those later commits show
- * that the clock was set back.
+ * Unlisted commits up to "upkeep_through" stay seen.  It also tells whether those later commits
+ * show that the clock was set back.
  */
 extern FusePoint *fuse_history_checked_point(FuseStorageId storage, Snapshot snapshot,
 											 TimestampTz time, TimestampTz upkeep_through,
 											 bool *corrected);
 
-/* A point that sees the storage's commits before a time and no others, at a cost that follows those. */
+/*
+ * A point that sees the storage's commits before a time and no others, at a cost that follows
+ * those.
+ */
 extern FusePoint *fuse_history_early_point(FuseStorageId storage, Snapshot snapshot,
 										   TimestampTz before);
 

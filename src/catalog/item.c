@@ -2,8 +2,8 @@
  * item.c
  *		Encodes and decodes items.
  *
- * Each is its kind and then a series of numbers, which begins with what it is searched by.  Its frame
- * or pack has the checksum.  src/format/README.md specifies them.
+ * Each is its kind and then a series of numbers, which begins with what it is searched by.  Its
+ * frame or pack has the checksum.  src/format/README.md specifies them.
  */
 #include "postgres.h"
 

@@ -2,11 +2,12 @@
  * item_set.c
  *		Keeps journals and packs in the backend's memory, with the indexes that they lack on disk.
  *
- * An index is a sorted list of the items.  A journal's grows by a few at a time, which mostly belong
- * near the end, and so they are inserted one by one.
+ * An index is a sorted list of the items.  A journal's grows by a few at a time, which mostly
+ * belong near the end, and so they are inserted one by one.
  *
- * A visitor can start another search, and so push the set that it is visiting out of the cache.  Such
- * a set is kept while it is pinned.  An error leaves pins behind, and then it goes with the transaction.
+ * A visitor can start another search, and so push the set that it is visiting out of the cache.
+ * Such a set is kept while it is pinned.  An error leaves pins behind, and then it goes with the
+ * transaction.
  */
 #include "postgres.h"
 

@@ -35,8 +35,8 @@ typedef struct FuseItemSet
 } FuseItemSet;
 
 /*
- * The items of a kind that overlap [low, high], which are positions or times, or else whose xids lie
- * there.  A visitor may narrow these bounds.  Only a search by time can go backward.
+ * The items of a kind that overlap [low, high], which are positions or times, or else whose xids
+ * lie there.  A visitor may narrow these bounds.  Only a search by time can go backward.
  */
 typedef struct FuseItemQuery
 {
@@ -61,8 +61,8 @@ extern void fuse_item_set_discard(FuseItemSet *set);
 extern FuseItem *fuse_item_set_add(FuseItemSet *set, const FuseItem *item);
 
 /*
- * Visits items in the order of their times or xids, or nearly in that of their positions.  The visitor
- * may add to the set.  Returns false if it has ended the search.
+ * Visits items in the order of their times or xids, or nearly in that of their positions.  The
+ * visitor may add to the set.  Returns false if it has ended the search.
  */
 extern bool fuse_item_set_search(FuseItemSet *set, const FuseItemQuery *query,
 								 FuseItemVisitor visit, void *arg);

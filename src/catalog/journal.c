@@ -3,12 +3,13 @@
  *		Keeps small commits out of the manifest tables until there are enough of them to fold.
  *
  * As rows, a one-row commit costs two heap tuples and four index entries, and as many again when it
- * is compacted.  So a transaction that is committing appends its small entries, and then its commit,
- * to a ring of pages in the table's own file instead.  Like a heap tuple, such an item counts if its
- * transaction has committed.  No subtransaction is left by then, so the top-level xid says all.
+ * is compacted.  So a transaction that is committing appends its small entries, and then its
+ * commit, to a ring of pages in the table's own file instead.  Like a heap tuple, such an item
+ * counts if its transaction has committed.  No subtransaction is left by then, so the top-level xid
+ * says all.
  *
- * The ring's size is limited, and when it is full writers go back to inserting rows.  This file appends,
- * journal_read.c searches, and journal_trim.c lets pages be reused.
+ * The ring's size is limited, and when it is full writers go back to inserting rows.  This file
+ * appends, journal_read.c searches, and journal_trim.c lets pages be reused.
  */
 #include "postgres.h"
 
@@ -67,8 +68,8 @@ open_locked(Oid relid)
 }
 
 /*
- * Looks up the table that has a storage.  There is none if it has just been dropped, or has lost the
- * storage in a crash.  One that we are making has no journal, and may not be in its table yet.
+ * Looks up the table that has a storage.  There is none if it has just been dropped, or has lost
+ * the storage in a crash.  One that we are making has no journal, and may not be in its table yet.
  */
 static Relation
 find_home(FuseStorageId storage, Home *home)

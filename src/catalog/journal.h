@@ -28,9 +28,9 @@ typedef enum FuseJournalSight
 typedef bool (*FuseJournalVisitor)(const FuseItem *item, TransactionId in_flight, void *arg);
 
 /*
- * Visits the items that no fold has taken as far as the snapshot sees, and returns false if the visitor
- * has stopped.  Without an MVCC snapshot, search here before the rows and packs: an item can then be
- * found twice while a fold commits, but is never missed.
+ * Visits the items that no fold has taken as far as the snapshot sees, and returns false if the
+ * visitor has stopped.  Without an MVCC snapshot, search here before the rows and packs: an item
+ * can then be found twice while a fold commits, but is never missed.
  */
 extern bool fuse_journal_search(FuseStorageId storage, Snapshot snapshot, FuseJournalSight sight,
 								const FuseItemQuery *query, FuseJournalVisitor visit, void *arg);
@@ -42,9 +42,9 @@ extern bool fuse_journal_has_passed(FuseStorageId storage, Snapshot snapshot);
 extern bool fuse_journal_is_crowded(FuseStorageId storage, Snapshot snapshot);
 
 /*
- * Records a fold by the current transaction, which holds ShareUpdateExclusiveLock, and visits the items
- * that it takes: all that the snapshot sees of other transactions.  Returns false, having done nothing,
- * if there has been a fold that the snapshot doesn't see.
+ * Records a fold by the current transaction, which holds ShareUpdateExclusiveLock, and visits the
+ * items that it takes: all that the snapshot sees of other transactions.  Returns false, having
+ * done nothing, if there has been a fold that the snapshot doesn't see.
  */
 extern bool fuse_journal_fold(FuseStorageId storage, Snapshot snapshot, FuseItemVisitor visit,
 							  void *arg);

@@ -21,7 +21,10 @@ typedef enum FuseOutcome
 /* fuse.journal_size */
 extern int fuse_journal_pages;
 
-/* Opens the table that has a storage, for RelationClose(); NULL if there is none that can have a journal. */
+/*
+ * Opens the table that has a storage, for RelationClose(); NULL if there is none that can have a
+ * journal.
+ */
 extern Relation fuse_journal_open_table(FuseStorageId storage);
 
 /* Appends an item that has no other place, whatever the journal's size, and frees it. */

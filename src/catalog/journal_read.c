@@ -7,12 +7,14 @@
  *
  * A fold (fold.c) copies the items that its snapshot sees into rows and packs, and appends an item
  * that says so.  That item counts just when the copies do, and so each snapshot finds an entry in
- * exactly one place.  Folds never overlap and each sees the one before, so the latest that a snapshot
- * sees tells it all, unless that is its own transaction's.  Once every snapshot sees a fold, the ring is trimmed of what it took.
+ * exactly one place.  Folds never overlap and each sees the one before, so the latest that a
+ * snapshot sees tells it all, unless that is its own transaction's.  Once every snapshot sees a
+ * fold, the ring is trimmed of what it took.
  *
  * The primary doesn't know of a standby's snapshots, unless it has feedback.  Heap would cancel all
- * the standby's queries in the database.  We let a snapshot that has fallen behind read the items from
- * the packs of the folds that it doesn't see, and for its sake a fold puts every item in a pack.
+ * the standby's queries in the database.  We let a snapshot that has fallen behind read the items
+ * from the packs of the folds that it doesn't see, and for its sake a fold puts every item in a
+ * pack.
  */
 #include "postgres.h"
 

@@ -2,8 +2,8 @@
  * journal_trim.c
  *		Frees a journal of what has been folded, and of its need for pg_xact.
  *
- * Neither is transactional, and both only act on what every snapshot sees.  So they take no lock, and
- * read the pages themselves: a backend's copy may lack the items that have been folded.
+ * Neither is transactional, and both only act on what every snapshot sees.  So they take no lock,
+ * and read the pages themselves: a backend's copy may lack the items that have been folded.
  */
 #include "postgres.h"
 

@@ -2,8 +2,9 @@
  * manifest.c
  *		Adds entries, and has what the searches by position and by writer share.
  *
- * An entry is in a row, in the journal or in a pack, and a fold moves it from the journal to the others.  A search that is to find each just once needs
- * an MVCC snapshot, and takes one if it is given SnapshotSelf.
+ * An entry is in a row, in the journal or in a pack, and a fold moves it from the journal to the
+ * others.  A search that is to find each just once needs an MVCC snapshot, and takes one if it is
+ * given SnapshotSelf.
  */
 #include "postgres.h"
 

@@ -3,8 +3,9 @@
  *		Adding segments and deletions, and searching for them.
  *
  * Both are entries of one shape: who added it, who retired it, the positions that it spans, and an
- * immutable payload, which segment.c and deletion.c in table/manifest/ interpret.  An entry is a row of
- * fuse.segment or fuse.deletion, unless it is a small one in the table's journal or in a pack.
+ * immutable payload, which segment.c and deletion.c in table/manifest/ interpret.  An entry is a
+ * row of fuse.segment or fuse.deletion, unless it is a small one in the table's journal or in a
+ * pack.
  */
 #ifndef FUSE_CATALOG_MANIFEST_H
 #define FUSE_CATALOG_MANIFEST_H
@@ -89,8 +90,8 @@ extern void fuse_manifest_between(FuseManifest manifest, FuseStorageId storage, 
 								  FuseEntryVisitor visit, void *arg);
 
 /*
- * Visits the storage's rows that the snapshot sees; see FuseCatalogScan for NULL.  Among them are all
- * segments that name stored blocks, and all entries but those of writes.
+ * Visits the storage's rows that the snapshot sees; see FuseCatalogScan for NULL.  Among them are
+ * all segments that name stored blocks, and all entries but those of writes.
  */
 extern void fuse_manifest_all(FuseManifest manifest, FuseStorageId storage, Snapshot snapshot,
 							  FuseEntryVisitor visit, void *arg);
@@ -100,7 +101,10 @@ extern void fuse_manifest_rows_before(FuseManifest manifest, FuseStorageId stora
 									  Snapshot snapshot, FuseXid xmax, FuseEntryVisitor visit,
 									  void *arg);
 
-/* Visits the rows that an MVCC snapshot sees, with damaged ones: the visitor must ask if each is sound. */
+/*
+ * Visits the rows that an MVCC snapshot sees, with damaged ones: the visitor must ask if each is
+ * sound.
+ */
 extern void fuse_manifest_audit(FuseManifest manifest, FuseStorageId storage, Snapshot snapshot,
 								FuseEntryVisitor visit, void *arg);
 

@@ -244,7 +244,10 @@ search_pack(const FusePack *pack, FusePackRow *row, void *arg)
 		   fuse_pack_search(row, &query, visit_found_in_pack, search);
 }
 
-/* The same for every class, and for the items.  The journal comes first, as it must without a snapshot. */
+/*
+ * The same for every class, and for the items.  The journal comes first, as it must without a
+ * snapshot.
+ */
 static bool
 search_retirer(Search *search, FuseXid retirer)
 {

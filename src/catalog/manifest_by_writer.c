@@ -2,8 +2,8 @@
  * manifest_by_writer.c
  *		Finds the entries that some transactions added.
  *
- * Packs have the older items and the journal the newer, and the rows are merged into those.  So entries
- * come nearly in the order of their xids, which is that of a stream's rows.
+ * Packs have the older items and the journal the newer, and the rows are merged into those.  So
+ * entries come nearly in the order of their xids, which is that of a stream's rows.
  */
 #include "postgres.h"
 

@@ -17,8 +17,8 @@ extern FuseEntryRow fuse_entry_of_item(const FuseItem *item, FuseStorageId stora
 									   const FusePack *pack, FuseEntry *entry);
 
 /*
- * A snapshot sees all that its own transaction retires, even the row of a fold that it doesn't see.  It
- * finds that entry in the journal, and must not find it twice.
+ * A snapshot sees all that its own transaction retires, even the row of a fold that it doesn't see.
+ * It finds that entry in the journal, and must not find it twice.
  */
 extern bool fuse_entry_is_repeated(const FuseEntry *entry, Snapshot snapshot);
 

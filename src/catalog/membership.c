@@ -4,8 +4,8 @@
  *
  * Children can be dropped side by side, so each transaction adds a row of its own and updates none.
  *
- * The table that was attached or detached gets a row too, whose time is -infinity.  Its xid leads to
- * the rows of the parents that it had.
+ * The table that was attached or detached gets a row too, whose time is -infinity.  Its xid leads
+ * to the rows of the parents that it had.
  */
 #include "postgres.h"
 

@@ -287,7 +287,10 @@ search_by_xid(FuseStorageId storage, Snapshot snapshot, const FuseItemQuery *que
 	return more;
 }
 
-/* Begins a scan of the commit packs that begin by a time, from the latest on, or of those from then. */
+/*
+ * Begins a scan of the commit packs that begin by a time, from the latest on, or of those from
+ * then.
+ */
 static FusePackRow
 begin_by_time(FuseStorageId storage, Snapshot snapshot, int64 time, bool backward)
 {

@@ -7,7 +7,10 @@
 
 #include "catalog/item_set.h"
 
-/* Besides the kinds of items: copies of those that a fold has made rows of.  Only journal_read.c reads them. */
+/*
+ * Besides the kinds of items: copies of those that a fold has made rows of.  Only journal_read.c
+ * reads them.
+ */
 #define FUSE_PACK_MOVED 'm'
 
 /* A pack's columns, as they are stored. */

@@ -5,10 +5,10 @@
  * Locks on these tables are kept until the transaction ends, which makes every open after the
  * first a local matter.
  *
- * To remove a dead row, or an index entry of one, cancels the older queries of a standby that gives no
- * feedback, whatever tables they read.  Inserts into a heap table leave no dead rows, but here they lead
- * to compaction, which does.  So those of fuse.segment are left for autovacuum, as long as they are too
- * few to slow a scan down.
+ * To remove a dead row, or an index entry of one, cancels the older queries of a standby that gives
+ * no feedback, whatever tables they read.  Inserts into a heap table leave no dead rows, but here
+ * they lead to compaction, which does.  So those of fuse.segment are left for autovacuum, as long
+ * as they are too few to slow a scan down.
  */
 #include "postgres.h"
 

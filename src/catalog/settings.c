@@ -6,7 +6,8 @@
  * set counts only for its own tables.  For the others we look beneath it, at the value for the
  * database or the server, and where that is hidden we choose what drops the least.
  *
- * The periods are real numbers, because PostgreSQL would round an integer setting, and 1.4 days down.
+ * The periods are real numbers, because PostgreSQL would round an integer setting, and 1.4 days
+ * down.
  */
 #include "postgres.h"
 

@@ -140,8 +140,8 @@ find_at(Oid relid, ItemPointer tid)
 }
 
 /*
- * A consumer asks for the latest row a dozen times, and under an old snapshot each search goes through
- * a version for every consume since.  So we first look where the row was found last.
+ * A consumer asks for the latest row a dozen times, and under an old snapshot each search goes
+ * through a version for every consume since.  So we first look where the row was found last.
  */
 FuseStream *
 fuse_stream_get(Oid relid, Snapshot snapshot)

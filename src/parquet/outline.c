@@ -2,13 +2,14 @@
  * outline.c
  *		Reads single values of a large page without keeping the page.
  *
- * A page has one checksum, so its first value costs a read of all its bytes.  An outline saves later
- * values that cost, in a small part of the page's memory.  It says where each value lies in the file,
- * and has a checksum of each piece of the values, taken when the page had matched its own.  A value is
- * then read with only the pieces that hold it.
+ * A page has one checksum, so its first value costs a read of all its bytes.  An outline saves
+ * later values that cost, in a small part of the page's memory.  It says where each value lies in
+ * the file, and has a checksum of each piece of the values, taken when the page had matched its
+ * own.  A value is then read with only the pieces that hold it.
  *
- * That works where values lie in the file one after another: in an uncompressed page of fixed-size values,
- * or of byte arrays that follow their lengths.  Deltas and dictionary codes make small pages anyway.
+ * That works where values lie in the file one after another: in an uncompressed page of fixed-size
+ * values, or of byte arrays that follow their lengths.  Deltas and dictionary codes make small
+ * pages anyway.
  */
 #include "postgres.h"
 

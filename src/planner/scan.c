@@ -142,8 +142,8 @@ entries_cost(Oid relid)
 }
 
 /*
- * Hot rows bloat an index, and core then reckons many of its pages for one row.  They would bloat a heap
- * as much, but here they show only as entries, so a scan is charged for twice those pages.
+ * Hot rows bloat an index, and core then reckons many of its pages for one row.  They would bloat a
+ * heap as much, but here they show only as entries, so a scan is charged for twice those pages.
  */
 static Cost
 churn_cost(RelOptInfo *rel)

@@ -5,8 +5,9 @@
  * Checks and locks go by a plan's range table and not by its nodes, since WHERE false removes the
  * scan and still consumes.  executor/stream_scan/consumer.c decides which statements do.
  *
- * For that it needs to know what the statement itself names, as against the defaults and policies that
- * the rewriter has added.  In a plan, a stream's entries have inFromCl set only if it is so named.
+ * For that it needs to know what the statement itself names, as against the defaults and policies
+ * that the rewriter has added.  In a plan, a stream's entries have inFromCl set only if it is so
+ * named.
  */
 #include "postgres.h"
 
@@ -119,7 +120,9 @@ contains_expression(Node *node, void *expression)
 							expression_tree_walker(node, contains_expression, expression));
 }
 
-/* Whether a call, which is not in the text, is part of a default of the table that a query writes. */
+/*
+ * Whether a call, which is not in the text, is part of a default of the table that a query writes.
+ */
 static bool
 is_from_default(Node *call, const Query *query)
 {
@@ -274,7 +277,9 @@ keep_streams(PlannedStmt *plan, List *mentions)
 	}
 }
 
-/* A stream that the query doesn't mention is from an inlined function, or another stream's policy. */
+/*
+ * A stream that the query doesn't mention is from an inlined function, or another stream's policy.
+ */
 static bool
 is_named(const FuseStreamMentions *found, Oid relid)
 {

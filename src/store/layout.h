@@ -3,8 +3,8 @@
  *		The pages of a fuse table's relation.  Private to store/.
  *
  * Page 0 is the metapage.  Every other page belongs to the block directory, to the ring, or to one
- * block, or is free.  All have the standard header, with pd_lower at the end of what they hold.  The server's
- * data checksums may be off, so the metapage and each directory entry have their own.
+ * block, or is free.  All have the standard header, with pd_lower at the end of what they hold.
+ * The server's data checksums may be off, so the metapage and each directory entry have their own.
  */
 #ifndef FUSE_STORE_LAYOUT_H
 #define FUSE_STORE_LAYOUT_H
@@ -128,7 +128,9 @@ extern void fuse_metapage_set_ring(Page page, FuseRing *ring);
 
 #define FUSE_OWN_EXTENTS (FUSE_DIRECTORY_EXTENTS + FUSE_RING_EXTENTS)
 
-/* Copies the metapage, lists the extents of the directory and the ring, and returns their number. */
+/*
+ * Copies the metapage, lists the extents of the directory and the ring, and returns their number.
+ */
 extern int fuse_metapage_read_extents(Relation rel, FuseMetapage *meta, FuseExtent *extents);
 
 /* Writes the first metapage, unless there is one already; returns whether it did. */

@@ -10,8 +10,9 @@
 #define FUSE_RING_EXTENTS 14
 
 /*
- * Where a frame is.  From the highest bits on: the number of its page, which counts up for ever; which
- * of the ring's pages that is; and the offset.  So a later frame has a higher place, and none has 0.
+ * Where a frame is.  From the highest bits on: the number of its page, which counts up for ever;
+ * which of the ring's pages that is; and the offset.  So a later frame has a higher place, and none
+ * has 0.
  */
 typedef uint64 FuseRingPlace;
 

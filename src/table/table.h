@@ -69,7 +69,9 @@ extern void fuse_table_retire_late(FuseEntry *entry);
 /* Deletions by transactions before this one are seen by every snapshot. */
 extern FuseXid fuse_horizon(Relation rel);
 
-/* Ends the queries on standbys that may not see a deleter, before an index comes to lack its rows. */
+/*
+ * Ends the queries on standbys that may not see a deleter, before an index comes to lack its rows.
+ */
 extern void fuse_table_announce_removal(Relation rel, FuseXid deleter);
 
 #endif /* FUSE_TABLE_TABLE_H */

@@ -3,10 +3,11 @@
  *		Keeps fuse tables out of publications, and the manifests out of subscriptions.
  *
  * Logical decoding reads only heap's WAL records, so a subscriber would get a fuse table's initial
- * copy and then nothing.  We refuse a fuse table that a publication names, itself or by a parent, and
- * the conversion of a table that has been published.  A publication of a schema or of all tables can't
- * leave one out, and must go on working for its heap tables, so there we warn.  We also refuse
- * a subscriber the table's initial copy, so that it never takes the table for synchronized.
+ * copy and then nothing.  We refuse a fuse table that a publication names, itself or by a parent,
+ * and the conversion of a table that has been published.  A publication of a schema or of all
+ * tables can't leave one out, and must go on working for its heap tables, so there we warn.  We
+ * also refuse a subscriber the table's initial copy, so that it never takes the table for
+ * synchronized.
  *
  * The manifests are heap tables, which FOR ALL TABLES does publish; applied to another database's
  * manifests, they would describe blocks that aren't there.

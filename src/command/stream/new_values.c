@@ -3,9 +3,10 @@
  *		Refuses an ALTER TABLE that would change values behind a stream's back.
  *
  * A table rewrite is no DML, so a stream doesn't report what it computes, and the stream's targets
- * would differ from the table for good.  Any expression but a cast is therefore refused.  A cast can
- * round or cut too, and whether it does depends on the rows.  So we read them all, and require that
- * each value comes back equal when it is cast there and back.  The rewrite costs far more than that.
+ * would differ from the table for good.  Any expression but a cast is therefore refused.  A cast
+ * can round or cut too, and whether it does depends on the rows.  So we read them all, and require
+ * that each value comes back equal when it is cast there and back.  The rewrite costs far more than
+ * that.
  */
 #include "postgres.h"
 

@@ -4,9 +4,9 @@
  *
  * A statement that writes consumes them, and so does one that says WITH CONSUME.  "consume = false"
  * overrides both.  A function that a writing statement names supplies that statement's rows, so its
- * queries consume too.  Triggers, constraints, defaults and policies are the table's work and not the
- * statement's, and DDL takes no rows from the queries that it runs.  All those count as if they stood
- * alone.  functions.c tells the two kinds apart, and where it can't we refuse to guess.
+ * queries consume too.  Triggers, constraints, defaults and policies are the table's work and not
+ * the statement's, and DDL takes no rows from the queries that it runs.  All those count as if they
+ * stood alone.  functions.c tells the two kinds apart, and where it can't we refuse to guess.
  *
  * A materialized view's query never consumes.  Its next refresh discards the rows, and it is run by
  * restores and schedulers that know nothing of the stream.
@@ -149,7 +149,9 @@ check_unlimited(const QueryDesc *query, Oid relid)
 				 errhint("Read it WITH (max_batch_size = n), or WITH (consume = false).")));
 }
 
-/* A query that consumes only for its caller's sake must come from a function that the caller names. */
+/*
+ * A query that consumes only for its caller's sake must come from a function that the caller names.
+ */
 static void
 check_named_by_caller(Oid relid)
 {

@@ -2,12 +2,12 @@
  * functions.c
  *		Finds the functions that may have started a query inside a statement.
  *
- * Core doesn't tell which function has started a query.  If the statement names none that could have,
- * it was a default, constraint, policy or trigger's WHEN.  If those have none, it was the statement's
- * own.  If both have one, we can't tell.
+ * Core doesn't tell which function has started a query.  If the statement names none that could
+ * have, it was a default, constraint, policy or trigger's WHEN.  If those have none, it was the
+ * statement's own.  If both have one, we can't tell.
  *
- * The planner leaves its findings in a PlanInvalItem whose cache id no invalidation has.  An entry of
- * the range table would do as well, but it would change how EXPLAIN prints columns.
+ * The planner leaves its findings in a PlanInvalItem whose cache id no invalidation has.  An entry
+ * of the range table would do as well, but it would change how EXPLAIN prints columns.
  */
 #include "postgres.h"
 
@@ -30,8 +30,8 @@
 #define NAMES_FUNCTION (-0x46555345)
 
 /*
- * Of the built-in functions, those such as query_to_xml() are all unsafe in parallel.  A function that
- * returns a set is often called immutable although it reads tables.
+ * Of the built-in functions, those such as query_to_xml() are all unsafe in parallel.  A function
+ * that returns a set is often called immutable although it reads tables.
  */
 static bool
 can_run_queries(Oid function, void *context)
@@ -48,7 +48,9 @@ fuse_call_can_run_queries(Node *node)
 	return check_functions_in_node(node, can_run_queries, NULL);
 }
 
-/* A default such as uuid_generate_v4() must not stand in the way, so we trust compiled functions. */
+/*
+ * A default such as uuid_generate_v4() must not stand in the way, so we trust compiled functions.
+ */
 static bool
 note_if_interpreted(Oid function, void *found)
 {

@@ -10,7 +10,9 @@
 /* Whether a node, apart from its arguments, calls a function that can run queries. */
 extern bool fuse_call_can_run_queries(Node *node);
 
-/* Records that a statement names one.  "added" has the calls in its defaults, policies and domains. */
+/*
+ * Records that a statement names one.  "added" has the calls in its defaults, policies and domains.
+ */
 extern void fuse_plan_note_functions(PlannedStmt *plan, List *added);
 
 /* Whether the statement itself names such a function. */

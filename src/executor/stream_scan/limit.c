@@ -2,8 +2,9 @@
  * limit.c
  *		Finds a LIMIT or OFFSET that can keep changes from the statement that consumes them.
  *
- * WHERE says which changes are unwanted.  LIMIT only says how many are wanted now, and whoever writes
- * it expects the rest next time.  Three kinds of limit mean something else, and are let through:
+ * WHERE says which changes are unwanted.  LIMIT only says how many are wanted now, and whoever
+ * writes it expects the rest next time.  Three kinds of limit mean something else, and are let
+ * through:
  *
  * - LIMIT 0, which discards all changes as WHERE false does;
  * - LIMIT 1 that is applied anew for each row of another query, which picks a match as DISTINCT ON does;

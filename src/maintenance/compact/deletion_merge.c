@@ -191,7 +191,9 @@ merge_range(const FuseDeletionMerge *merge, const MergedRange *range, FuseRetire
 		fuse_deletion_add(&entry, &merged);
 }
 
-/* Merges the ranges that are wanted, or else the others that have several entries in the journal. */
+/*
+ * Merges the ranges that are wanted, or else the others that have several entries in the journal.
+ */
 static void
 merge_ranges(FuseDeletionMerge *merge, bool wanted, FuseRetirement *retirement, CommandId cid)
 {

@@ -22,8 +22,8 @@ extern void fuse_deletion_merge_drop(FuseDeletionMerge *merge, FusePosition posi
 extern bool fuse_deletion_merge_add_crowded(FuseDeletionMerge *merge, int min_entries);
 
 /*
- * Leaves one such entry at most in each range that was noted; returns whether any was.  If the journal
- * is to be folded, as "folds" may say, its entries are merged in the other ranges too.
+ * Leaves one such entry at most in each range that was noted; returns whether any was.  If the
+ * journal is to be folded, as "folds" may say, its entries are merged in the other ranges too.
  */
 extern bool fuse_deletion_merge_apply(FuseDeletionMerge *merge, FuseRetirement *retirement,
 									  bool folds, CommandId cid);

@@ -5,8 +5,8 @@
  * Freeing a block leaves its bytes in the pages, and so does pruning a heap tuple.  Values get into
  * the tuples of fuse.segment, as inline rows and bounds, and into those of fuse.carried and of
  * PostgreSQL's statistics.  The value of a column that was added with a default is in pg_attribute.
- * Such a tuple may have been pruned long before the purge, and nothing tells on which page, so we go
- * through all pages of those tables.  Only the ones with leftovers are written.
+ * Such a tuple may have been pruned long before the purge, and nothing tells on which page, so we
+ * go through all pages of those tables.  Only the ones with leftovers are written.
  */
 #include "postgres.h"
 

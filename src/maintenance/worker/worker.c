@@ -169,8 +169,9 @@ is_left_to_writer(Oid relid)
 }
 
 /*
- * One transaction's worth of compaction.  A table that gets many commits is visited for each thousand,
- * and those visits only see to its journal.  The vacuum that they ask for brings a thorough one.
+ * One transaction's worth of compaction.  A table that gets many commits is visited for each
+ * thousand, and those visits only see to its journal.  The vacuum that they ask for brings a
+ * thorough one.
  */
 static Outcome
 compact_some(Oid relid, bool thorough)

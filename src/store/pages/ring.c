@@ -2,12 +2,13 @@
  * ring.c
  *		Keeps the frames of a table's journal in a cycle of pages.
  *
- * Frames are appended to the tail page.  When that is full the tail moves on to the next page of the
- * cycle, unless the start of the queue is still there, in which case a new page is linked in between.
- * So the ring grows to what the queue has needed at one time, and no further.
+ * Frames are appended to the tail page.  When that is full the tail moves on to the next page of
+ * the cycle, unless the start of the queue is still there, in which case a new page is linked in
+ * between.  So the ring grows to what the queue has needed at one time, and no further.
  *
- * A page gets the next number each time it is used, and a frame's checksum covers its place.  A reader
- * therefore needs no lock but that of the page which it copies: it notices when one has been reused.
+ * A page gets the next number each time it is used, and a frame's checksum covers its place.  A
+ * reader therefore needs no lock but that of the page which it copies: it notices when one has been
+ * reused.
  *
  * An appender shares the metapage's lock, and so keeps the tail where it is.  Moving the tail takes
  * the extension lock, since it may need new pages.
@@ -150,8 +151,8 @@ fuse_ring_get(Relation rel, FuseRing *ring)
 
 /*
  * Logs a frame as a generic record with two fragments, each an offset, a length and the bytes.
- * GenericXLogFinish() would find them by comparing whole pages, which takes longer than all the rest
- * of a small commit's work here.
+ * GenericXLogFinish() would find them by comparing whole pages, which takes longer than all the
+ * rest of a small commit's work here.
  */
 static void
 log_frame(Buffer buffer, OffsetNumber offset, OffsetNumber size)

@@ -2,8 +2,8 @@
  * ring.h
  *		A queue of short byte strings, called frames, in pages of the relation that are used in turn.
  *
- * Changes are WAL-logged but not transactional.  The relation must have a metapage, and gets its ring
- * with the first frame.
+ * Changes are WAL-logged but not transactional.  The relation must have a metapage, and gets its
+ * ring with the first frame.
  */
 #ifndef FUSE_STORE_PAGES_RING_H
 #define FUSE_STORE_PAGES_RING_H
@@ -35,7 +35,10 @@ typedef enum FuseRingRead
 extern FuseRingRead fuse_ring_read(Relation rel, const FuseRing *ring, FuseRingPlace *cursor,
 								   FuseFrameVisitor visit, void *arg);
 
-/* Stores the marks that are not 0.  The start, with its trimmed_by, and frozen_before never go back. */
+/*
+ * Stores the marks that are not 0.  The start, with its trimmed_by, and frozen_before never go
+ * back.
+ */
 extern void fuse_ring_mark(Relation rel, const FuseRingMarks *marks);
 
 /* Fills a frame with zeros, unless the start has passed it. */

@@ -3,8 +3,8 @@
  *		Placing a time of day among a table's commits, even if the clock was set back between them.
  *
  * Say the clock runs three hours ahead, a table gets a commit, and the clock is corrected at noon.
- * That commit says 14:50, and those that follow are displaced to just after 15:00, the last time that
- * the wrong clock showed (catalog/history.c).
+ * That commit says 14:50, and those that follow are displaced to just after 15:00, the last time
+ * that the wrong clock showed (catalog/history.c).
  *
  *		commit		a		b		c		d		e
  *		time		9:00	14:50	15:00+	15:00++	15:30

@@ -5,8 +5,8 @@
  * Each column remembers its last page without pinning it, so that open readers, however many,
  * can't hold the cache above its bound.
  *
- * A cache that is crowded takes only an outline of a page, if it can (parquet/outline.c).  Each value
- * then costs a short read, so a page that is much used is read again, and kept whole.
+ * A cache that is crowded takes only an outline of a page, if it can (parquet/outline.c).  Each
+ * value then costs a short read, so a page that is much used is read again, and kept whole.
  */
 #include "postgres.h"
 

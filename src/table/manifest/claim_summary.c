@@ -11,9 +11,9 @@
  * it here, empty, and then reads the entries.  A writer first inserts its entry, and then looks for
  * the summary.  So either the maker finds the entry, or the writer finds the summary.
  *
- * On a standby, entries arrive without a writer.  There a summary serves only the snapshots that are
- * no newer than the one for which it was made, and not so old that its maker may have missed entries
- * which they see in the journal.
+ * On a standby, entries arrive without a writer.  There a summary serves only the snapshots that
+ * are no newer than the one for which it was made, and not so old that its maker may have missed
+ * entries which they see in the journal.
  */
 #include "postgres.h"
 

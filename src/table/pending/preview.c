@@ -3,9 +3,9 @@
  *		Shows other backends the indexed columns of rows that are still in the write buffer.
  *
  * The check of an exclusion constraint compares the values of each row that its index finds, since
- * the index may be lossy.  So the writer of such a table appends a preview of each buffered row to a
- * chunk of shared memory.  A preview says nothing about visibility: it is looked for only when the
- * row is reserved, and those of withdrawn rows simply stay until their chunk goes.
+ * the index may be lossy.  So the writer of such a table appends a preview of each buffered row to
+ * a chunk of shared memory.  A preview says nothing about visibility: it is looked for only when
+ * the row is reserved, and those of withdrawn rows simply stay until their chunk goes.
  *
  * The chunks come from a pool of fixed size.  That lies in the main shared memory segment, and so
  * has the same address in every backend.
@@ -74,8 +74,9 @@ static LWLock *lock;
 static dsa_area *allocator;
 
 /*
- * This backend's chunks, oldest first.  Those that were made since a subtransaction began come last.
- * They are the ones whose creator's id is no lower than its own, and have no rows but its own.
+ * This backend's chunks, oldest first.  Those that were made since a subtransaction began come
+ * last.  They are the ones whose creator's id is no lower than its own, and have no rows but its
+ * own.
  */
 static dlist_head own_chunks = DLIST_STATIC_INIT(own_chunks);
 static Size own_bytes;

@@ -22,7 +22,9 @@ extern bool fuse_previews_call_for_flush(void);
 /* Frees the previews of a subtransaction's rows, once their reservations have ended. */
 extern void fuse_previews_drop(FusePending *pending, SubTransactionId owner);
 
-/* A copy of a row's preview, in which the columns that no index uses are NULL; NULL if it has none. */
+/*
+ * A copy of a row's preview, in which the columns that no index uses are NULL; NULL if it has none.
+ */
 extern HeapTuple fuse_preview_find(FuseStorageId storage, FusePosition position);
 
 #endif /* FUSE_TABLE_PENDING_PREVIEW_H */

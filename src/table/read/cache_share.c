@@ -11,9 +11,9 @@
  * signal by which core has idle sessions catch up with invalidations.  It answers with an empty
  * transaction, at whose end it comes here.
  *
- * A session that is idle in a transaction gives no such answer, and may keep more than its share.  So
- * between the statements of a transaction, a session keeps only what the others leave, or at least its
- * share as one of all possible sessions.
+ * A session that is idle in a transaction gives no such answer, and may keep more than its share.
+ * So between the statements of a transaction, a session keeps only what the others leave, or at
+ * least its share as one of all possible sessions.
  */
 #include "postgres.h"
 

@@ -7,9 +7,10 @@
  * each, were it not for this table.  A position is written once and deleted once, so what is noted
  * here holds for every snapshot, and nothing ever has to be checked again.
  *
- * Under a snapshot that is minutes old, a few hot rows have more versions than the table can hold.  And
- * an index keeps even dead versions while they share a posting list with a live one.  So those that are
- * met when they are old or dead go into bitmaps of their range, which take no time to look at.
+ * Under a snapshot that is minutes old, a few hot rows have more versions than the table can hold.
+ * And an index keeps even dead versions while they share a posting list with a live one.  So those
+ * that are met when they are old or dead go into bitmaps of their range, which take no time to look
+ * at.
  */
 #include "postgres.h"
 

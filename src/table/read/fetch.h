@@ -23,7 +23,9 @@ typedef enum FuseFetchResult
 extern FuseFetchResult fuse_fetch(Relation rel, FusePosition position, Snapshot snapshot,
 								  FuseLocation *location);
 
-/* The same for an index entry.  "dead", unless it is NULL, says whether the entry may be removed. */
+/*
+ * The same for an index entry.  "dead", unless it is NULL, says whether the entry may be removed.
+ */
 extern FuseFetchResult fuse_fetch_indexed(Relation rel, FusePosition position, Snapshot snapshot,
 										  FuseLocation *location, bool *dead);
 

@@ -32,8 +32,8 @@ extern TM_Result fuse_claim(FusePending *pending, Relation rel, const FuseClaim 
 							FuseClaims *found);
 
 /*
- * Tells others of a row that we are about to buffer; false if there is no slot for that.  If the row
- * is given as "preview", they can read its indexed columns too.
+ * Tells others of a row that we are about to buffer; false if there is no slot for that.  If the
+ * row is given as "preview", they can read its indexed columns too.
  */
 extern bool fuse_reserve(FusePending *pending, Relation rel, FusePosition position,
 						 TupleTableSlot *preview);

@@ -32,8 +32,9 @@ begin_write(Relation rel)
 }
 
 /*
- * Buffers a row version.  Others may come across it through an index before we commit, and then learn
- * of it from its reservation.  Without one it goes to the manifest at once, in a segment of its own.
+ * Buffers a row version.  Others may come across it through an index before we commit, and then
+ * learn of it from its reservation.  Without one it goes to the manifest at once, in a segment of
+ * its own.
  */
 static void
 write_version(FusePending *pending, Relation rel, TupleTableSlot *slot, FusePosition position,

@@ -41,7 +41,10 @@ retire_all(FuseManifest manifest, Relation rel, const FuseSight *sight, FuseReti
 	List *entries = NIL;
 	ListCell *cell;
 
-	/* Below the floor are only locks, and all the dead rows of this transaction's earlier TRUNCATEs. */
+	/*
+	 * Below the floor are only locks, and all the dead rows of this transaction's earlier
+	 * TRUNCATEs.
+	 */
 	fuse_manifest_search(manifest, fuse_table_storage(rel), sight, fuse_table_floor(rel),
 						 PG_INT64_MAX, collect_entry, &entries);
 	foreach(cell, entries)
