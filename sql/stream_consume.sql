@@ -129,7 +129,9 @@ SET ROLE regress_policed;
 INSERT INTO policed VALUES (run('SELECT 1'));
 RESET ROLE;
 \set VERBOSITY default
+\set SHOW_CONTEXT never
 INSERT INTO checked VALUES (run('SELECT 1'));
+\set SHOW_CONTEXT errors
 SELECT unread();
 INSERT INTO checked VALUES (run('SELECT * FROM s WITH CONSUME'));
 SELECT unread();
