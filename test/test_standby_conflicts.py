@@ -82,5 +82,5 @@ def test_a_new_index_ends_the_snapshots_whose_rows_it_lacks(make_cluster, statem
     db.execute("UPDATE t SET v = 1 WHERE id = 7")
     db.execute(statement)
     standby.catch_up(primary)
-    with pytest.raises(psycopg.OperationalError, match="conflict with recovery|closed the conn"):
+    with pytest.raises(psycopg.OperationalError, match=r"conflict with recovery|closed the conn"):
         reader.execute("SELECT v FROM t WHERE id = 7")
