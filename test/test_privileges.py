@@ -241,7 +241,7 @@ OPTIONS = {
 SETTINGS = {
     "user": """block_cache_size data_retention_num_snapshots_to_keep data_retention_time_in_days
                enable_auto_vacuum enable_join enable_vectorization write_buffer_size""",
-    "superuser": "data_retention_time_in_days_max max_data_extension_time_in_days",
+    "superuser": "data_retention_time_in_days_max journal_size max_data_extension_time_in_days",
     "sighup": "server_cache_size worker worker_naptime",
     "postmaster": "claim_slots native_syntax object_cache_size",
 }

@@ -160,10 +160,11 @@ REPLACE(fuse_uri_intern);
 
 /* Reads a new entry back. */
 void
-fuzz_fuse_manifest_add(FuseManifest manifest, FuseEntry *entry, const bytea *payload)
+fuzz_fuse_manifest_add(FuseManifest manifest, FuseEntry *entry, const bytea *payload,
+					   bool names_blocks)
 {
 	if (!fuzz_running)
-		real_fuse_manifest_add(manifest, entry, payload);
+		real_fuse_manifest_add(manifest, entry, payload, names_blocks);
 	else if (manifest == FUSE_MANIFEST_SEGMENTS)
 		use_segment(entry, payload, true);
 	else
