@@ -10,7 +10,7 @@
 
 #include "am/am.h"
 #include "catalog/clock.h"
-#include "catalog/journal.h"
+#include "catalog/journal/journal.h"
 #include "catalog/settings.h"
 #include "executor/stream_scan/access.h"
 #include "hooks.h"

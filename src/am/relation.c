@@ -26,7 +26,7 @@
 
 #include "am/am.h"
 #include "am/missing.h"
-#include "catalog/journal.h"
+#include "catalog/journal/journal.h"
 #include "catalog/options.h"
 #include "compat.h"
 #include "context.h"

@@ -21,7 +21,7 @@
 #include "utils/timestamp.h"
 
 #include "am/am.h"
-#include "catalog/journal.h"
+#include "catalog/journal/journal.h"
 #include "compat.h"
 #include "maintenance/progress.h"
 #include "maintenance/vacuum/step.h"

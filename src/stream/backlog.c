@@ -16,7 +16,7 @@
 #include "catalog/age.h"
 #include "catalog/citus.h"
 #include "catalog/clock.h"
-#include "catalog/history.h"
+#include "catalog/manifest/history.h"
 #include "catalog/schema.h"
 #include "catalog/settings.h"
 #include "stream/backlog.h"

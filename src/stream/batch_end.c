@@ -14,7 +14,7 @@
 #include "access/twophase.h"
 #include "miscadmin.h"
 
-#include "catalog/history.h"
+#include "catalog/manifest/history.h"
 #include "stream/batch_end.h"
 
 /* Commits are fetched this many at a time. */

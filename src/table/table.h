@@ -7,7 +7,7 @@
 
 #include "access/htup_details.h"
 
-#include "catalog/manifest.h"
+#include "catalog/manifest/manifest.h"
 #include "catalog/options.h"
 
 /* A TID is a position, split so that core's limits on offsets hold. */

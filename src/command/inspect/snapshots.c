@@ -19,7 +19,7 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
-#include "catalog/history.h"
+#include "catalog/manifest/history.h"
 #include "catalog/snapshot_id.h"
 #include "command/common/inspect.h"
 #include "command/table/snapshot_loc.h"

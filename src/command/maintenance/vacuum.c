@@ -18,7 +18,7 @@
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 
-#include "catalog/history.h"
+#include "catalog/manifest/history.h"
 #include "catalog/schema.h"
 #include "command/common/ownership.h"
 #include "command/maintenance/vacuum.h"

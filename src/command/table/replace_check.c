@@ -21,7 +21,7 @@
 #include "utils/snapmgr.h"
 
 #include "catalog/citus.h"
-#include "catalog/history.h"
+#include "catalog/manifest/history.h"
 #include "catalog/schema.h"
 #include "command/table/replace_check.h"
 #include "table/table.h"

@@ -22,8 +22,8 @@
 #include "utils/snapmgr.h"
 #include "utils/syscache.h"
 
-#include "catalog/history.h"
 #include "catalog/loan.h"
+#include "catalog/manifest/history.h"
 #include "catalog/schema.h"
 #include "catalog/snapshot_id.h"
 #include "command/common/audit.h"

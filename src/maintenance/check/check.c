@@ -13,8 +13,8 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
-#include "catalog/journal.h"
-#include "catalog/pack.h"
+#include "catalog/journal/journal.h"
+#include "catalog/journal/pack.h"
 #include "maintenance/check/check.h"
 #include "maintenance/check/positions.h"
 #include "maintenance/check/verify.h"

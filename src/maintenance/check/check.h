@@ -5,7 +5,7 @@
 #ifndef FUSE_MAINTENANCE_CHECK_CHECK_H
 #define FUSE_MAINTENANCE_CHECK_CHECK_H
 
-#include "catalog/manifest.h"
+#include "catalog/manifest/manifest.h"
 
 typedef struct FuseProblem
 {

@@ -8,7 +8,7 @@
 #ifndef FUSE_MAINTENANCE_CHECK_POSITIONS_H
 #define FUSE_MAINTENANCE_CHECK_POSITIONS_H
 
-#include "catalog/manifest.h"
+#include "catalog/manifest/manifest.h"
 
 typedef struct FusePositionCheck FusePositionCheck;
 

@@ -5,7 +5,7 @@
 #ifndef FUSE_MAINTENANCE_COMPACT_DELETION_MERGE_H
 #define FUSE_MAINTENANCE_COMPACT_DELETION_MERGE_H
 
-#include "catalog/fold.h"
+#include "catalog/manifest/fold.h"
 #include "table/read/version.h"
 
 /* The ranges to merge.  It lives in the memory context that created it. */

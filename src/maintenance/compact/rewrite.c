@@ -17,7 +17,7 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
-#include "catalog/journal.h"
+#include "catalog/journal/journal.h"
 #include "maintenance/compact/deletion_merge.h"
 #include "maintenance/compact/key_sort.h"
 #include "maintenance/compact/packer.h"

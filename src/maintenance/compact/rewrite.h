@@ -9,7 +9,7 @@
 #ifndef FUSE_MAINTENANCE_COMPACT_REWRITE_H
 #define FUSE_MAINTENANCE_COMPACT_REWRITE_H
 
-#include "catalog/history.h"
+#include "catalog/manifest/history.h"
 #include "table/manifest/segment.h"
 
 typedef struct FuseRewrite FuseRewrite;

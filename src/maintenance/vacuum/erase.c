@@ -19,7 +19,7 @@
 #include "utils/timestamp.h"
 
 #include "catalog/cutoff.h"
-#include "catalog/pack.h"
+#include "catalog/journal/pack.h"
 #include "maintenance/compact/rewrite.h"
 #include "maintenance/progress.h"
 #include "maintenance/vacuum/auto_vacuum.h"

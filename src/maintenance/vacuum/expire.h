@@ -5,7 +5,7 @@
 #ifndef FUSE_MAINTENANCE_VACUUM_EXPIRE_H
 #define FUSE_MAINTENANCE_VACUUM_EXPIRE_H
 
-#include "catalog/manifest.h"
+#include "catalog/manifest/manifest.h"
 #include "maintenance/vacuum/vacuum.h"
 
 /* What else the transaction does. */

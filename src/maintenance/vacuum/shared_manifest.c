@@ -13,8 +13,8 @@
 #include "utils/acl.h"
 #include "utils/memutils.h"
 
-#include "catalog/history.h"
 #include "catalog/loan.h"
+#include "catalog/manifest/history.h"
 #include "catalog/snapshot_id.h"
 #include "maintenance/vacuum/shared_manifest.h"
 #include "store/object/external.h"

@@ -12,10 +12,10 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
-#include "catalog/history.h"
 #include "catalog/iceberg.h"
+#include "catalog/journal/pack.h"
 #include "catalog/loan.h"
-#include "catalog/pack.h"
+#include "catalog/manifest/history.h"
 #include "maintenance/vacuum/space.h"
 #include "maintenance/vacuum/twin.h"
 #include "store/object/external.h"

@@ -13,7 +13,7 @@
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 
-#include "catalog/history.h"
+#include "catalog/manifest/history.h"
 #include "maintenance/vacuum/expire.h"
 #include "maintenance/vacuum/stream_retention.h"
 #include "stream/backlog.h"

@@ -15,7 +15,7 @@
 #include "utils/snapmgr.h"
 
 #include "catalog/cutoff.h"
-#include "catalog/journal.h"
+#include "catalog/journal/journal.h"
 #include "catalog/schema.h"
 #include "maintenance/compact/compact.h"
 #include "maintenance/progress.h"

@@ -22,7 +22,7 @@
 #include "storage/procarray.h"
 
 #include "catalog/cutoff.h"
-#include "catalog/journal.h"
+#include "catalog/journal/journal.h"
 #include "catalog/loan.h"
 #include "catalog/schema.h"
 #include "maintenance/progress.h"

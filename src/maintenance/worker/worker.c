@@ -18,8 +18,8 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
-#include "catalog/history.h"
-#include "catalog/journal.h"
+#include "catalog/journal/journal.h"
+#include "catalog/manifest/history.h"
 #include "catalog/options.h"
 #include "catalog/schema.h"
 #include "maintenance/compact/compact.h"

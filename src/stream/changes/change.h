@@ -5,7 +5,7 @@
 #ifndef FUSE_STREAM_CHANGES_CHANGE_H
 #define FUSE_STREAM_CHANGES_CHANGE_H
 
-#include "catalog/manifest.h"
+#include "catalog/manifest/manifest.h"
 
 typedef struct FuseChange
 {

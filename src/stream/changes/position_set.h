@@ -5,7 +5,7 @@
 #ifndef FUSE_STREAM_CHANGES_POSITION_SET_H
 #define FUSE_STREAM_CHANGES_POSITION_SET_H
 
-#include "catalog/manifest.h"
+#include "catalog/manifest/manifest.h"
 
 /* Lives in the memory context that created it.  Add every member before looking for any. */
 typedef struct FusePositionSet FusePositionSet;

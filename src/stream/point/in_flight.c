@@ -17,7 +17,7 @@
 #include "utils/wait_event.h"
 
 #include "catalog/clock.h"
-#include "catalog/history.h"
+#include "catalog/manifest/history.h"
 #include "stream/changes/writes.h"
 #include "stream/point/in_flight.h"
 #include "stream/point/time_of_day.h"

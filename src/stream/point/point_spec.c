@@ -24,7 +24,7 @@
 #include "utils/syscache.h"
 #include "utils/timestamp.h"
 
-#include "catalog/history.h"
+#include "catalog/manifest/history.h"
 #include "catalog/snapshot_id.h"
 #include "catalog/stream.h"
 #include "stream/point/children.h"

@@ -4,7 +4,7 @@
  *
  * Say the clock runs three hours ahead, a table gets a commit, and the clock is corrected at noon.
  * That commit says 14:50, and those that follow are displaced to just after 15:00, the last time
- * that the wrong clock showed (catalog/history.c).
+ * that the wrong clock showed (catalog/manifest/history.c).
  *
  *		commit		a		b		c		d		e
  *		time		9:00	14:50	15:00+	15:00++	15:30
@@ -26,7 +26,7 @@
 #include "utils/timestamp.h"
 
 #include "catalog/clock.h"
-#include "catalog/history.h"
+#include "catalog/manifest/history.h"
 #include "stream/point/time_of_day.h"
 
 /* How far a standby's clock may be behind the primary's without either being taken for wrong. */

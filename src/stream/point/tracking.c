@@ -14,7 +14,7 @@
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 
-#include "catalog/history.h"
+#include "catalog/manifest/history.h"
 #include "catalog/options.h"
 #include "catalog/storages.h"
 #include "stream/changes/writes.h"

@@ -10,7 +10,7 @@
 
 #include "access/htup_details.h"
 
-#include "catalog/manifest.h"
+#include "catalog/manifest/manifest.h"
 #include "catalog/options.h"
 #include "parquet/metadata.h"
 #include "vector/vector.h"

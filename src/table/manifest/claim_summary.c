@@ -21,7 +21,7 @@
 #include "miscadmin.h"
 #include "storage/lwlock.h"
 
-#include "catalog/journal.h"
+#include "catalog/journal/journal.h"
 #include "shmem.h"
 #include "table/manifest/claim_summary.h"
 

@@ -5,7 +5,7 @@
 #ifndef FUSE_TABLE_MANIFEST_DELETION_H
 #define FUSE_TABLE_MANIFEST_DELETION_H
 
-#include "catalog/manifest.h"
+#include "catalog/manifest/manifest.h"
 
 /* Positions are claimed, and their deletions stored, in aligned ranges of this many. */
 #define FUSE_RANGE_BITS 14

@@ -9,7 +9,7 @@
 
 #include "lib/stringinfo.h"
 
-#include "catalog/manifest.h"
+#include "catalog/manifest/manifest.h"
 #include "varint.h"
 
 typedef struct FuseWire

@@ -13,7 +13,7 @@
 #include "lib/ilist.h"
 #include "utils/hsearch.h"
 
-#include "catalog/history.h"
+#include "catalog/manifest/history.h"
 #include "table/manifest/segment.h"
 #include "table/pending/arena.h"
 #include "table/pending/claim_table.h"

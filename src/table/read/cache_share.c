@@ -30,7 +30,7 @@
 #include "storage/shmem.h"
 #include "utils/guc.h"
 
-#include "catalog/item_set.h"
+#include "catalog/journal/item_set.h"
 #include "shmem.h"
 #include "table/block/cache.h"
 #include "table/read/cache_share.h"

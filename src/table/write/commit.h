@@ -5,7 +5,7 @@
 #ifndef FUSE_TABLE_WRITE_COMMIT_H
 #define FUSE_TABLE_WRITE_COMMIT_H
 
-#include "catalog/history.h"
+#include "catalog/manifest/history.h"
 #include "table/write/flush.h"
 
 /* Notes that the current subtransaction changes the table, so that its commit is a snapshot. */

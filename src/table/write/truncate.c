@@ -15,8 +15,8 @@
 #include "utils/inval.h"
 #include "utils/snapmgr.h"
 
-#include "catalog/fold.h"
-#include "catalog/history.h"
+#include "catalog/manifest/fold.h"
+#include "catalog/manifest/history.h"
 #include "catalog/schema.h"
 #include "store/metapage.h"
 #include "table/pending/pending.h"

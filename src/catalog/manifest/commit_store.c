@@ -9,10 +9,10 @@
 #include "utils/timestamp.h"
 #include "utils/xid8.h"
 
-#include "catalog/commit_store.h"
-#include "catalog/entry_row.h"
-#include "catalog/journal.h"
-#include "catalog/pack.h"
+#include "catalog/journal/journal.h"
+#include "catalog/journal/pack.h"
+#include "catalog/manifest/commit_store.h"
+#include "catalog/manifest/entry_row.h"
 #include "compat.h"
 
 /* The columns before query_ids. */

@@ -2,8 +2,8 @@
  * fold.h
  *		Retiring entries wherever they are, which for those in the journal takes a fold.
  */
-#ifndef FUSE_CATALOG_FOLD_H
-#define FUSE_CATALOG_FOLD_H
+#ifndef FUSE_CATALOG_MANIFEST_FOLD_H
+#define FUSE_CATALOG_MANIFEST_FOLD_H
 
 #include "catalog/entry.h"
 
@@ -30,4 +30,4 @@ extern bool fuse_retirement_folds(const FuseRetirement *retirement);
  */
 extern bool fuse_retirement_end(FuseRetirement *retirement, bool folds);
 
-#endif /* FUSE_CATALOG_FOLD_H */
+#endif /* FUSE_CATALOG_MANIFEST_FOLD_H */

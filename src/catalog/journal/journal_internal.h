@@ -2,13 +2,13 @@
  * journal_internal.h
  *		What the files of the journal share.
  */
-#ifndef FUSE_CATALOG_JOURNAL_INTERNAL_H
-#define FUSE_CATALOG_JOURNAL_INTERNAL_H
+#ifndef FUSE_CATALOG_JOURNAL_JOURNAL_INTERNAL_H
+#define FUSE_CATALOG_JOURNAL_JOURNAL_INTERNAL_H
 
 #include "access/xact.h"
 #include "storage/procarray.h"
 
-#include "catalog/journal.h"
+#include "catalog/journal/journal.h"
 #include "store/pages/ring.h"
 
 typedef enum FuseOutcome
@@ -49,4 +49,4 @@ fuse_journal_first_outcome(FuseXid xid, FuseXid frozen_before)
 	return xid < frozen_before ? FUSE_OUTCOME_COMMITTED : FUSE_OUTCOME_UNKNOWN;
 }
 
-#endif /* FUSE_CATALOG_JOURNAL_INTERNAL_H */
+#endif /* FUSE_CATALOG_JOURNAL_JOURNAL_INTERNAL_H */

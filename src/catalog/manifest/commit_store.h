@@ -2,10 +2,10 @@
  * commit_store.h
  *		The three places of commits, as one.
  */
-#ifndef FUSE_CATALOG_COMMIT_STORE_H
-#define FUSE_CATALOG_COMMIT_STORE_H
+#ifndef FUSE_CATALOG_MANIFEST_COMMIT_STORE_H
+#define FUSE_CATALOG_MANIFEST_COMMIT_STORE_H
 
-#include "catalog/item_set.h"
+#include "catalog/journal/item_set.h"
 
 /* Inserts a commit's row in fuse.snapshot, or deletes it if it has one. */
 extern void fuse_commit_row_insert(const FuseCommit *commit);
@@ -15,4 +15,4 @@ extern void fuse_commit_row_remove(const FuseCommit *commit);
 extern List *fuse_commits_find(FuseStorageId storage, Snapshot snapshot, FuseItemQuery query,
 							   int limit);
 
-#endif /* FUSE_CATALOG_COMMIT_STORE_H */
+#endif /* FUSE_CATALOG_MANIFEST_COMMIT_STORE_H */

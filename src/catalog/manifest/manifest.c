@@ -12,8 +12,8 @@
 #include "utils/snapmgr.h"
 #include "utils/xid8.h"
 
-#include "catalog/journal.h"
-#include "catalog/manifest_internal.h"
+#include "catalog/journal/journal.h"
+#include "catalog/manifest/manifest_internal.h"
 #include "compat.h"
 
 void

@@ -7,7 +7,7 @@
  */
 #include "postgres.h"
 
-#include "catalog/item.h"
+#include "catalog/journal/item.h"
 #include "compat.h"
 #include "varint.h"
 
@@ -107,6 +107,16 @@ read_entry(const FuseItem *item, FuseEntry *entry)
 	entry->bytes_uncompressed = (int64) get(&reader);
 	entry->bytes_compressed = (int64) get(&reader);
 	return reader;
+}
+
+FuseItem *
+fuse_item_copy(const FuseItem *item)
+{
+	FuseItem *copy = palloc(sizeof(FuseItem) + item->len);
+
+	*copy = *item;
+	copy->data = memcpy(copy + 1, item->data, item->len);
+	return copy;
 }
 
 void

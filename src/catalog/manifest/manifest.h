@@ -7,10 +7,10 @@
  * row of fuse.segment or fuse.deletion, unless it is a small one in the table's journal or in a
  * pack.
  */
-#ifndef FUSE_CATALOG_MANIFEST_H
-#define FUSE_CATALOG_MANIFEST_H
+#ifndef FUSE_CATALOG_MANIFEST_MANIFEST_H
+#define FUSE_CATALOG_MANIFEST_MANIFEST_H
 
-#include "catalog/entry_row.h"
+#include "catalog/manifest/entry_row.h"
 #include "store/pages/store.h"
 
 /*
@@ -123,4 +123,4 @@ extern FusePosition fuse_manifest_floor(FuseStorageId storage, Snapshot snapshot
 extern void fuse_manifest_add(FuseManifest manifest, FuseEntry *entry, const bytea *payload,
 							  bool names_blocks);
 
-#endif /* FUSE_CATALOG_MANIFEST_H */
+#endif /* FUSE_CATALOG_MANIFEST_MANIFEST_H */

@@ -2,11 +2,11 @@
  * manifest_internal.h
  *		What the searches by position and by writer share.
  */
-#ifndef FUSE_CATALOG_MANIFEST_INTERNAL_H
-#define FUSE_CATALOG_MANIFEST_INTERNAL_H
+#ifndef FUSE_CATALOG_MANIFEST_MANIFEST_INTERNAL_H
+#define FUSE_CATALOG_MANIFEST_MANIFEST_INTERNAL_H
 
-#include "catalog/manifest.h"
-#include "catalog/pack.h"
+#include "catalog/journal/pack.h"
+#include "catalog/manifest/manifest.h"
 
 /* The snapshot, or in place of SnapshotSelf a new MVCC one. */
 extern Snapshot fuse_steady_snapshot(Snapshot snapshot);
@@ -22,4 +22,4 @@ extern FuseEntryRow fuse_entry_of_item(const FuseItem *item, FuseStorageId stora
  */
 extern bool fuse_entry_is_repeated(const FuseEntry *entry, Snapshot snapshot);
 
-#endif /* FUSE_CATALOG_MANIFEST_INTERNAL_H */
+#endif /* FUSE_CATALOG_MANIFEST_MANIFEST_INTERNAL_H */

@@ -12,11 +12,11 @@
  */
 #include "postgres.h"
 
-#include "catalog/commit_store.h"
-#include "catalog/entry_row.h"
-#include "catalog/fold.h"
-#include "catalog/journal.h"
-#include "catalog/pack.h"
+#include "catalog/journal/journal.h"
+#include "catalog/journal/pack.h"
+#include "catalog/manifest/commit_store.h"
+#include "catalog/manifest/entry_row.h"
+#include "catalog/manifest/fold.h"
 #include "catalog/schema.h"
 
 #define MAX_PACKED_BYTES (BLCKSZ / 2)
@@ -107,10 +107,7 @@ take_item(FuseItem *item, void *arg)
 	if (item->kind == FUSE_ITEM_COMMIT)
 	{
 		/* The journal's own may be gone by the time that they are sorted. */
-		FuseItem *copy = memcpy(palloc(sizeof(FuseItem) + item->len), item, sizeof(FuseItem));
-
-		copy->data = memcpy(copy + 1, item->data, item->len);
-		fold->commits = lappend(fold->commits, copy);
+		fold->commits = lappend(fold->commits, fuse_item_copy(item));
 		return true;
 	}
 

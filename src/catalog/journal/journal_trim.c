@@ -7,7 +7,7 @@
  */
 #include "postgres.h"
 
-#include "catalog/journal_internal.h"
+#include "catalog/journal/journal_internal.h"
 #include "store/metapage.h"
 
 /* A pass over all the frames of a table's journal. */

@@ -2,12 +2,12 @@
  * journal.h
  *		A table's journal: the entries and commits of small transactions, in its own file.
  */
-#ifndef FUSE_CATALOG_JOURNAL_H
-#define FUSE_CATALOG_JOURNAL_H
+#ifndef FUSE_CATALOG_JOURNAL_JOURNAL_H
+#define FUSE_CATALOG_JOURNAL_JOURNAL_H
 
 #include "utils/relcache.h"
 
-#include "catalog/item_set.h"
+#include "catalog/journal/item_set.h"
 
 extern void fuse_journal_init(void);
 
@@ -55,4 +55,4 @@ extern void fuse_journal_trim(Relation rel, FuseXid horizon);
 /* Makes the journal do without the outcomes in pg_xact of the transactions before the horizon. */
 extern void fuse_journal_freeze(Relation rel, FuseXid horizon);
 
-#endif /* FUSE_CATALOG_JOURNAL_H */
+#endif /* FUSE_CATALOG_JOURNAL_JOURNAL_H */

@@ -2,12 +2,12 @@
  * history.h
  *		Each commit to a table: recording it, and finding it again.
  */
-#ifndef FUSE_CATALOG_HISTORY_H
-#define FUSE_CATALOG_HISTORY_H
+#ifndef FUSE_CATALOG_MANIFEST_HISTORY_H
+#define FUSE_CATALOG_MANIFEST_HISTORY_H
 
-#include "catalog/commit.h"
 #include "nodes/pg_list.h"
 
+#include "catalog/commit.h"
 #include "catalog/storages.h"
 
 /* When a commit is taken to have been made: see stream/point/time_of_day.c. */
@@ -78,4 +78,4 @@ extern TimestampTz fuse_history_settle(void);
 /* Deletes all manifest rows of a storage. */
 extern void fuse_history_drop(FuseStorageId storage);
 
-#endif /* FUSE_CATALOG_HISTORY_H */
+#endif /* FUSE_CATALOG_MANIFEST_HISTORY_H */

@@ -2,8 +2,8 @@
  * item.h
  *		An entry or a commit as a short string of bytes, which is how the journal and packs hold it.
  */
-#ifndef FUSE_CATALOG_ITEM_H
-#define FUSE_CATALOG_ITEM_H
+#ifndef FUSE_CATALOG_JOURNAL_ITEM_H
+#define FUSE_CATALOG_JOURNAL_ITEM_H
 
 #include "lib/stringinfo.h"
 
@@ -61,6 +61,9 @@ extern void fuse_item_put_fold(StringInfo out, const FuseFoldRecord *fold);
 /* Reads the beginning of an item, and keeps a pointer to it. */
 extern FuseItem fuse_item_open(FuseRingPlace place, const char *data, int len);
 
+/* Returns the item and its bytes in one palloc'd chunk. */
+extern FuseItem *fuse_item_copy(const FuseItem *item);
+
 /* The payload is a palloc'd copy. */
 extern void fuse_item_get_entry(const FuseItem *item, FuseStorageId storage, FuseEntry *entry);
 extern bytea *fuse_item_get_payload(const FuseItem *item);
@@ -69,4 +72,4 @@ extern bytea *fuse_item_get_payload(const FuseItem *item);
 extern FuseCommit *fuse_item_get_commit(const FuseItem *item, FuseStorageId storage);
 extern FuseFoldRecord *fuse_item_get_fold(const FuseItem *item);
 
-#endif /* FUSE_CATALOG_ITEM_H */
+#endif /* FUSE_CATALOG_JOURNAL_ITEM_H */

@@ -5,10 +5,10 @@
  * Each has a checksum of its columns and one of its payload, and reading either raises an error
  * unless it matches.
  */
-#ifndef FUSE_CATALOG_ENTRY_ROW_H
-#define FUSE_CATALOG_ENTRY_ROW_H
+#ifndef FUSE_CATALOG_MANIFEST_ENTRY_ROW_H
+#define FUSE_CATALOG_MANIFEST_ENTRY_ROW_H
 
-#include "catalog/item.h"
+#include "catalog/journal/item.h"
 #include "catalog/schema.h"
 
 #define FUSE_MANIFEST_TABLE(manifest)                                                              \
@@ -73,4 +73,4 @@ extern bytea *fuse_manifest_take(const FuseEntry *entry);
 /* Deletes the row of an entry that nothing needs any more. */
 extern void fuse_manifest_remove(FuseManifest manifest, const FuseEntry *entry);
 
-#endif /* FUSE_CATALOG_ENTRY_ROW_H */
+#endif /* FUSE_CATALOG_MANIFEST_ENTRY_ROW_H */

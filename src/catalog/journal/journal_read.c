@@ -22,8 +22,8 @@
 #include "storage/lmgr.h"
 #include "utils/snapmgr.h"
 
-#include "catalog/journal_internal.h"
-#include "catalog/pack.h"
+#include "catalog/journal/journal_internal.h"
+#include "catalog/journal/pack.h"
 #include "compat.h"
 
 #define CROWDED_ITEMS 1000

@@ -16,7 +16,7 @@
 #include "utils/snapmgr.h"
 #include "utils/xid8.h"
 
-#include "catalog/pack.h"
+#include "catalog/journal/pack.h"
 #include "catalog/schema.h"
 #include "checksum.h"
 #include "compat.h"

@@ -2,13 +2,13 @@
  * item_set.h
  *		The items of a journal or a pack in memory, where they can be searched, and a cache of those.
  */
-#ifndef FUSE_CATALOG_ITEM_SET_H
-#define FUSE_CATALOG_ITEM_SET_H
+#ifndef FUSE_CATALOG_JOURNAL_ITEM_SET_H
+#define FUSE_CATALOG_JOURNAL_ITEM_SET_H
 
 #include "lib/ilist.h"
 #include "nodes/pg_list.h"
 
-#include "catalog/item.h"
+#include "catalog/journal/item.h"
 
 /* A pack's name.  A journal has 0 for the last two. */
 typedef struct FuseItemSetKey
@@ -70,4 +70,4 @@ extern bool fuse_item_set_search(FuseItemSet *set, const FuseItemQuery *query,
 extern Size fuse_item_sets_bytes(void);
 extern void fuse_item_sets_clear(void);
 
-#endif /* FUSE_CATALOG_ITEM_SET_H */
+#endif /* FUSE_CATALOG_JOURNAL_ITEM_SET_H */

@@ -2,10 +2,10 @@
  * pack.h
  *		The rows of fuse.pack: commits and retired entries, hundreds to a row.
  */
-#ifndef FUSE_CATALOG_PACK_H
-#define FUSE_CATALOG_PACK_H
+#ifndef FUSE_CATALOG_JOURNAL_PACK_H
+#define FUSE_CATALOG_JOURNAL_PACK_H
 
-#include "catalog/item_set.h"
+#include "catalog/journal/item_set.h"
 
 /*
  * Besides the kinds of items: copies of those that a fold has made rows of.  Only journal_read.c
@@ -79,4 +79,4 @@ extern bool fuse_packs_all(FuseStorageId storage, Snapshot snapshot, char kind,
 /* Reads all of a storage's packs, and raises an error if one is damaged. */
 extern void fuse_packs_verify(FuseStorageId storage, Snapshot snapshot);
 
-#endif /* FUSE_CATALOG_PACK_H */
+#endif /* FUSE_CATALOG_JOURNAL_PACK_H */

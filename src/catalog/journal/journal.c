@@ -17,7 +17,7 @@
 #include "storage/lmgr.h"
 #include "utils/guc.h"
 
-#include "catalog/journal_internal.h"
+#include "catalog/journal/journal_internal.h"
 #include "catalog/schema.h"
 #include "catalog/storages.h"
 #include "compat.h"

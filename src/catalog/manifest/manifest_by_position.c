@@ -17,8 +17,8 @@
 #include "utils/snapmgr.h"
 #include "utils/xid8.h"
 
-#include "catalog/journal.h"
-#include "catalog/manifest_internal.h"
+#include "catalog/journal/journal.h"
+#include "catalog/manifest/manifest_internal.h"
 #include "compat.h"
 
 /* Whether an entry that the sight's snapshot doesn't see is a later write that has not aborted. */

@@ -14,7 +14,7 @@
 #include "utils/snapmgr.h"
 #include "utils/xid8.h"
 
-#include "catalog/entry_row.h"
+#include "catalog/manifest/entry_row.h"
 #include "catalog/storages.h"
 #include "checksum.h"
 #include "compat.h"

@@ -24,7 +24,6 @@
 
 #include "access/xact.h"
 #include "access/xlog.h"
-#include "catalog/commit_store.h"
 #include "catalog/pg_am.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
@@ -34,8 +33,9 @@
 
 #include "catalog/clock.h"
 #include "catalog/cutoff.h"
-#include "catalog/history.h"
-#include "catalog/journal.h"
+#include "catalog/journal/journal.h"
+#include "catalog/manifest/commit_store.h"
+#include "catalog/manifest/history.h"
 #include "catalog/schema.h"
 #include "compat.h"
 

@@ -15,7 +15,7 @@
 #include "utils/hsearch.h"
 #include "utils/memutils.h"
 
-#include "catalog/item_set.h"
+#include "catalog/journal/item_set.h"
 
 /* The latest set comes on top of this. */
 #define CACHE_BYTES (32 * 1024 * 1024)
@@ -117,11 +117,9 @@ FuseItem *
 fuse_item_set_add(FuseItemSet *set, const FuseItem *item)
 {
 	MemoryContext caller = MemoryContextSwitchTo(set->context);
-	FuseItem *copy = palloc(sizeof(FuseItem) + item->len);
+	FuseItem *copy = fuse_item_copy(item);
 	Size bytes = GetMemoryChunkSpace(copy) + 4 * sizeof(ListCell);
 
-	*copy = *item;
-	copy->data = memcpy(copy + 1, item->data, item->len);
 	set->items = lappend(set->items, copy);
 	set->spans |= 1 << item->span;
 	set->bytes += bytes;
