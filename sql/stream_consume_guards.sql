@@ -98,6 +98,36 @@ WITH w AS (INSERT INTO sink SELECT id FROM s LIMIT 2) SELECT FROM t LIMIT 0;
 WITH w AS (INSERT INTO sink SELECT count(*) FROM s) INSERT INTO sink SELECT id FROM s LIMIT 2;
 TABLE backlog;
 
+-- So is one whose changes are packed into one value, and unpacked under the limit
+CREATE FUNCTION id_array() RETURNS int[] LANGUAGE sql STABLE AS 'SELECT array_agg(id) FROM s';
+CREATE FUNCTION id_json() RETURNS jsonb LANGUAGE plpgsql AS 'BEGIN RETURN (SELECT jsonb_agg(id) FROM s); END';
+CREATE FUNCTION pending() RETURNS bigint LANGUAGE sql STABLE AS 'SELECT count(*) FROM s';
+CREATE VIEW packed AS SELECT array_agg(id) AS ids, jsonb_agg(id) AS doc FROM s;
+INSERT INTO sink SELECT unnest(id_array()) LIMIT 2;
+INSERT INTO sink SELECT * FROM unnest(id_array()) OFFSET 1;
+INSERT INTO sink SELECT jsonb_array_elements(id_json())::int LIMIT 2;
+INSERT INTO sink SELECT id FROM id_array() ids, unnest(ids) id LIMIT 2;
+INSERT INTO sink SELECT id FROM id_array() ids, LATERAL (SELECT unnest(ids) AS id LIMIT 2) q;
+INSERT INTO sink SELECT id FROM t WHERE id = ANY (id_array()) LIMIT 2;
+INSERT INTO sink SELECT unnest(array_agg(id)) FROM s LIMIT 2;
+INSERT INTO sink SELECT unnest((SELECT ids FROM packed)) LIMIT 2;
+INSERT INTO sink SELECT id FROM packed, unnest(ids) id LIMIT 2;
+INSERT INTO sink SELECT id::int FROM packed, jsonb_array_elements(doc) id LIMIT 2;
+INSERT INTO sink SELECT id FROM packed, t WHERE id = ANY (ids) LIMIT 2;
+INSERT INTO sink SELECT id FROM packed, LATERAL (SELECT unnest(ids) AS id LIMIT 2) q;
+INSERT INTO sink SELECT unnest(ARRAY(SELECT unnest(ids) LIMIT 2)) FROM packed;
+WITH c AS MATERIALIZED (TABLE packed) INSERT INTO sink SELECT unnest(ids) FROM c LIMIT 2;
+WITH c AS MATERIALIZED (SELECT ARRAY(SELECT id FROM s) AS ids)
+    INSERT INTO sink SELECT id FROM c, LATERAL (SELECT * FROM unnest(ids) id LIMIT 2) q;
+INSERT INTO sink SELECT 0 UNION ALL SELECT count(*) FROM s LIMIT 1;
+INSERT INTO sink SELECT count(*) FROM s OFFSET 1;
+-- XMLTABLE needs a server with libxml
+DO $$ BEGIN
+    INSERT INTO sink SELECT x.id FROM (SELECT xmlelement(name r, xmlagg(xmlforest(id))) AS doc FROM s) q,
+        XMLTABLE('/r/id' PASSING doc COLUMNS id int PATH '.') x LIMIT 2;
+EXCEPTION WHEN feature_not_supported THEN END $$;
+TABLE backlog;
+
 -- Other limits lose nothing
 CREATE FUNCTION rows_of(statement text) RETURNS bigint LANGUAGE plpgsql AS $$
 DECLARE n bigint;
@@ -113,6 +143,12 @@ SELECT rows_of(statement), statement FROM (VALUES
     ('INSERT INTO sink SELECT * FROM first_ids(2) LIMIT 0'),
     ('INSERT INTO sink SELECT id FROM s WITH (consume = false) LIMIT 2'),
     ('INSERT INTO sink SELECT max(id) FROM s LIMIT 1'),
+    ('INSERT INTO sink SELECT DISTINCT cardinality(ids) FROM packed, pending() ORDER BY 1 LIMIT 1'),
+    ('INSERT INTO sink SELECT cardinality(id_array()) LIMIT 1'),
+    ('INSERT INTO sink SELECT pending() FROM t LIMIT 2'),
+    ('INSERT INTO sink SELECT unnest(id_array()) FROM (SELECT FROM t LIMIT 1) q'),
+    ('INSERT INTO sink SELECT id FROM packed, unnest(ids) id, (SELECT FROM t LIMIT 1) q'),
+    ('INSERT INTO sink SELECT id FROM s, LATERAL (SELECT string_to_table(tenant::text, NULL) LIMIT 2) q'),
     ('INSERT INTO sink SELECT id FROM s, (SELECT FROM t LIMIT 1) q'),
     ('INSERT INTO sink SELECT all_ids() FROM (SELECT FROM generate_series(1, 9) LIMIT 1) q'),
     ('INSERT INTO sink SELECT (SELECT s.id FROM s WHERE s.tenant = t.tenant LIMIT 1) FROM t'),
@@ -150,6 +186,17 @@ TABLE backlog;
 RESET ROLE;
 REVOKE CONSUME ON STREAM s FROM regress_consumer;
 SELECT has_table_privilege('regress_consumer', 's', 'DELETE');
+
+-- The plain form of CONSUME is DELETE
+INSERT INTO t VALUES ('other', 9);
+SET ROLE regress_consumer;
+INSERT INTO sink SELECT id FROM s;
+RESET ROLE;
+GRANT DELETE ON s TO regress_consumer;
+SET ROLE regress_consumer;
+INSERT INTO sink SELECT id FROM s;
+TABLE backlog;
+RESET ROLE;
 
 SET client_min_messages = warning;
 DROP TABLE peek;

@@ -8,25 +8,42 @@
  *
  * - LIMIT 0, which discards all changes as WHERE false does;
  * - LIMIT 1 that is applied anew for each row of another query, which picks a match as DISTINCT ON does;
- * - one above an aggregate without GROUP BY, whose only row has taken in all changes.
+ * - a LIMIT on a single row, such as that of an aggregate without GROUP BY.
  *
  * Nor does any limit matter if a modifying WITH query of the statement takes all changes.
+ *
+ * Changes can also travel packed into one value, such as an array, by an aggregate or by a function
+ * that reads the stream.  A limit above the packing is found like any other.  But one can also stand
+ * beside it, in a subquery that unpacks a value of an outer query.  We don't trace where that value
+ * comes from: in a statement with such a limit, whatever is packed counts as limited.
  *
  * We search the plan and not the query, since that has views and inlined functions in their places.
  * The planner has also removed OFFSET 0, LIMIT ALL and the limits within EXISTS by then.
  */
 #include "postgres.h"
 
-#include "access/transam.h"
+#include "catalog/pg_type.h"
 #include "executor/executor.h"
 #include "nodes/nodeFuncs.h"
+#include "utils/lsyscache.h"
 #include "utils/rel.h"
 
+#include "executor/stream_scan/functions.h"
 #include "executor/stream_scan/limit.h"
+
+typedef enum Sought
+{
+	SOUGHT_SCAN,	  /* of the stream */
+	SOUGHT_ROWS,	  /* the same, unless an aggregate takes them in */
+	SOUGHT_FUNCTION,  /* that can return the changes of a stream */
+	SOUGHT_UNPACKING, /* of a value that comes from another query */
+} Sought;
 
 typedef struct LimitSearch
 {
-	Oid stream;			/* InvalidOid to look for functions */
+	Sought sought;
+	Oid stream;
+	bool packed_is_limited;
 	bool limited;		/* the node in hand is */
 	Bitmapset *per_row; /* the parameters that the nodes above it set for each of their rows */
 } LimitSearch;
@@ -53,27 +70,156 @@ is_limit_all(LimitState *state)
 	return isnull;
 }
 
-/* Tree walker: finds a call of a set-returning function that isn't built in. */
 static bool
-calls_set_function(Node *node, void *context)
+is_plain_aggregate(const PlanState *node)
 {
-	if (node == NULL)
-		return false;
-	if (IsA(node, FuncExpr) && ((FuncExpr *) node)->funcretset &&
-		((FuncExpr *) node)->funcid >= FirstNormalObjectId)
-		return true;
-	return expression_tree_walker(node, calls_set_function, context);
+	return IsA(node, AggState) && ((Agg *) node->plan)->aggstrategy == AGG_PLAIN;
 }
 
 static bool
-is_sought(const PlanState *node, Oid stream)
+has_one_row_at_most(const PlanState *node)
 {
-	if (OidIsValid(stream))
-		return IsA(node, CustomScanState) && ((ScanState *) node)->ss_currentRelation != NULL &&
-			   RelationGetRelid(((ScanState *) node)->ss_currentRelation) == stream;
-	if (IsA(node, FunctionScanState))
-		return calls_set_function((Node *) ((FunctionScan *) node->plan)->functions, NULL);
-	return IsA(node, ProjectSetState) && calls_set_function((Node *) node->plan->targetlist, NULL);
+	ListCell *cell;
+
+	switch (nodeTag(node))
+	{
+		case T_ResultState:
+		case T_SortState:
+		case T_UniqueState:
+		case T_MaterialState:
+		case T_WindowAggState:
+		case T_LimitState:
+			return outerPlanState(node) == NULL || has_one_row_at_most(outerPlanState(node));
+		case T_AggState:
+			return ((Agg *) node->plan)->groupingSets == NIL &&
+				   (is_plain_aggregate(node) || has_one_row_at_most(outerPlanState(node)));
+		case T_SubqueryScanState:
+			return has_one_row_at_most(((SubqueryScanState *) node)->subplan);
+		case T_CteScanState:
+			return has_one_row_at_most(((CteScanState *) node)->cteplanstate);
+		case T_NestLoopState:
+			return has_one_row_at_most(outerPlanState(node)) &&
+				   has_one_row_at_most(innerPlanState(node));
+		case T_FunctionScanState:
+			foreach(cell, ((FunctionScan *) node->plan)->functions)
+			{
+				if (expression_returns_set(lfirst_node(RangeTblFunction, cell)->funcexpr))
+					return false;
+			}
+			return true;
+		default:
+			return false;
+	}
+}
+
+static bool
+can_leave_rows_out(LimitState *state, const Bitmapset *per_row)
+{
+	const Limit *limit = (const Limit *) state->ps.plan;
+
+	if (has_count(limit, 0) || is_limit_all(state) ||
+		(has_count(limit, 1) && bms_overlap(limit->plan.extParam, per_row)))
+		return false;
+	return limit->limitOffset != NULL || !has_one_row_at_most(outerPlanState(state));
+}
+
+/* Whether one value of an expression has room for many changes. */
+static bool
+can_be_packed(const Node *expr)
+{
+	return get_typlen(exprType(expr)) < 0 && getBaseType(exprType(expr)) != NUMERICOID;
+}
+
+/* Tree walker: finds an aggregate that packs its rows. */
+static bool
+packs_rows(Node *node, void *context)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, Aggref) || IsA(node, WindowFunc))
+		return can_be_packed(node);
+	return expression_tree_walker(node, packs_rows, context);
+}
+
+/* Tree walker: finds a function that can return changes packed, or if "as_rows" also as a set. */
+static bool
+returns_changes(Node *node, void *as_rows)
+{
+	if (node == NULL)
+		return false;
+	if (fuse_call_can_run_queries(node) &&
+		(expression_returns_set(node) ? *(bool *) as_rows : can_be_packed(node)))
+		return true;
+	return expression_tree_walker(node, returns_changes, as_rows);
+}
+
+/* Tree walker: finds a value that another query of the statement supplies. */
+static bool
+uses_other_query(Node *node, void *context)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, Param))
+		return ((Param *) node)->paramkind == PARAM_EXEC && can_be_packed(node);
+	return expression_tree_walker(node, uses_other_query, context);
+}
+
+/* The expressions that a node makes its rows from, if it makes any. */
+static Node *
+row_sources(const Plan *plan)
+{
+	if (IsA(plan, FunctionScan))
+		return (Node *) ((FunctionScan *) plan)->functions;
+	if (IsA(plan, TableFuncScan))
+		return (Node *) ((TableFuncScan *) plan)->tablefunc;
+	if (IsA(plan, ValuesScan))
+		return (Node *) ((ValuesScan *) plan)->values_lists;
+	return IsA(plan, ProjectSet) ? (Node *) plan->targetlist : NULL;
+}
+
+/* The conditions that a node has besides its "qual". */
+static Node *
+own_conditions(const Plan *plan)
+{
+	switch (nodeTag(plan))
+	{
+		case T_IndexScan:
+			return (Node *) ((IndexScan *) plan)->indexqual;
+		case T_IndexOnlyScan:
+			return (Node *) ((IndexOnlyScan *) plan)->indexqual;
+		case T_BitmapIndexScan:
+			return (Node *) ((BitmapIndexScan *) plan)->indexqual;
+		case T_TidScan:
+			return (Node *) ((TidScan *) plan)->tidquals;
+		case T_ForeignScan:
+			return (Node *) ((ForeignScan *) plan)->fdw_exprs;
+		case T_CustomScan:
+			return (Node *) ((CustomScan *) plan)->custom_exprs;
+		case T_NestLoop:
+		case T_MergeJoin:
+		case T_HashJoin:
+			return (Node *) ((Join *) plan)->joinqual;
+		default:
+			return NULL;
+	}
+}
+
+static bool
+is_sought(const PlanState *node, LimitSearch *search)
+{
+	const Plan *plan = node->plan;
+
+	if (search->sought == SOUGHT_FUNCTION)
+		return (search->limited || search->packed_is_limited) &&
+			   returns_changes((Node *) list_make4(plan->targetlist, plan->qual, row_sources(plan),
+												   own_conditions(plan)),
+							   &search->limited);
+	if (!search->limited)
+		return false;
+	if (search->sought == SOUGHT_UNPACKING)
+		return uses_other_query(row_sources(plan), NULL);
+	return IsA(node, CustomScanState) && ((ScanState *) node)->ss_currentRelation != NULL &&
+		   RelationGetRelid(((ScanState *) node)->ss_currentRelation) == search->stream;
 }
 
 /* Adds the parameters that a node passes to its inner side and its correlated subqueries. */
@@ -94,32 +240,64 @@ add_row_parameters(const Bitmapset *outer, const PlanState *node)
 	return params;
 }
 
+static bool find_limited(PlanState *node, void *outer);
+
+/* Searches a node's ARRAY(SELECT ...) subqueries as if they were limited. */
+static bool
+find_in_arrays(const PlanState *node, LimitSearch search)
+{
+	ListCell *cell;
+
+	search.limited = true;
+	foreach(cell, list_concat_copy(node->initPlan, node->subPlan))
+	{
+		SubPlanState *subquery = lfirst(cell);
+
+		if (subquery->subplan->subLinkType == ARRAY_SUBLINK &&
+			find_limited(subquery->planstate, &search))
+			return true;
+	}
+	return false;
+}
+
 static bool
 find_limited(PlanState *node, void *outer)
 {
 	LimitSearch search = *(LimitSearch *) outer;
 
-	if (search.limited && is_sought(node, search.stream))
+	if (is_sought(node, &search))
 		return true;
 
 	if (IsA(node, LimitState))
 	{
-		const Limit *limit = (const Limit *) node->plan;
-
-		if (has_count(limit, 0) && !node->state->es_plannedstmt->hasModifyingCTE)
+		if (has_count((Limit *) node->plan, 0) && !node->state->es_plannedstmt->hasModifyingCTE)
 			return false;
-		if (!has_count(limit, 1) || !bms_overlap(node->plan->extParam, search.per_row))
-			search.limited |= !has_count(limit, 0) && !is_limit_all((LimitState *) node);
+		search.limited |= can_leave_rows_out((LimitState *) node, search.per_row);
 	}
-	else if (IsA(node, ModifyTableState) ||
-			 (IsA(node, AggState) && ((Agg *) node->plan)->aggstrategy == AGG_PLAIN))
+	else if (IsA(node, ModifyTableState))
 		search.limited = false;
+	else if (search.sought == SOUGHT_ROWS && is_plain_aggregate(node))
+		return false;
 	else if (IsA(node, CteScanState) && search.limited &&
 			 find_limited(((CteScanState *) node)->cteplanstate, &search))
 		return true;
 
 	search.per_row = add_row_parameters(search.per_row, node);
+	if (search.packed_is_limited)
+	{
+		if (find_in_arrays(node, search))
+			return true;
+		search.limited |= packs_rows((Node *) node->plan->targetlist, NULL);
+	}
 	return planstate_tree_walker(node, find_limited, &search);
+}
+
+static bool
+limit_cuts(PlanState *plan, Sought sought, Oid stream)
+{
+	bool unpacks = find_limited(plan, &(LimitSearch){SOUGHT_UNPACKING});
+
+	return find_limited(plan, &(LimitSearch){sought, stream, .packed_is_limited = unpacks});
 }
 
 bool
@@ -132,15 +310,15 @@ fuse_limit_cuts_stream(PlanState *plan, Oid relid)
 	{
 		PlanState *source = outerPlanState(lfirst(cell));
 
-		if (find_limited(source, &(LimitSearch){relid, .limited = true}) &&
-			!find_limited(source, &(LimitSearch){relid}))
+		if (find_limited(source, &(LimitSearch){SOUGHT_ROWS, relid, .limited = true}) &&
+			!limit_cuts(source, SOUGHT_SCAN, relid))
 			return false;
 	}
-	return find_limited(plan, &(LimitSearch){relid});
+	return limit_cuts(plan, SOUGHT_SCAN, relid);
 }
 
 bool
 fuse_limit_cuts_function(PlanState *plan)
 {
-	return find_limited(plan, &(LimitSearch){InvalidOid});
+	return limit_cuts(plan, SOUGHT_FUNCTION, InvalidOid);
 }

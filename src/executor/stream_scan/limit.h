@@ -9,7 +9,7 @@
 
 extern bool fuse_limit_cuts_stream(PlanState *plan, Oid relid);
 
-/* The same for the rows of a user's set-returning function, which may come from a stream. */
+/* The same for what a user's function returns, which may come from a stream. */
 extern bool fuse_limit_cuts_function(PlanState *plan);
 
 #endif /* FUSE_EXECUTOR_STREAM_SCAN_LIMIT_H */
