@@ -168,6 +168,7 @@ after_analysis(ParseState *pstate, Query *query, JumbleState *jumble)
 	fuse_qualify_setting(query);
 	fuse_repack_narrow_search(query);
 	fuse_dump_check_view(query);
+	fuse_publication_check_listing(query, pstate->p_sourcetext);
 	if (next.post_analyze != NULL)
 		next.post_analyze(pstate, query, jumble);
 }

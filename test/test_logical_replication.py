@@ -147,17 +147,49 @@ def test_manifests_are_not_applied(make_cluster):
         )
 
 
-def test_a_subscriber_is_refused_a_copy_that_would_fall_behind(make_cluster):
+@pytest.mark.parametrize("covered", ["ALL TABLES", "TABLES IN SCHEMA public"])
+def test_a_subscriber_is_refused_a_publication_that_covers_a_fuse_table(make_cluster, covered):
     link = Link(make_cluster(SETTINGS))
     source, target = link.source, link.target
     link.subscribe()
     for db in source, target:
-        db.execute("""CREATE TABLE f (id int) USING fuse; CREATE TABLE h (id int) USING heap;
-            CREATE TABLE parent (id int) PARTITION BY LIST (id);
-            CREATE TABLE part PARTITION OF parent DEFAULT USING fuse""")
-    source.execute("""INSERT INTO f VALUES (1); INSERT INTO h VALUES (1);
-        INSERT INTO parent VALUES (1); ALTER PUBLICATION p SET (publish_via_partition_root)""")
-    target.execute("ALTER SUBSCRIPTION s REFRESH PUBLICATION")
+        db.execute("CREATE TABLE f (id int) USING fuse; CREATE TABLE h (id int) USING heap")
+    source.execute(f"CREATE PUBLICATION q FOR {covered}; CREATE PUBLICATION named FOR TABLE h")
+    create = f"CREATE SUBSCRIPTION s2 CONNECTION '{source.conninfo}' PUBLICATION"
+    for copy in "true", "false":
+        for statement in [
+            f"{create} q WITH (create_slot = false, copy_data = {copy})",
+            f"{create} named, q WITH (create_slot = false, copy_data = {copy})",
+            f"ALTER SUBSCRIPTION s REFRESH PUBLICATION WITH (copy_data = {copy})",
+            f"ALTER SUBSCRIPTION s SET PUBLICATION q WITH (copy_data = {copy})",
+        ]:
+            with pytest.raises(psycopg.Error, match='fuse table "f" cannot be in publication'):
+                target.execute(statement)
+    link.wait()
+    assert ("f",) in source.rows("SELECT tablename FROM pg_publication_tables WHERE pubname = 'q'")
+
+    source.execute("INSERT INTO h VALUES (1); ALTER PUBLICATION named ADD TABLE mark")
+    target.execute("ALTER SUBSCRIPTION s SET PUBLICATION named")
+    link.wait()
+    assert target.rows("TABLE h") == [(1,)]
+
+
+def test_a_subscriber_is_refused_a_copy_that_would_fall_behind(make_cluster):
+    link = Link(make_cluster(SETTINGS))
+    source, target = link.source, link.target
+    for db in source, target:
+        db.execute("""CREATE TABLE f (id int) USING heap; CREATE TABLE h (id int) USING heap;
+            CREATE TABLE parent (id int) PARTITION BY LIST (id)""")
+    source.execute("CREATE PUBLICATION p FOR ALL TABLES WITH (publish_via_partition_root)")
+    source.execute("SELECT pg_create_logical_replication_slot('s', 'pgoutput')")
+    target.execute(
+        f"CREATE SUBSCRIPTION s CONNECTION '{source.conninfo}' PUBLICATION p"
+        " WITH (create_slot = false, enabled = false)"
+    )
+    source.execute("""DROP TABLE f; CREATE TABLE f (id int) USING fuse;
+        CREATE TABLE part PARTITION OF parent DEFAULT USING fuse;
+        INSERT INTO f VALUES (1); INSERT INTO h VALUES (1); INSERT INTO parent VALUES (1)""")
+    target.execute("ALTER SUBSCRIPTION s ENABLE")
     for table in "f", "part":
         error = f'ERROR:  fuse table "{table}" cannot be in publication "p"'
         wait_until(lambda error=error: error in source.cluster.log.read_text(), "it is refused")

@@ -5,9 +5,11 @@
  * Logical decoding reads only heap's WAL records, so a subscriber would get a fuse table's initial
  * copy and then nothing.  We refuse a fuse table that a publication names, itself or by a parent,
  * and the conversion of a table that has been published.  A publication of a schema or of all
- * tables can't leave one out, and must go on working for its heap tables, so there we warn.  We
- * also refuse a subscriber the table's initial copy, so that it never takes the table for
- * synchronized.
+ * tables can't leave one out, and must go on working for its heap tables, so there we warn.
+ *
+ * A subscriber must never take such a table for synchronized.  So we refuse it the publication's
+ * list of tables, which fails CREATE SUBSCRIPTION and REFRESH PUBLICATION.  We also refuse the
+ * initial copy of a fuse table that has come under a name which the subscriber has listed already.
  *
  * The manifests are heap tables, which FOR ALL TABLES does publish; applied to another database's
  * manifests, they would describe blocks that aren't there.
@@ -22,6 +24,8 @@
 #include "catalog/pg_publication.h"
 #include "catalog/pg_subscription.h"
 #include "catalog/pg_subscription_rel.h"
+#include "catalog/pg_type.h"
+#include "nodes/nodeFuncs.h"
 #include "replication/walsender.h"
 #include "utils/lsyscache.h"
 
@@ -174,6 +178,39 @@ check_initial_copy(const CopyStmt *stmt)
 	relid = RangeVarGetRelid((RangeVar *) source, NoLock, false);
 	foreach(cell, fuse_tables_under(relid))
 		check_not_member(lfirst_oid(cell), covering_publications(lfirst_oid(cell), true));
+}
+
+/* Tree walker: refuses the name of a publication that covers a fuse table. */
+static bool
+check_listed_names(Node *node, void *context)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, Query))
+		return query_tree_walker((Query *) node, check_listed_names, context, 0);
+	if (IsA(node, Const) && ((Const *) node)->consttype == NAMEOID &&
+		!((Const *) node)->constisnull)
+	{
+		const char *name = NameStr(*DatumGetName(((Const *) node)->constvalue));
+		List *tables = covered_tables(name);
+
+		if (tables != NIL)
+			refuse_member(linitial_oid(tables), get_publication_oid(name, false));
+	}
+	return expression_tree_walker(node, check_listed_names, context);
+}
+
+/*
+ * The subscriber's query differs between versions, but each has one of these words, and constants
+ * for the publications.  A worker that copies one table asks the same inside a transaction block.
+ */
+void
+fuse_publication_check_listing(Query *query, const char *text)
+{
+	if (am_db_walsender && !IsTransactionBlock() && query->commandType == CMD_SELECT &&
+		text != NULL &&
+		(strstr(text, "pg_publication_tables") || strstr(text, "pg_get_publication_tables")))
+		check_listed_names((Node *) query, NULL);
 }
 
 /* The table that ALTER TABLE may bring under a publication, or InvalidOid. */

@@ -5,7 +5,7 @@
 #ifndef FUSE_COMMAND_GUARD_PUBLICATION_H
 #define FUSE_COMMAND_GUARD_PUBLICATION_H
 
-#include "nodes/primnodes.h"
+#include "nodes/parsenodes.h"
 
 /* What to check once core has run a statement.  It starts as zeros. */
 typedef struct FusePublicationChecks
@@ -22,5 +22,8 @@ extern bool fuse_publication_prepare_checks(Node *stmt, FusePublicationChecks *c
 
 /* After it: makes those checks, on the catalogs as the statement left them. */
 extern void fuse_publication_run_checks(const FusePublicationChecks *checks);
+
+/* After a query's analysis: refuses a subscriber a list of published tables with a fuse table in it. */
+extern void fuse_publication_check_listing(Query *query, const char *text);
 
 #endif /* FUSE_COMMAND_GUARD_PUBLICATION_H */
