@@ -252,6 +252,36 @@ def test_a_clock_that_was_behind_costs_no_history(clock, make_cluster):
         at(db, "t", after_1 - timedelta(days=1))
 
 
+@pytest.mark.parametrize("hours", [1, -1])
+def test_a_wrong_time_that_no_other_commit_contradicts_stands(clock, make_cluster, hours):
+    db = make_cluster(QUIET, clock=clock).create_database()
+    db.execute(SCHEMA)
+    clock.pass_until(hours=2)
+    real = db.value(NOW)
+    clock.shift(hours=2 + hours)
+    _, shown = write(db, "INSERT INTO t VALUES (1)")
+    clock.pass_for(hours=2)
+    clock.shift(hours=4)
+    db.execute("INSERT INTO t VALUES (2)")
+
+    assert at(db, "t", shown) == [1]
+    assert at(db, "t", real + timedelta(hours=hours / 2)) == ([] if hours > 0 else [1])
+
+
+def test_a_table_that_the_wrong_clock_left_alone(clock, make_cluster):
+    db = make_cluster(QUIET, clock=clock).create_database()
+    db.execute("CREATE TABLE t USING fuse AS SELECT 1 AS id")
+    clock.shift(hours=3)
+    shown = db.value(NOW)
+    clock.shift(hours=0)
+    db.execute("INSERT INTO t VALUES (2)")
+    with pytest.raises(DatetimeFieldOverflow):
+        at(db, "t", shown)
+    clock.pass_until(hours=4)
+    db.execute("INSERT INTO t VALUES (3)")
+    assert at(db, "t", shown) == [1, 2]
+
+
 def test_retention_and_staleness_go_by_the_corrected_clock(clock, make_cluster):
     db = make_cluster(QUIET, clock=clock).create_database()
     db.execute("CREATE TABLE t (id int) USING fuse")
