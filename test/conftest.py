@@ -93,6 +93,19 @@ def make_cluster(sandbox: Cluster) -> Iterator[Callable[..., PrivateCluster]]:
         cluster.remove()
 
 
+@pytest.fixture(scope="module")
+def module_cluster(sandbox: Cluster, request: pytest.FixtureRequest) -> Iterator[PrivateCluster]:
+    """A private cluster that the tests of a file share, with the file's CLUSTER_SETTINGS."""
+    cluster = PrivateCluster()
+    try:
+        cluster.initialize()
+        cluster.configure(getattr(request.module, "CLUSTER_SETTINGS", {}))
+        cluster.start()
+        yield cluster
+    finally:
+        cluster.remove()
+
+
 @pytest.fixture
 def clock(sandbox: Cluster) -> Iterator[ShiftedClock]:
     """A clock to set: clock.shift(hours=3) moves it for each make_cluster(clock=clock)."""

@@ -15,8 +15,6 @@ from pathlib import Path
 import pytest
 from psycopg.conninfo import conninfo_to_dict
 
-from harness import PrivateCluster
-
 ROOT = Path(__file__).resolve().parent.parent
 SOURCES = [p for p in ROOT.iterdir() if p.name != "build" and not p.name.startswith(".")]
 PAGES = {
@@ -152,15 +150,9 @@ class Reader:
 
 
 @pytest.fixture(scope="module")
-def cluster(sandbox):
+def cluster(module_cluster):
     """Not the shared one, since examples make roles and change the server's settings."""
-    cluster = PrivateCluster()
-    try:
-        cluster.initialize()
-        cluster.start()
-        yield cluster
-    finally:
-        cluster.remove()
+    return module_cluster
 
 
 @pytest.fixture

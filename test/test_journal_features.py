@@ -5,31 +5,24 @@ import uuid
 import pytest
 from psycopg import errors
 
-from harness import PrivateCluster
 from test_journal import QUIET, commit_each, fold, history
 from test_purge import traces
 
 SUM = "SELECT count(*), sum(id), sum(v) FROM {}"
 LOOKUPS = "SELECT array_agg((SELECT v FROM {} WHERE id = i)) FROM generate_series(1, 120) i"
 CREATE = "CREATE TABLE t (id int PRIMARY KEY, v int) USING fuse; CREATE TABLE h (id int PRIMARY KEY, v int)"
+CLUSTER_SETTINGS = {
+    **QUIET,
+    "allow_in_place_tablespaces": "on",
+    "max_prepared_transactions": 2,
+    "enable_seqscan": "off",
+}
 
 
 @pytest.fixture(scope="module")
-def cluster(sandbox):
-    cluster = PrivateCluster()
-    cluster.initialize()
-    cluster.configure(
-        {
-            **QUIET,
-            "allow_in_place_tablespaces": "on",
-            "max_prepared_transactions": 2,
-            "enable_seqscan": "off",
-        }
-    )
-    cluster.start()
-    cluster.create_database().execute("CREATE TABLESPACE other LOCATION ''")
-    yield cluster
-    cluster.remove()
+def cluster(module_cluster):
+    module_cluster.create_database().execute("CREATE TABLESPACE other LOCATION ''")
+    return module_cluster
 
 
 @pytest.fixture

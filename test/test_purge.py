@@ -11,21 +11,17 @@ from pathlib import Path
 import psycopg
 import pytest
 
-from harness import PrivateCluster, wait_until
+from harness import wait_until
 
 PURGE = "ALTER TABLE t PURGE HISTORY"
 TOTAL = "SELECT count(*), sum(id) FROM t"
 QUIET = {"autovacuum": "off", "fuse.worker": "off"}
+CLUSTER_SETTINGS = QUIET
 
 
 @pytest.fixture(scope="module")
-def cluster(sandbox):
-    cluster = PrivateCluster()
-    cluster.initialize()
-    cluster.configure(QUIET)
-    cluster.start()
-    yield cluster
-    cluster.remove()
+def cluster(module_cluster):
+    return module_cluster
 
 
 @pytest.fixture

@@ -5,22 +5,16 @@ from datetime import timedelta
 import psycopg
 import pytest
 
-from harness import PrivateCluster
-
 DAYS = "data_retention_time_in_days"
 HOURS = "data_retention_period_in_hours"
 KEEP = "data_retention_num_snapshots_to_keep"
+CLUSTER_SETTINGS = {"autovacuum": "off", "fuse.worker": "off", "fuse.journal_size": 0}
 
 
 @pytest.fixture(scope="module")
-def cluster(sandbox):
-    cluster = PrivateCluster()
-    cluster.initialize()
-    cluster.configure({"autovacuum": "off", "fuse.worker": "off", "fuse.journal_size": 0})
-    cluster.start()
-    cluster.database().execute("CREATE ROLE owner LOGIN; CREATE ROLE writer LOGIN")
-    yield cluster
-    cluster.remove()
+def cluster(module_cluster):
+    module_cluster.database().execute("CREATE ROLE owner LOGIN; CREATE ROLE writer LOGIN")
+    return module_cluster
 
 
 @pytest.fixture
