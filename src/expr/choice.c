@@ -286,6 +286,7 @@ add_piece(ChoiceNode *choice, int arm, const FuseVector *vector, const FuseSelec
 		return;
 	memcpy(rows, selection->rows, selection->count * sizeof(uint16));
 	choice->nrows += selection->count;
+	vector = fuse_node_decimals(choice->node.args[arm], vector, selection);
 	choice->pieces[choice->npieces++] = (Piece){arm, vector, rows, selection->count};
 }
 

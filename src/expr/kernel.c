@@ -316,9 +316,13 @@ evaluate_kernel(FuseNode *node, FuseBatch *batch, const FuseSelection *selection
 {
 	KernelNode *self = (KernelNode *) node;
 	FuseKernelRun *run = &self->run;
+	const FuseVector *inputs[FUSE_KERNEL_ARGS];
 
 	for (int i = 0; i < node->nargs; i++)
-		run->inputs[i] = fuse_node_evaluate(node->args[i], batch, selection);
+	{
+		inputs[i] = fuse_node_evaluate(node->args[i], batch, selection);
+		run->inputs[i] = fuse_node_decimals(node->args[i], inputs[i], selection);
+	}
 	if (run->out == NULL)
 	{
 		run->out = MemoryContextAlloc(run->context, ARRAY_SIZE);
@@ -327,7 +331,7 @@ evaluate_kernel(FuseNode *node, FuseBatch *batch, const FuseSelection *selection
 	}
 
 	if (has_few_strings(self) || !run_kernel(self, batch->count, selection))
-		return fuse_call_evaluate(self->call, run->inputs, batch->count, selection);
+		return fuse_call_evaluate(self->call, inputs, batch->count, selection);
 	take_nulls(self);
 	return &node->result;
 }
@@ -369,6 +373,7 @@ fuse_compile_kernel(FuseExpression *expression, Expr *expr)
 	Assert(self->node.nargs <= FUSE_KERNEL_ARGS);
 	self->kernel = kernel;
 	self->call = fuse_call_create(&self->node);
+	self->run.nargs = self->node.nargs;
 	self->run.variant = kernel->variant;
 	self->run.collation = exprInputCollation((Node *) expr);
 	self->run.context = expression->context;

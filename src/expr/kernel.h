@@ -27,6 +27,7 @@ typedef struct FuseKernelRun
 	int variant; /* from the kernel's entry */
 	Oid collation;
 	int count;
+	int nargs;
 	const FuseVector *inputs[FUSE_KERNEL_ARGS];
 	bool constant[FUSE_KERNEL_ARGS];
 

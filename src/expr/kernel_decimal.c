@@ -3,7 +3,8 @@
  *		These kernels compute with numerics that are held as scaled integers.
  *
  * Arithmetic is tried in 64 bits and then in 128.  Display scales are PostgreSQL's: the larger of
- * the two for a sum or a remainder, and both together for a product.
+ * the two for a sum or a remainder, and both together for a product.  A quotient's depends on the
+ * values, so each is rounded at its own scale and then brought to the largest.
  */
 #include "postgres.h"
 
@@ -16,17 +17,19 @@
 #define EXACT_DOUBLE_INTEGER (INT64CONST(1) << 53)
 #define EXACT_DOUBLE_POWER 22
 
+typedef enum Rounding
+{
+	ROUND_NEAREST, /* halves go away from zero */
+	ROUND_TO_ZERO,
+	ROUND_DOWN,
+	ROUND_UP
+} Rounding;
+
 /* Whether a value has at most this many digits. */
 static inline bool
 has_digits(int128 value, int digits)
 {
 	return value < fuse_powers_of_ten[digits] && value > -fuse_powers_of_ten[digits];
-}
-
-static inline uint128
-magnitude(int128 value)
-{
-	return value < 0 ? -(uint128) value : (uint128) value;
 }
 
 /* Notes that the results are decimals. */
@@ -44,10 +47,11 @@ return_narrowest(FuseKernelRun *run, int scale)
 {
 	char *out = run->out;
 	bool narrow = scale <= FUSE_DECIMAL64_DIGITS;
+	int count = run->count;
 
-	for (int i = 0; i < run->count; i++)
-		narrow &= ((int128 *) out)[i] == (int64) ((int128 *) out)[i];
-	for (int i = 0; narrow && i < run->count; i++)
+	for (int i = 0; narrow && i < count; i++)
+		narrow = ((int128 *) out)[i] == (int64) ((int128 *) out)[i];
+	for (int i = 0; narrow && i < count; i++)
 		((int64 *) out)[i] = (int64) ((int128 *) out)[i];
 	return return_decimals(run, narrow ? FUSE_REP_DECIMAL64 : FUSE_REP_DECIMAL128, scale);
 }
@@ -110,11 +114,8 @@ add_decimals(FuseKernelRun *run)
 static inline bool
 multiply_wide(int128 left, int128 right, int128 *product)
 {
-	if (unlikely(left != (int64) left || right != (int64) right) && left != 0 &&
-		magnitude(right) > fuse_powers_of_ten[FUSE_DECIMAL128_DIGITS] / magnitude(left))
-		return false;
-	*product = left * right;
-	return has_digits(*product, FUSE_DECIMAL128_DIGITS);
+	return !__builtin_mul_overflow(left, right, product) &&
+		   has_digits(*product, FUSE_DECIMAL128_DIGITS);
 }
 
 static bool
@@ -152,6 +153,88 @@ multiply_decimals(FuseKernelRun *run)
 			return false;
 	}
 	return right != NULL && return_decimals(run, FUSE_REP_DECIMAL128, scale);
+}
+
+/* Sets the display scales of the quotients, and finds the least and the largest. */
+static void
+choose_quotient_scales(FuseKernelRun *run, const int128 *left, const int128 *right, int *least,
+					   int *most)
+{
+	const FuseVector *dividends = run->inputs[0];
+	const FuseVector *divisors = run->inputs[1];
+	bool mixed = dividends->display_scales != NULL || divisors->display_scales != NULL;
+	uint8 *scales = run->display_scales;
+	uint8 shared = mixed ? 0 : common_scale(run);
+	uint8 low = PG_UINT8_MAX;
+	uint8 high = 0;
+
+	fuse_decimal_quotient_scales(left, dividends->scale, right, divisors->scale, run->constant[1],
+								 run->count, scales);
+	for (int i = 0; mixed && i < run->count; i++)
+	{
+		scales[i] = Max(scales[i], fuse_operand_display_scale(run, 0, i));
+		scales[i] = Max(scales[i], fuse_operand_display_scale(run, 1, i));
+	}
+	for (int i = 0, count = run->count; i < count; i++)
+	{
+		scales[i] = Max(scales[i], shared);
+		low = Min(low, scales[i]);
+		high = Max(high, scales[i]);
+	}
+	*least = low;
+	*most = high;
+}
+
+/* Multiplies each value by one factor; false if a product has more than 38 digits. */
+static bool
+multiply_all(const int128 *in, int128 factor, int128 *restrict out, int count)
+{
+	uint128 limit =
+		(fuse_powers_of_ten[FUSE_DECIMAL128_DIGITS] - 1) / fuse_decimal_magnitude(factor);
+
+	for (int i = 0; i < count; i++)
+	{
+		if (unlikely(fuse_decimal_magnitude(in[i]) > limit))
+			return false;
+		out[i] = in[i] * factor;
+	}
+	return true;
+}
+
+/* "/" */
+static bool
+divide_decimals(FuseKernelRun *run)
+{
+	int shift = run->inputs[1]->scale - run->inputs[0]->scale;
+	const int128 *left = fuse_operand_decimals128(run, 0, run->inputs[0]->scale);
+	const int128 *right = left ? fuse_operand_decimals128(run, 1, run->inputs[1]->scale) : NULL;
+	int128 *out = run->out;
+	int least;
+	int most;
+
+	if (right == NULL || right[0] == 0)
+		return false;
+	choose_quotient_scales(run, left, right, &least, &most);
+	if (most > FUSE_DECIMAL128_DIGITS)
+		return false;
+	run->has_display_scales = least < most;
+
+	/* A divisor such as 2 or 100 leaves no remainder to round, so its reciprocal will do. */
+	if (run->constant[1] && least + shift >= 0 && most + shift <= FUSE_DECIMAL128_DIGITS &&
+		fuse_powers_of_ten[least + shift] % right[0] == 0)
+		return multiply_all(left, fuse_powers_of_ten[most + shift] / right[0], out, run->count) &&
+			   return_narrowest(run, most);
+
+	for (int i = 0; i < run->count; i++)
+	{
+		int scale = run->display_scales[i];
+
+		if (!fuse_decimal_quotient(left[i], right[i], scale + shift, &out[i]) ||
+			!has_digits(out[i], FUSE_DECIMAL128_DIGITS - (most - scale)))
+			return false;
+		out[i] *= fuse_powers_of_ten[most - scale];
+	}
+	return return_narrowest(run, most);
 }
 
 /* "%" */
@@ -214,33 +297,80 @@ compare_decimals(FuseKernelRun *run)
 
 /* ---- Rounding and casts ---- */
 
-/* Makes the results the first argument at a scale, with halves rounded away from zero. */
+/* What to add to a value of this sign so that dropping its last digits, a "unit", rounds it. */
+static int128
+rounding_bias(Rounding rounding, bool negative, int128 unit)
+{
+	int128 bias = 0;
+
+	if (rounding == ROUND_NEAREST)
+		bias = unit / 2;
+	else if (rounding == (negative ? ROUND_DOWN : ROUND_UP))
+		bias = unit - 1;
+	return negative ? -bias : bias;
+}
+
+/* The same as the next, if 64 bits are enough. */
+static bool
+round_narrow(FuseKernelRun *run, int scale, int digits)
+{
+	const int64 limit = (int64) fuse_powers_of_ten[FUSE_DECIMAL64_DIGITS];
+	int exact_scale = Max(run->inputs[0]->scale, scale);
+	const int64 *in = fuse_operand_decimals64(run, 0, exact_scale);
+	int64 most = (int64) fuse_powers_of_ten[Min(digits, FUSE_DECIMAL64_DIGITS)] - 1;
+	int64 *restrict out = run->out;
+	int64 unit;
+	int64 biases[2];
+
+	if (in == NULL || !fuse_all_within(in, run->count, -limit, limit))
+		return false;
+	unit = (int64) fuse_powers_of_ten[exact_scale - scale];
+	for (int negative = 0; negative < 2; negative++)
+		biases[negative] = (int64) rounding_bias(run->variant, negative, unit);
+	for (int i = 0, count = run->count; i < count; i++)
+		out[i] = (in[i] + biases[in[i] < 0]) / unit;
+	return fuse_all_within(out, run->count, -most, most) &&
+		   return_decimals(run, FUSE_REP_DECIMAL64, scale);
+}
+
+/* Makes the results the first argument at a scale.  The variant is the Rounding. */
 static bool
 round_to_scale(FuseKernelRun *run, int scale, int digits)
 {
 	int exact_scale = Max(run->inputs[0]->scale, scale);
-	const int128 *in = scale >= 0 ? fuse_operand_decimals128(run, 0, exact_scale) : NULL;
+	const int128 *in;
 	int128 *out = run->out;
 	int128 unit;
+	int128 biases[2];
 
+	if (scale < 0)
+		return false;
+	if (round_narrow(run, scale, digits))
+		return true;
+	in = fuse_operand_decimals128(run, 0, exact_scale);
 	if (in == NULL)
 		return false;
 	unit = fuse_powers_of_ten[exact_scale - scale];
+	for (int negative = 0; negative < 2; negative++)
+		biases[negative] = rounding_bias(run->variant, negative, unit);
 	for (int i = 0; i < run->count; i++)
 	{
-		if (!has_digits(in[i], FUSE_DECIMAL128_DIGITS))
+		if (!has_digits(in[i], FUSE_DECIMAL128_DIGITS) ||
+			__builtin_add_overflow(in[i], biases[in[i] < 0], &out[i]))
 			return false;
-		out[i] = (in[i] + (in[i] < 0 ? -unit : unit) / 2) / unit;
+		out[i] /= unit;
 		if (!has_digits(out[i], Min(digits, FUSE_DECIMAL128_DIGITS)))
 			return false;
 	}
 	return return_narrowest(run, scale);
 }
 
-/* round(), to a constant number of places. */
+/* round() and trunc(), to a constant number of places; floor() and ceil(). */
 static bool
 round_decimals(FuseKernelRun *run)
 {
+	if (run->nargs == 1)
+		return round_to_scale(run, 0, FUSE_DECIMAL128_DIGITS);
 	return run->constant[1] &&
 		   round_to_scale(run, *(const int32 *) run->inputs[1]->values, FUSE_DECIMAL128_DIGITS);
 }
@@ -274,6 +404,21 @@ integers_to_decimals(FuseKernelRun *run)
 	return return_decimals(run, FUSE_REP_DECIMAL64, 0);
 }
 
+/* To double precision, from decimals that a double doesn't hold exactly. */
+static bool
+wide_decimals_to_floats(FuseKernelRun *run)
+{
+	int scale = run->inputs[0]->scale;
+	const int128 *in = fuse_operand_decimals128(run, 0, scale);
+
+	for (int i = 0; in != NULL && i < run->count; i++)
+	{
+		if (!fuse_decimal_to_double(in[i], scale, (double *) run->out + i))
+			return false;
+	}
+	return in != NULL;
+}
+
 /* To double precision.  The quotient of two exact doubles is rounded as strtod() rounds. */
 static bool
 decimals_to_floats(FuseKernelRun *run)
@@ -285,7 +430,7 @@ decimals_to_floats(FuseKernelRun *run)
 
 	StaticAssertStmt(FUSE_DECIMAL64_DIGITS <= EXACT_DOUBLE_POWER, "the unit must be exact");
 	if (in == NULL || !fuse_all_within(in, run->count, -EXACT_DOUBLE_INTEGER, EXACT_DOUBLE_INTEGER))
-		return false;
+		return wide_decimals_to_floats(run);
 	for (int i = 0, count = run->count; i < count; i++)
 		out[i] = (double) in[i] / unit;
 	return true;
@@ -294,6 +439,7 @@ decimals_to_floats(FuseKernelRun *run)
 const FuseKernel fuse_decimal_kernels[] = {{F_NUMERIC_ADD, add_decimals},
 										   {F_NUMERIC_SUB, add_decimals, true},
 										   {F_NUMERIC_MUL, multiply_decimals},
+										   {F_NUMERIC_DIV, divide_decimals},
 										   {F_NUMERIC_MOD, modulo_decimals},
 										   {F_MOD_NUMERIC_NUMERIC, modulo_decimals},
 										   {F_NUMERIC_UMINUS, negate_decimals},
@@ -301,6 +447,10 @@ const FuseKernel fuse_decimal_kernels[] = {{F_NUMERIC_ADD, add_decimals},
 										   {F_ABS_NUMERIC, negate_decimals, true},
 										   FUSE_COMPARISONS(F_NUMERIC_, compare_decimals),
 										   {F_ROUND_NUMERIC_INT4, round_decimals},
+										   {F_TRUNC_NUMERIC_INT4, round_decimals, ROUND_TO_ZERO},
+										   {F_FLOOR_NUMERIC, round_decimals, ROUND_DOWN},
+										   {F_CEIL_NUMERIC, round_decimals, ROUND_UP},
+										   {F_CEILING_NUMERIC, round_decimals, ROUND_UP},
 										   {F_NUMERIC_NUMERIC_INT4, apply_typmod},
 										   {F_INT2_NUMERIC, decimals_to_integers},
 										   {F_INT4_NUMERIC, decimals_to_integers},

@@ -45,6 +45,16 @@ fuse_node_evaluate(FuseNode *node, FuseBatch *batch, const FuseSelection *select
 	return node->evaluate(node, batch, selection);
 }
 
+const FuseVector *
+fuse_node_decimals(FuseNode *node, const FuseVector *vector, const FuseSelection *selection)
+{
+	if (!node->numeric || node->constant || vector->rep != FUSE_REP_BYTES)
+		return vector;
+	if (node->decimals == NULL)
+		node->decimals = MemoryContextAlloc(node->expression->context, sizeof(FuseDecimalSpace));
+	return fuse_decimals_from_numerics(vector, selection, node->decimals);
+}
+
 void
 fuse_node_select(FuseNode *node, FuseBatch *batch, FuseSelection *selection)
 {

@@ -9,6 +9,7 @@
 #define FUSE_EXPR_NODE_H
 
 #include "expr/expression.h"
+#include "vector/decimal.h"
 #include "vector/values.h"
 
 typedef struct FuseNode FuseNode;
@@ -50,6 +51,7 @@ struct FuseNode
 	int width;
 	uint8 *nulls;
 	MemoryContext scratch;
+	FuseDecimalSpace *decimals;
 };
 
 /* ---- expression.c ---- */
@@ -72,6 +74,10 @@ extern void *fuse_node_create(FuseExpression *expression, Size size, FuseNodeEva
 							  Expr *expr, List *args);
 
 extern const FuseVector *fuse_node_evaluate(FuseNode *node, FuseBatch *batch,
+											const FuseSelection *selection);
+
+/* The node's vector for these rows, with its numerics as decimals if they all fit. */
+extern const FuseVector *fuse_node_decimals(FuseNode *node, const FuseVector *vector,
 											const FuseSelection *selection);
 
 /* Keeps the rows where a boolean node is true. */

@@ -8,12 +8,17 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
 #include "expr/operators.h"
 #include "expr/predicate.h"
+#include "vector/decimal.h"
 #include "vector/selection.h"
+
+/* A matcher is made again when the scale changes, which a list must be this short to afford. */
+#define SHORT_LIST 64
 
 typedef enum PredicateKind
 {
@@ -41,6 +46,7 @@ struct FusePredicate
 	FuseRep rep;
 	int scale;
 	FuseMatchMemo memo;
+	FuseDecimalSpace *decimals;
 };
 
 static FusePredicate *compile(Expr *expr, bool truth);
@@ -182,6 +188,7 @@ fuse_predicate_bind(FusePredicate *predicate, PlanState *parent)
 	predicate->bound_context = CurrentMemoryContext;
 	predicate->matcher_context = NULL;
 	predicate->matcher = NULL;
+	predicate->decimals = NULL;
 	fuse_comparison_evaluate(predicate->comparison, parent);
 	return fuse_allowed_op_accepts(predicate->op, predicate->comparison);
 }
@@ -226,6 +233,21 @@ prepare_matcher(FusePredicate *predicate, FuseBatch *batch, const FuseVector *ve
 	predicate->memo = (FuseMatchMemo){.context = predicate->matcher_context};
 }
 
+/* The compared column, with numerics of mixed scales as decimals unless they have a dictionary. */
+static const FuseVector *
+compared_column(FusePredicate *predicate, FuseBatch *batch, const FuseSelection *selection)
+{
+	const FuseVector *vector = fuse_batch_column(batch, predicate->attnum);
+
+	if (predicate->comparison->left_type != NUMERICOID || vector->rep != FUSE_REP_BYTES ||
+		vector->codes != NULL || predicate->comparison->nvalues > SHORT_LIST)
+		return vector;
+	if (predicate->decimals == NULL)
+		predicate->decimals =
+			MemoryContextAlloc(predicate->bound_context, sizeof(FuseDecimalSpace));
+	return fuse_decimals_from_numerics(vector, selection, predicate->decimals);
+}
+
 /* Narrows a selection by a comparison. */
 static void
 select_by_comparison(FusePredicate *predicate, FuseBatch *batch, FuseSelection *selection)
@@ -244,7 +266,7 @@ select_by_comparison(FusePredicate *predicate, FuseBatch *batch, FuseSelection *
 	if (comparison->nvalues == 0)
 		return;
 
-	vector = fuse_batch_column(batch, predicate->attnum);
+	vector = compared_column(predicate, batch, selection);
 	prepare_matcher(predicate, batch, vector);
 	fuse_match_select(predicate->matcher, predicate->wanted, &predicate->memo, vector, selection);
 }

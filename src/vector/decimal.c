@@ -1,6 +1,6 @@
 /*
  * decimal.c
- *		Converts between numeric and scaled integers.
+ *		Converts between numeric and scaled integers, and divides those as numeric does.
  *
  * PostgreSQL exports no fast way to do this, so we read and write numeric's stored form, which
  * pg_upgrade keeps stable: a header with the sign, the display scale and the weight, then digits
@@ -8,8 +8,14 @@
  */
 #include "postgres.h"
 
+#include <math.h>
+
+#include "port/pg_bitutils.h"
+#include "utils/numeric.h"
+
 #include "compat.h"
 #include "vector/decimal.h"
+#include "vector/values.h"
 
 #define BASE 10000
 #define BASE_DIGITS 4
@@ -26,6 +32,9 @@
 #define SHORT_SCALE_SHIFT 7
 #define SHORT_SCALE_MASK 0x3F
 #define SHORT_WEIGHT_MASK 0x7F /* in two's complement */
+
+/* The largest power of five that leaves 56 bits when it divides a number of 128. */
+#define MOST_DOUBLE_SCALE 31
 
 #define E18 ((int128) INT64CONST(1000000000000000000))
 #define SIX_POWERS(p) (p), (p) *10, (p) *100, (p) *1000, (p) *10000, (p) *100000
@@ -174,7 +183,7 @@ fuse_decimal_to_numeric_at(int128 value, int scale, char *dest)
 {
 	uint16 digits[12]; /* least significant first */
 	uint16 *out = (uint16 *) (dest + VARHDRSZ);
-	uint128 wide = value < 0 ? -(uint128) value : (uint128) value;
+	uint128 wide = fuse_decimal_magnitude(value);
 	int partial = scale % BASE_DIGITS;
 	int padding = partial ? (int) fuse_powers_of_ten[BASE_DIGITS - partial] : 1;
 	int count = 0;
@@ -213,4 +222,203 @@ Datum
 fuse_decimal_to_numeric(int128 value, int scale)
 {
 	return fuse_decimal_to_numeric_at(value, scale, palloc(FUSE_DECIMAL_NUMERIC_SIZE));
+}
+
+/* The number of bits of a value that isn't zero. */
+static inline int
+bit_length(uint128 value)
+{
+	uint64 high = value >> 64;
+
+	return high ? pg_leftmost_one_pos64(high) + 65 : pg_leftmost_one_pos64((uint64) value) + 1;
+}
+
+/*
+ * The cast rounds once, to the nearest double.  So we divide by 5^scale with more bits than a double
+ * has, and set the last if there is a remainder.  Dividing by 2^scale is exact.
+ */
+bool
+fuse_decimal_to_double(int128 value, int scale, double *result)
+{
+	uint128 divisor = fuse_powers_of_ten[scale] >> scale;
+	uint128 dividend = fuse_decimal_magnitude(value);
+	uint128 quotient;
+	int shift;
+
+	if (scale > MOST_DOUBLE_SCALE)
+		return false;
+	shift = 128 - bit_length(dividend | 1);
+	dividend <<= shift;
+	quotient = dividend / divisor;
+	quotient |= quotient * divisor != dividend;
+	*result = ldexp(value < 0 ? -(double) quotient : (double) quotient, -shift - scale);
+	return true;
+}
+
+/* ---- Vectors ---- */
+
+/* Brings the decimals of all rows to one scale, in 64 bits if they fit; false if not in 38 digits. */
+static bool
+align_decimals(FuseDecimalSpace *space, int scale)
+{
+	FuseVector *vector = &space->vector;
+	bool narrow = scale <= FUSE_DECIMAL64_DIGITS;
+
+	for (int row = 0; row < vector->count; row++)
+	{
+		int digits = scale - space->display_scales[row];
+		int128 *value = &space->values[row];
+
+		if (fuse_decimal_magnitude(*value) >= fuse_powers_of_ten[FUSE_DECIMAL128_DIGITS - digits])
+			return false;
+		*value *= fuse_powers_of_ten[digits];
+		narrow &= *value == (int64) *value;
+	}
+	for (int row = 0; narrow && row < vector->count; row++)
+		((int64 *) space->values)[row] = (int64) space->values[row];
+	vector->rep = narrow ? FUSE_REP_DECIMAL64 : FUSE_REP_DECIMAL128;
+	vector->scale = scale;
+	return true;
+}
+
+const FuseVector *
+fuse_decimals_from_numerics(const FuseVector *numerics, const FuseSelection *selection,
+							FuseDecimalSpace *space)
+{
+	int least = FUSE_DECIMAL128_DIGITS;
+	int most = 0;
+
+	Assert(numerics->rep == FUSE_REP_BYTES);
+	memset(space->values, 0, numerics->count * sizeof(int128));
+	memset(space->display_scales, 0, numerics->count);
+	for (int i = 0; i < selection->count; i++)
+	{
+		int row = selection->rows[i];
+		int scale;
+
+		if (fuse_row_is_null(numerics, row))
+			continue;
+		if (!fuse_decimal_from_numeric(fuse_row_bytes(numerics, row), &space->values[row], &scale))
+			return numerics;
+		space->display_scales[row] = scale;
+		least = Min(least, scale);
+		most = Max(most, scale);
+	}
+	space->vector = (FuseVector){.count = numerics->count,
+								 .nulls = numerics->nulls,
+								 .values = space->values,
+								 .display_scales = least < most ? space->display_scales : NULL};
+	return align_decimals(space, most) ? &space->vector : numerics;
+}
+
+/* ---- Division ---- */
+
+/* The number of digits of a value that isn't zero.  1233 / 4096 is just under log10(2). */
+static inline int
+digit_count(uint128 value)
+{
+	int digits = (bit_length(value) * 1233) >> 12;
+
+	return digits + (value >= (uint128) fuse_powers_of_ten[digits]);
+}
+
+/* A numeric's first digit in base 10000, and its weight.  Both are 0 for zero. */
+typedef struct Lead
+{
+	int weight;
+	int digit;
+} Lead;
+
+static inline Lead
+lead_of(int128 value, int scale)
+{
+	const int bias = FUSE_DECIMAL128_DIGITS; /* makes the division round down */
+	uint128 magnitude = fuse_decimal_magnitude(value);
+	int weight;
+	int rest;
+
+	if (value == 0)
+		return (Lead){0, 0};
+	weight = (digit_count(magnitude) - 1 - scale + bias * BASE_DIGITS) / BASE_DIGITS - bias;
+	rest = scale + weight * BASE_DIGITS;
+	if (rest <= 0)
+		return (Lead){weight, (int) magnitude * (int) fuse_powers_of_ten[-rest]};
+	if (magnitude <= PG_UINT64_MAX)
+		return (Lead){weight, (int) ((uint64) magnitude / (uint64) fuse_powers_of_ten[rest])};
+	return (Lead){weight, (int) (magnitude / fuse_powers_of_ten[rest])};
+}
+
+/* PostgreSQL guesses a quotient's weight from the first digits, and keeps 16 digits from there. */
+void
+fuse_decimal_quotient_scales(const int128 *left, int left_scale, const int128 *right,
+							 int right_scale, bool constant, int count, uint8 *scales)
+{
+	Lead divisor = lead_of(right[0], right_scale);
+
+	for (int i = 0; i < count; i++)
+	{
+		Lead dividend = lead_of(left[i], left_scale);
+		int weight;
+
+		if (!constant)
+			divisor = lead_of(right[i], right_scale);
+		weight = dividend.weight - divisor.weight - (dividend.digit <= divisor.digit);
+		scales[i] = Max(NUMERIC_MIN_SIG_DIGITS - weight * BASE_DIGITS, 0);
+	}
+}
+
+/* The rounded dividend * 10^digits / divisor, by as many digits at a time as there is room for. */
+static bool
+divide_long(uint128 dividend, uint128 divisor, int digits, uint128 *result)
+{
+	int room = FUSE_DECIMAL128_DIGITS - digit_count(divisor);
+	uint128 quotient = dividend / divisor;
+	uint128 remainder = dividend - quotient * divisor;
+
+	while (digits > 0)
+	{
+		int step = Min(digits, room);
+		uint128 next;
+
+		if (step <= 0 || quotient >= fuse_powers_of_ten[FUSE_DECIMAL128_DIGITS - step])
+			return false;
+		remainder *= fuse_powers_of_ten[step];
+		next = remainder / divisor;
+		remainder -= next * divisor;
+		quotient = quotient * fuse_powers_of_ten[step] + next;
+		digits -= step;
+	}
+	*result = quotient + (remainder >= divisor - remainder);
+	return true;
+}
+
+bool
+fuse_decimal_quotient(int128 left, int128 right, int digits, int128 *quotient)
+{
+	uint128 divisor;
+	uint128 result;
+	int128 scaled;
+
+	if (right == 0 || (digits < 0 && !fuse_decimal_scale_up(right, -digits, &right)))
+		return false;
+	digits = Max(digits, 0);
+	divisor = fuse_decimal_magnitude(right);
+	if (likely(digits <= FUSE_DECIMAL128_DIGITS && fuse_decimal_scale_up(left, digits, &scaled)))
+		result = (fuse_decimal_magnitude(scaled) + divisor / 2) / divisor;
+	else if (!divide_long(fuse_decimal_magnitude(left), divisor, digits, &result))
+		return false;
+	*quotient = (int128) ((left < 0) != (right < 0) ? -result : result);
+	return result < fuse_powers_of_ten[FUSE_DECIMAL128_DIGITS];
+}
+
+bool
+fuse_decimal_divide(int128 left, int left_scale, int128 right, int right_scale, int128 *quotient,
+					int *scale)
+{
+	uint8 enough;
+
+	fuse_decimal_quotient_scales(&left, left_scale, &right, right_scale, true, 1, &enough);
+	*scale = Max(enough, Max(left_scale, right_scale));
+	return *scale <= FUSE_DECIMAL128_DIGITS &&
+		   fuse_decimal_quotient(left, right, *scale - left_scale + right_scale, quotient);
 }

@@ -1,6 +1,6 @@
 /*
  * decimal.h
- *		Conversions between numeric and scaled integers.
+ *		Conversions between numeric and scaled integers, and their division.
  *
  * A decimal is an integer of at most 38 digits and a scale: it stands for the numeric
  * value / 10^scale whose display scale is "scale".  Both directions are exact.
@@ -32,6 +32,12 @@ fuse_decimal_scale_up(int128 value, int digits, int128 *result)
 		   !__builtin_mul_overflow(value, fuse_powers_of_ten[digits], result);
 }
 
+static inline uint128
+fuse_decimal_magnitude(int128 value)
+{
+	return value < 0 ? -(uint128) value : (uint128) value;
+}
+
 /* Where a numeric lies among the decimals of one scale. */
 typedef enum FuseDecimalFit
 {
@@ -55,5 +61,40 @@ extern Datum fuse_decimal_to_numeric_at(int128 value, int scale, char *dest);
 
 /* The same in CurrentMemoryContext. */
 extern Datum fuse_decimal_to_numeric(int128 value, int scale);
+
+/* The double that PostgreSQL's cast gives.  False if the scale is too large to tell. */
+extern bool fuse_decimal_to_double(int128 value, int scale, double *result);
+
+/* Room for a batch's numerics as decimals. */
+typedef struct FuseDecimalSpace
+{
+	int128 values[FUSE_BATCH_ROWS];
+	uint8 display_scales[FUSE_BATCH_ROWS];
+	FuseVector vector;
+} FuseDecimalSpace;
+
+/*
+ * Converts the selected rows of numerics in FUSE_REP_BYTES to decimals at the largest of their
+ * scales, with display scales if those differ.  Returns the same vector if one doesn't fit.
+ */
+extern const FuseVector *fuse_decimals_from_numerics(const FuseVector *numerics,
+													 const FuseSelection *selection,
+													 FuseDecimalSpace *space);
+
+/*
+ * Divides as numeric_div() does, with its result scale and its rounding.  False if the divisor is
+ * zero, or the quotient is no decimal.
+ */
+extern bool fuse_decimal_divide(int128 left, int left_scale, int128 right, int right_scale,
+								int128 *quotient, int *scale);
+
+/*
+ * Its two steps, for many rows.  The first finds the scale that gives each quotient enough digits,
+ * which the caller must raise to the display scales of its arguments.  "constant" says that all
+ * divisors are the same.  The second finds left * 10^digits / right, rounded.
+ */
+extern void fuse_decimal_quotient_scales(const int128 *left, int left_scale, const int128 *right,
+										 int right_scale, bool constant, int count, uint8 *scales);
+extern bool fuse_decimal_quotient(int128 left, int128 right, int digits, int128 *quotient);
 
 #endif /* FUSE_VECTOR_DECIMAL_H */
