@@ -112,6 +112,22 @@ SELECT * FROM compare('length(txt)', 'length(txt || vc)', 'octet_length(vc)', 't
     'substring(txt FROM ''a.'')', 'ARRAY[i2, i4]', 'ROW(txt, d64)', 'md5(txt)::uuid', 'sqrt(f8)',
     'ts - tz', 'to_jsonb(vc) ->> 0');
 
+SELECT * FROM compare('substr(txt, i2)', 'substr(txt, i4, 3)', 'substr(txt, 2, i2)', 'substr(txt, -1, 14)',
+    'left(txt, i2)', 'right(txt, i2)', 'left(txt, 17)', 'right(txt, -9)', 'upper(txt)', 'lower(upper(txt) || id)',
+    'btrim(vc)', 'ltrim(txt, ''0123a'')', 'rtrim(txt, ''éb'')', 'btrim(txt, vc)', 'replace(txt, ''a'', ''éé'')',
+    'replace(txt, vc, '''')', 'split_part(txt, ''a'', i2)', 'split_part(txt, vc, -1)', 'strpos(txt, vc)',
+    'position(''b'' IN txt)', 'starts_with(txt, left(vc, 1))', 'txt::varchar(2)', 'txt::char(5) || ''.''',
+    'concat(txt::char(4), ''-'', i8, vc)', 'i2::text', 'length(vc::char(4))', 'vc::char(4) = txt::char(2)',
+    'vc::char(4) <= txt::char(2)', 'vc::char(3) IN (''a'', ''7 '')', 'vc::char(3) LIKE ''% ''',
+    'txt ILIKE ''%A%B%''', '(txt || id) NOT ILIKE ''a%''', 'md5(left(txt, 2))');
+
+-- Regular expressions, whose outlines must let every match through.
+SELECT * FROM compare(VARIADIC ARRAY(
+    SELECT format(call, regex)
+    FROM unnest(ARRAY['ab', '^a.*b$', 'a1?b|^c', 'é+$', 'a[]0-9]*b', 'a(b|c){0,2}\d', 'a{0}1', '[[:alpha:]]1\.?',
+                      '(?i)A', 'a(?#b)*1', '(.)\1a', '\x61', '1|', 'a%|_', 'zz[9-0]', '***=a']) regex,
+         unnest(ARRAY['txt ~ %L', 'regexp_replace(txt || id, %L, ''-'', ''g'')', 'regexp_match(txt, %L)']) call));
+
 -- Dates and times, in a zone whose summer time skips midnight.
 SELECT * FROM compare(VARIADIC ARRAY(
     SELECT format('date_trunc(%L, %s)', unit, arg)
@@ -124,6 +140,10 @@ SELECT * FROM compare(VARIADIC ARRAY(
 SELECT * FROM compare('day + i2', 'day - i4', 'day - date ''2000-01-01''', 'day + interval ''1 day 1 s''',
     'ts - interval ''36 hours''', 'ts + interval ''1 month''', 'tz + interval ''1 day''',
     'tz - interval ''90 minutes''', 'ts < day', 'ts::date = day', 'date_trunc(txt, ts)');
+SELECT * FROM compare('date_bin(''5 min'', ts, ''2001-01-01 00:00:00.5'')', 'date_bin(''3 days'', tz, ts)',
+    'date_bin(''0 s'', ts, ts)', 'to_timestamp(f8)', 'to_timestamp(floor(extract(epoch FROM tz) / 300) * 300)',
+    'extract(epoch FROM tz - ts)', 'to_char(date_trunc(''month'', ts), ''YYYY Mon'')', 'floor(f8)', 'ceil(f8)',
+    'round(f8)', 'trunc(f8)');
 
 -- A qual that can fail keeps its place, and no row past a LIMIT reaches it.
 EXPLAIN (COSTS OFF) SELECT id FROM subject WHERE i2 < i4 AND 1 / (id - 9) < 1 AND i8 IN (1, 2, 3, 4, 5, 6, 7);

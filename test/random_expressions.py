@@ -22,7 +22,9 @@ class Expression:
 COMPARE = "[=|=|<>|<|<=|>|>=]"
 UNITS = "[year|quarter|month|week|day|hour|minute|second]"
 FIELDS = "[year|quarter|month|week|day|dow|isodow|doy|isoyear|decade|century|epoch]"
+STRIDE = "'[7 ms|5 min|1 day 1 s|1000 days]'"
 PATTERN = "'[%|][a|A|ab|ä|_|\\%|a%b|語_|][%|]'"
+REGEX = "'[|^][a|A|ab|ä|語|a?|(b)][|.*|.|b+|b*|\\w|%][|a|b][|$]'"
 ANY_FAMILY = [
     "~CASE WHEN {bool} THEN {T} ELSE {T} END",
     "~CASE WHEN {bool} THEN {T} WHEN {bool} THEN {T} END",
@@ -30,10 +32,19 @@ ANY_FAMILY = [
     "~[coalesce|coalesce|nullif|greatest|least]({T}, {T})",
 ]
 STRINGS = [
-    "[lower|upper|btrim|reverse]({T})",
-    "[left|right]({T}, [-1|0|1|3])",
-    "substr({T}, [0|1|2], [1|4])",
+    "[lower|upper|btrim|ltrim|rtrim|reverse]({T})",
+    "[btrim|ltrim|rtrim]({T}, '[a|b A|ä]')",
+    "[left|right]({T}, [-2|-1|0|1|3|9])",
+    "substr({T}, [-1|0|1|2|10][|, 0|, 1|, 4])",
+    "!substr({T}, ({int} % 4)::int, ({int} % 9)::int)",
     "{T} || {T}",
+]
+# Only deterministic collations can search.
+SEARCHES = [
+    "replace({T}, [{T}|'a'|'ä'|''], [{T}|''|'xyz'])",
+    "split_part({T}, [{T}|'a'|'b'|' '], [1|2|3|-1|-2])",
+    f"regexp_replace({{T}}, {REGEX}, '<\\&>'[|, 'g'|, 'i'])",
+    f"substring({{T}} FROM {REGEX})",
 ]
 TEMPLATES = {
     "int": [
@@ -50,7 +61,7 @@ TEMPLATES = {
         "!{float}::[int2|int4|int8]",
         "{bool}::int",
         "[length|octet_length]({[text|text|char|ci|bytea]})",
-        "strpos({text}, {text})",
+        "strpos({text}, [{text}|'a'|'ä'])",
         "!{date} - {date}",
         "!!CASE WHEN {bool} THEN {text}::int END",
         "({array})[[1]]",
@@ -58,7 +69,7 @@ TEMPLATES = {
     "float": [
         "!{float} [+|-] {[float|float|int]}",
         "!!{float} [*|/] {[float|float|numeric]}",
-        "[-|abs|floor|ceil|round]({float})",
+        "[-|abs|floor|ceil|round|trunc]({float})",
         "{[int|numeric|float]}::float8",
         "!!{[int|float]}::float4",
         "!sqrt({float})",
@@ -67,7 +78,9 @@ TEMPLATES = {
     "numeric": [
         *["{numeric} [+|-|*] {[numeric|numeric|int]}"] * 5,
         "{numeric} * (1 [+|-] {numeric})",
-        "!~{numeric} [/|%] {[numeric|int]}",
+        *["!~{numeric} [/|/|%] {[numeric|int]}"] * 2,
+        "~{numeric} / [2|-3|0.04|100|7e10]",
+        "~floor(extract(epoch FROM {[timestamp|timestamptz]}) / 300)",
         "[-|abs|ceil|floor|sign]({numeric})",
         "[round|trunc]({numeric}, [-1|0|1|5])",
         "{int}::numeric",
@@ -77,28 +90,39 @@ TEMPLATES = {
     ],
     "text": [
         *STRINGS,
+        *SEARCHES,
+        "concat({[text|char|int]}, '-', {[text|char|int|date]})",
+        "to_char(date_trunc('month', {timestamp}), 'YYYY-MM')",
         "{[int|numeric|float|char|date|bool|mood|uuid]}::text",
         "{text}::varchar(2)",
         "{jsonb} ->> 'k'",
         "md5({text})",
     ],
-    "icu": STRINGS,
+    "icu": STRINGS + SEARCHES,
     "ci": STRINGS,
-    "char": ["{text}::char(3)"],
+    "char": ["{[text|char]}::char([1|3|12])"],
     "date": ["!{date} [+|-] [1|365|2000000000]", "{[timestamp|timestamptz]}::date"],
     "timestamp": [
         *[f"date_trunc('{UNITS}', {{timestamp}})"] * 3,
         "date_trunc('[decade|century|milliseconds]', {timestamp})",
+        f"!!date_bin({STRIDE}, {{timestamp}}, {{timestamp}})",
         "!!{[timestamp|date]} [+|-] {interval}",
         "!{[date|timestamptz]}::timestamp",
         "{timestamptz} AT TIME ZONE 'Asia/Kolkata'",
     ],
     "timestamptz": [
         f"date_trunc('{UNITS}', {{timestamptz}})",
+        f"!!date_bin({STRIDE}, {{timestamptz}}, {{timestamptz}})",
+        "!!to_timestamp({[float|int]})",
         "!!{timestamptz} [+|-] {interval}",
         "!{[date|timestamp]}::timestamptz",
     ],
-    "interval": ["{interval} [+|-] {interval}", "{time} - {time}"],
+    "interval": [
+        "{interval} [+|-] {interval}",
+        "{time} - {time}",
+        "!!{timestamp} - {timestamp}",
+        "!!{timestamptz} - {timestamptz}",
+    ],
     "bool": [
         *["{bool} [AND|OR] {bool}"] * 4,
         "NOT {bool}",
@@ -118,7 +142,8 @@ PREDICATES = [
     "{T} IS [|NOT] DISTINCT FROM {T}",
     f"{{[text|text|icu|char]}} [|NOT] [LIKE|LIKE|ILIKE] {PATTERN}",
     f"!{{ci}} LIKE {PATTERN}",
-    "{text} ~ '[^a|b$|ä.]'",
+    f"{{[text|text|icu|char]}} [~|~|!~|~*] {REGEX}",
+    "starts_with({text}, [{text}|'a'])",
 ]
 # Those with kernels of their own come most often.
 FAMILIES = [kind.family for kind in KINDS] + ["int", "int", "date", "timestamp", "timestamptz"] * 2

@@ -1,7 +1,6 @@
 /*
  * call.c
- *		PostgreSQL evaluates whatever has no kernel: once, for each dictionary entry, or for each
- *		row.
+ *		PostgreSQL evaluates whatever has no kernel: once, for each distinct value, or for each row.
  *
  * The expression is turned into a formula whose Vars are the columns of a slot, which receives one
  * row of the argument vectors at a time.
@@ -17,6 +16,7 @@
 #include "utils/memutils.h"
 
 #include "compat.h"
+#include "expr/distinct.h"
 #include "expr/node.h"
 #include "vector/column.h"
 #include "vector/decimal.h"
@@ -50,6 +50,8 @@ struct FuseCall
 	TupleTableSlot *slot;
 	int variable; /* the only argument that isn't constant, or -1 */
 	Memo memo;
+	FuseDistinct *distinct; /* for that argument, made when it first lacks a dictionary */
+	uint64 distinct_pass;
 };
 
 typedef struct CallNode
@@ -57,6 +59,10 @@ typedef struct CallNode
 	FuseNode node;
 	FuseCall *call;
 	const FuseVector **inputs;
+
+	/* Whether the formula has parts that kernels can do, and the node that has them do so. */
+	bool divisible;
+	FuseNode *divided;
 } CallNode;
 
 /* Its vector has a dictionary of one entry. */
@@ -244,13 +250,13 @@ adopt_dictionary(Memo *memo, FuseNode *node, const FuseVector *input)
 	fuse_values_clear(memo->values, node->rep, size);
 }
 
-/* Computes the dictionary entries that selected rows use and the memo lacks. */
+/* Computes the entries of the variable's dictionary that selected rows use and the memo lacks. */
 static void
-compute_entries(FuseCall *call, const FuseVector **inputs, int count,
+compute_entries(FuseCall *call, const FuseVector **inputs, const FuseVector *input,
 				const FuseSelection *selection)
 {
 	FuseNode *node = call->node;
-	const FuseVector *input = inputs[call->variable];
+	int count = input->count;
 	const uint32 *codes = input->codes;
 	Memo *memo = &call->memo;
 	MemoryContext caller;
@@ -292,12 +298,36 @@ compute_entries(FuseCall *call, const FuseVector **inputs, int count,
 	}
 }
 
+/* The variable with a dictionary, if that pays.  It starts anew with each pass, as the memo does. */
+static const FuseVector *
+with_dictionary(FuseCall *call, const FuseVector *input, const FuseSelection *selection)
+{
+	FuseExpression *expression = call->node->expression;
+
+	if (call->distinct == NULL)
+		call->distinct = fuse_distinct_create(expression->context);
+	else if (call->distinct_pass != expression->pass)
+		fuse_distinct_reset(call->distinct);
+	call->distinct_pass = expression->pass;
+	return fuse_distinct_encode(call->distinct, input, selection);
+}
+
+int
+fuse_call_variable(const FuseCall *call)
+{
+	return call->variable;
+}
+
 const FuseVector *
 fuse_call_evaluate(FuseCall *call, const FuseVector **inputs, int count,
 				   const FuseSelection *selection)
 {
-	if (call->variable >= 0 && inputs[call->variable]->codes != NULL)
-		compute_entries(call, inputs, count, selection);
+	const FuseVector *input = call->variable >= 0 ? inputs[call->variable] : NULL;
+
+	if (input != NULL && input->codes == NULL)
+		input = with_dictionary(call, input, selection);
+	if (input != NULL && input->codes != NULL)
+		compute_entries(call, inputs, input, selection);
 	else
 		compute_rows(call, inputs, count, selection);
 	return &call->node->result;
@@ -341,6 +371,13 @@ fuse_call_create(FuseNode *node)
 	Expr *formula = fuse_function_copy(node->expr);
 	ListCell *cell;
 
+	if (IsA(formula, CoerceViaIO))
+	{
+		Expr *arg = ((CoerceViaIO *) formula)->arg;
+
+		((CoerceViaIO *) formula)->arg = (Expr *) make_slot_column(0, (Node *) arg);
+		return make_call(node, formula, list_make1(arg));
+	}
 	foreach(cell, *fuse_function_args(formula))
 	{
 		if (!IsA(lfirst(cell), Const))
@@ -383,6 +420,48 @@ has_vector_args(Expr *expr)
 	return true;
 }
 
+/* Whether an argument of a function depends on a column through a kernel. */
+static bool
+has_kernel_arg(Expr *expr)
+{
+	ListCell *cell;
+
+	foreach(cell, *fuse_function_args(expr))
+	{
+		Expr *arg = lfirst(cell);
+
+		while (IsA(arg, RelabelType))
+			arg = ((RelabelType *) arg)->arg;
+		if (!fuse_expr_is_constant(arg) && fuse_expr_has_kernel(arg))
+			return true;
+	}
+	return false;
+}
+
+static const FuseVector *evaluate_call(FuseNode *node, FuseBatch *batch,
+									   const FuseSelection *selection);
+
+static CallNode *
+make_call_node(FuseExpression *expression, Expr *expr, List *args)
+{
+	CallNode *self = fuse_node_create(expression, sizeof(CallNode), evaluate_call, expr, args);
+
+	self->inputs = palloc(self->node.nargs * sizeof(FuseVector *));
+	return self;
+}
+
+/* Compiles a function whose arguments get their own nodes. */
+static FuseNode *
+compile_divided(FuseExpression *expression, Expr *expr)
+{
+	MemoryContext caller = MemoryContextSwitchTo(expression->context);
+	CallNode *self = make_call_node(expression, expr, *fuse_function_args(expr));
+
+	self->call = fuse_call_create(&self->node);
+	MemoryContextSwitchTo(caller);
+	return &self->node;
+}
+
 static const FuseVector *
 evaluate_call(FuseNode *node, FuseBatch *batch, const FuseSelection *selection)
 {
@@ -390,23 +469,31 @@ evaluate_call(FuseNode *node, FuseBatch *batch, const FuseSelection *selection)
 
 	for (int i = 0; i < node->nargs; i++)
 		self->inputs[i] = fuse_node_evaluate(node->args[i], batch, selection);
-	return fuse_call_evaluate(self->call, self->inputs, batch->count, selection);
+	if (!self->divisible || fuse_has_small_dictionary(self->inputs[0]))
+		return fuse_call_evaluate(self->call, self->inputs, batch->count, selection);
+
+	if (self->divided == NULL)
+		self->divided = compile_divided(node->expression, node->expr);
+	return fuse_node_evaluate(self->divided, batch, selection);
 }
 
 /*
- * Compiles an expression that has no kernel.  With one column, all of it is the formula, which then
- * runs once for each dictionary entry.  With more, a function's arguments get their own nodes.
+ * Compiles an expression that has no kernel.  With more than one column, a function's arguments get
+ * their own nodes.  With one, all of it is the formula, which then runs once for each value.  But
+ * where that column has many values, a kernel goes first if it can: the argument of
+ * to_char(date_trunc('day', t), ...) has far fewer than "t".
  */
 FuseNode *
 fuse_compile_call(FuseExpression *expression, Expr *expr)
 {
 	List *columns = NIL;
 	Expr *formula = (Expr *) move_columns((Node *) expr, &columns);
-	bool whole = list_length(columns) == 1 || !has_vector_args(expr);
-	CallNode *self = fuse_node_create(expression, sizeof(CallNode), evaluate_call, expr,
-									  whole ? columns : *fuse_function_args(expr));
+	CallNode *self;
 
-	self->call = whole ? make_call(&self->node, formula, columns) : fuse_call_create(&self->node);
-	self->inputs = palloc(self->node.nargs * sizeof(FuseVector *));
+	if (list_length(columns) != 1 && has_vector_args(expr))
+		return compile_divided(expression, expr);
+	self = make_call_node(expression, expr, columns);
+	self->call = make_call(&self->node, formula, columns);
+	self->divisible = has_vector_args(expr) && has_kernel_arg(expr);
 	return &self->node;
 }

@@ -92,7 +92,8 @@ is_safe_operator(Oid opno, List *args, Oid collation)
 	if (get_func_leakproof(function))
 		return true;
 	if (function == F_TEXTLIKE || function == F_TEXTNLIKE || function == F_TEXTICLIKE ||
-		function == F_TEXTICNLIKE)
+		function == F_TEXTICNLIKE || function == F_BPCHARLIKE || function == F_BPCHARNLIKE ||
+		function == F_BPCHARICLIKE || function == F_BPCHARICNLIKE)
 		return exprType(lsecond(args)) == TEXTOID && is_safe_pattern(lsecond(args), collation);
 
 	/* The comparisons of numerics, and of dates with timestamps, are not marked leakproof. */
@@ -199,6 +200,14 @@ fuse_function_args(Expr *expr)
 	return IsA(expr, OpExpr) ? &((OpExpr *) expr)->args : NULL;
 }
 
+Oid
+fuse_function_oid(Expr *expr)
+{
+	if (IsA(expr, FuncExpr))
+		return ((FuncExpr *) expr)->funcid;
+	return IsA(expr, OpExpr) ? get_opcode(((OpExpr *) expr)->opno) : InvalidOid;
+}
+
 /* Tree mutator: keeps the children, but not the list that they are in. */
 static Node *
 share_children(Node *node, void *context)
@@ -240,7 +249,8 @@ FuseNode *
 fuse_node_compile(FuseExpression *expression, Expr *expr)
 {
 	static FuseNode *(*const compilers[])(FuseExpression *, Expr *) = {
-		fuse_compile_logic, fuse_compile_match, fuse_compile_choice, fuse_compile_kernel};
+		fuse_compile_logic, fuse_compile_match, fuse_compile_choice, fuse_compile_kernel,
+		fuse_compile_regex};
 
 	check_stack_depth();
 	if (IsA(expr, Var))
@@ -250,6 +260,7 @@ fuse_node_compile(FuseExpression *expression, Expr *expr)
 	if (IsA(expr, RelabelType) && keeps_vectors((RelabelType *) expr))
 		return fuse_node_compile(expression, ((RelabelType *) expr)->arg);
 
+	expr = fuse_expr_as_concatenation(expr);
 	for (int i = 0; i < lengthof(compilers); i++)
 	{
 		FuseNode *node = compilers[i](expression, expr);

@@ -24,9 +24,6 @@
 /* A kernel takes all rows if at least one in this many is selected. */
 #define DENSE_ENOUGH 3
 
-/* Up to this size, a dictionary of strings is cheaper for PostgreSQL than its rows for a kernel. */
-#define SMALL_DICTIONARY 8192
-
 #define ARRAY_SIZE (FUSE_BATCH_ROWS * sizeof(int128))
 
 typedef struct KernelNode
@@ -34,6 +31,7 @@ typedef struct KernelNode
 	FuseNode node;
 	const FuseKernel *kernel;
 	FuseKernelRun run;
+	bool strings;	/* it takes or returns values that are bytes */
 	bool selective; /* taking all rows has failed where taking the selected ones did not */
 	uint8 *display_scales;
 	FuseCall *call;
@@ -68,6 +66,8 @@ gather(const FuseKernelRun *run, const FuseVector *vector, FuseRep rep, void *ar
 {
 	if (vector->rep == FUSE_REP_BOOL)
 		GATHER(run, vector, uint8, int64, array);
+	else if (rep == FUSE_REP_INT32)
+		GATHER(run, vector, int32, int32, array);
 	else if (vector->rep == FUSE_REP_INT32)
 		GATHER(run, vector, int32, int64, array);
 	else if (vector->rep == FUSE_REP_FLOAT4)
@@ -136,6 +136,13 @@ const int64 *
 fuse_operand_integers(FuseKernelRun *run, int arg)
 {
 	return dense_operand(run, arg, FUSE_REP_INT64, 0);
+}
+
+const int32 *
+fuse_operand_integers32(FuseKernelRun *run, int arg)
+{
+	Assert(run->inputs[arg]->rep == FUSE_REP_INT32);
+	return dense_operand(run, arg, FUSE_REP_INT32, 0);
 }
 
 const double *
@@ -238,6 +245,8 @@ take_results(KernelNode *self, int count)
 		node->result.values = run->out;
 	else if (run->rep == FUSE_REP_BOOL)
 		SCATTER(run, run->out, uint8, uint8, values);
+	else if (run->rep == FUSE_REP_BYTES)
+		SCATTER(run, run->out, FuseBytes, FuseBytes, values);
 	else if (run->rep == FUSE_REP_DECIMAL128)
 		SCATTER(run, run->out, int128, int128, values);
 	else
@@ -256,27 +265,46 @@ static void
 take_nulls(KernelNode *self)
 {
 	FuseNode *node = &self->node;
-	const uint8 *first = self->run.inputs[0]->nulls;
-	const uint8 *second = node->nargs > 1 ? self->run.inputs[1]->nulls : NULL;
 
-	if (first != NULL && second != NULL)
+	for (int i = 0; i < node->nargs; i++)
 	{
-		uint8 *restrict nulls = fuse_node_nulls(node);
+		const uint8 *earlier = node->result.nulls;
+		const uint8 *next = self->run.inputs[i]->nulls;
+		uint8 *nulls;
 
+		if (earlier == NULL || next == NULL)
+		{
+			node->result.nulls = earlier ? earlier : next;
+			continue;
+		}
+		nulls = fuse_node_nulls(node);
 		for (int row = 0, count = node->result.count; row < count; row++)
-			nulls[row] = first[row] | second[row];
+			nulls[row] = earlier[row] | next[row];
+		node->result.nulls = nulls;
 	}
-	else
-		node->result.nulls = first ? first : second;
 }
 
 /* ---- The node ---- */
+
+/* Whether to try the kernel on all rows first. */
+static bool
+takes_all_rows(const KernelNode *self, int count, const FuseSelection *selection)
+{
+	if (!self->strings)
+		return !self->selective && selection->count * DENSE_ENOUGH >= count;
+	for (int i = 0; i < self->node.nargs; i++)
+	{
+		if (self->run.inputs[i]->nulls != NULL)
+			return false;
+	}
+	return selection->count == count;
+}
 
 /* Makes the node's values with the kernel; false if it gives up. */
 static bool
 run_kernel(KernelNode *self, int count, const FuseSelection *selection)
 {
-	bool dense = !self->selective && selection->count * DENSE_ENOUGH >= count;
+	bool dense = takes_all_rows(self, count, selection);
 	FuseSelection *wanted;
 	bool done;
 
@@ -301,14 +329,21 @@ run_kernel(KernelNode *self, int count, const FuseSelection *selection)
 	return done;
 }
 
-/* Whether the one argument is strings from a small dictionary. */
+/* The same for a kernel of strings, which runs in the memory of the node's result. */
 static bool
-has_few_strings(const KernelNode *self)
+run_string_kernel(KernelNode *self, int count, const FuseSelection *selection)
 {
-	const FuseVector *input = self->run.inputs[0];
+	int variable = fuse_call_variable(self->call);
+	MemoryContext caller;
+	bool done;
 
-	return self->node.nargs == 1 && input->rep == FUSE_REP_BYTES && input->codes != NULL &&
-		   input->dictionary_size <= SMALL_DICTIONARY;
+	/* PostgreSQL's result keeps the dictionary, which spares all that come after us. */
+	if (variable >= 0 && fuse_has_small_dictionary(self->run.inputs[variable]))
+		return false;
+	caller = MemoryContextSwitchTo(fuse_node_scratch(&self->node));
+	done = run_kernel(self, count, selection);
+	MemoryContextSwitchTo(caller);
+	return done;
 }
 
 static const FuseVector *
@@ -330,20 +365,36 @@ evaluate_kernel(FuseNode *node, FuseBatch *batch, const FuseSelection *selection
 		self->display_scales = MemoryContextAlloc(run->context, FUSE_BATCH_ROWS);
 	}
 
-	if (has_few_strings(self) || !run_kernel(self, batch->count, selection))
+	if (!(self->strings ? run_string_kernel : run_kernel)(self, batch->count, selection))
 		return fuse_call_evaluate(self->call, inputs, batch->count, selection);
 	take_nulls(self);
 	return &node->result;
 }
 
-/* Looks a function up in the allow-list. */
+/* The function that does an expression's work.  For a cast to text, that is an output function. */
+static Oid
+working_function(Expr *expr)
+{
+	Oid function;
+	bool varlena;
+
+	if (!IsA(expr, CoerceViaIO))
+		return fuse_function_oid(expr);
+	if (exprType((Node *) expr) != TEXTOID && exprType((Node *) expr) != VARCHAROID)
+		return InvalidOid;
+	getTypeOutputInfo(exprType((Node *) ((CoerceViaIO *) expr)->arg), &function, &varlena);
+	return function;
+}
+
+/* Looks an expression up in the allow-list.  No kernel returns a C string. */
 static const FuseKernel *
-find_kernel(Oid function)
+find_kernel(Expr *expr)
 {
 	static const FuseKernel *const parts[] = {fuse_number_kernels, fuse_decimal_kernels,
 											  fuse_time_kernels, fuse_text_kernels};
+	Oid function = exprType((Node *) expr) == CSTRINGOID ? InvalidOid : working_function(expr);
 
-	for (int i = 0; i < lengthof(parts); i++)
+	for (int i = 0; OidIsValid(function) && i < lengthof(parts); i++)
 	{
 		for (const FuseKernel *kernel = parts[i]; kernel->run != NULL; kernel++)
 		{
@@ -354,22 +405,29 @@ find_kernel(Oid function)
 	return NULL;
 }
 
-/* Compiles a function or an operator that has a kernel. */
+bool
+fuse_expr_has_kernel(Expr *expr)
+{
+	return find_kernel(expr) != NULL;
+}
+
+static bool
+is_string(const FuseNode *node)
+{
+	return node->rep == FUSE_REP_BYTES && !node->numeric;
+}
+
 FuseNode *
 fuse_compile_kernel(FuseExpression *expression, Expr *expr)
 {
-	const FuseKernel *kernel = NULL;
+	const FuseKernel *kernel = find_kernel(expr);
 	KernelNode *self;
 
-	if (IsA(expr, FuncExpr))
-		kernel = find_kernel(((FuncExpr *) expr)->funcid);
-	else if (IsA(expr, OpExpr))
-		kernel = find_kernel(get_opcode(((OpExpr *) expr)->opno));
 	if (kernel == NULL)
 		return NULL;
-
 	self = fuse_node_create(expression, sizeof(KernelNode), evaluate_kernel, expr,
-							*fuse_function_args(expr));
+							IsA(expr, CoerceViaIO) ? list_make1(((CoerceViaIO *) expr)->arg)
+												   : *fuse_function_args(expr));
 	Assert(self->node.nargs <= FUSE_KERNEL_ARGS);
 	self->kernel = kernel;
 	self->call = fuse_call_create(&self->node);
@@ -377,7 +435,11 @@ fuse_compile_kernel(FuseExpression *expression, Expr *expr)
 	self->run.variant = kernel->variant;
 	self->run.collation = exprInputCollation((Node *) expr);
 	self->run.context = expression->context;
+	self->strings = is_string(&self->node);
 	for (int i = 0; i < self->node.nargs; i++)
+	{
 		self->run.constant[i] = self->node.args[i]->constant;
+		self->strings |= !self->run.constant[i] && is_string(self->node.args[i]);
+	}
 	return &self->node;
 }

@@ -5,13 +5,16 @@
  * A kernel sees dense arrays, which may include rows that are NULL or not selected.  So it raises
  * no error: on overflow or any doubt it returns false, and PostgreSQL's function gets the selected
  * rows.
+ *
+ * A kernel that takes or returns strings is the exception, since those cost too much to waste.  It
+ * sees only the rows that count, and what it allocates lasts as long as its result.
  */
 #ifndef FUSE_EXPR_KERNEL_H
 #define FUSE_EXPR_KERNEL_H
 
 #include "vector/vector.h"
 
-#define FUSE_KERNEL_ARGS 2
+#define FUSE_KERNEL_ARGS 3
 
 /* The dense form of an argument.  Private. */
 typedef struct FuseOperand
@@ -43,6 +46,7 @@ typedef struct FuseKernelRun
 
 	MemoryContext context;
 	void *state; /* for the kernel to keep, in that context */
+	void *cache; /* likewise */
 
 	/* Private. */
 	const uint16 *rows; /* NULL for all */
@@ -74,21 +78,35 @@ extern const FuseKernel fuse_text_kernels[];
 	{prefix##GT, kernel, FUSE_GREATER}, {prefix##GE, kernel, FUSE_GREATER | FUSE_EQUAL}
 /* clang-format on */
 
-/* The body of a comparison of two arrays, whose order "less" gives. */
+/*
+ * The body of a comparison of two arrays, whose order "less" gives.  Each loop has one test, which
+ * vector registers can do.
+ */
 #define FUSE_COMPARE(run, left, right, less)                                                       \
 	do                                                                                             \
 	{                                                                                              \
 		uint8 *restrict out = (run)->out;                                                          \
-		int outcomes = (run)->variant;                                                             \
+		uint8 inverted = ((run)->variant & FUSE_EQUAL) != 0;                                       \
+		int outcomes = inverted ? ~(run)->variant : (run)->variant;                                \
+		int count = (run)->count;                                                                  \
                                                                                                    \
-		for (int i = 0, count = (run)->count; i < count; i++)                                      \
-			out[i] =                                                                               \
-				(outcomes >> (1 - less((left)[i], (right)[i]) + less((right)[i], (left)[i]))) & 1; \
+		if (!(outcomes & FUSE_GREATER))                                                            \
+			for (int i = 0; i < count; i++)                                                        \
+				out[i] = less((left)[i], (right)[i]) ^ inverted;                                   \
+		else if (!(outcomes & FUSE_LESS))                                                          \
+			for (int i = 0; i < count; i++)                                                        \
+				out[i] = less((right)[i], (left)[i]) ^ inverted;                                   \
+		else                                                                                       \
+			for (int i = 0; i < count; i++)                                                        \
+				out[i] = (less((left)[i], (right)[i]) | less((right)[i], (left)[i])) ^ inverted;   \
 	} while (0)
 #define FUSE_IS_LESS(a, b) ((a) < (b))
 
 /* An argument of any integer representation. */
 extern const int64 *fuse_operand_integers(FuseKernelRun *run, int arg);
+
+/* One of FUSE_REP_INT32, as it is. */
+extern const int32 *fuse_operand_integers32(FuseKernelRun *run, int arg);
 
 extern const double *fuse_operand_floats(FuseKernelRun *run, int arg);
 extern const FuseBytes *fuse_operand_bytes(FuseKernelRun *run, int arg);

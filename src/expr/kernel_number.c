@@ -107,10 +107,20 @@ negate_integers(FuseKernelRun *run)
 static bool
 compare_integers(FuseKernelRun *run)
 {
-	const int64 *left = fuse_operand_integers(run, 0);
-	const int64 *right = fuse_operand_integers(run, 1);
+	if (run->inputs[0]->rep == FUSE_REP_INT32 && run->inputs[1]->rep == FUSE_REP_INT32)
+	{
+		const int32 *left = fuse_operand_integers32(run, 0);
+		const int32 *right = fuse_operand_integers32(run, 1);
 
-	FUSE_COMPARE(run, left, right, FUSE_IS_LESS);
+		FUSE_COMPARE(run, left, right, FUSE_IS_LESS);
+	}
+	else
+	{
+		const int64 *left = fuse_operand_integers(run, 0);
+		const int64 *right = fuse_operand_integers(run, 1);
+
+		FUSE_COMPARE(run, left, right, FUSE_IS_LESS);
+	}
 	return true;
 }
 
@@ -156,6 +166,24 @@ negate_floats(FuseKernelRun *run)
 
 	for (int i = 0, count = run->count; i < count; i++)
 		out[i] = absolute ? fabs(in[i]) : -in[i];
+	return true;
+}
+
+/* floor(), ceil(), round() or trunc(), whose first letter is the variant. */
+static bool
+round_floats(FuseKernelRun *run)
+{
+	const double *in = fuse_operand_floats(run, 0);
+	double *restrict out = run->out;
+	int how = run->variant;
+
+	for (int i = 0, count = run->count; i < count; i++)
+	{
+		if (how == 'r')
+			out[i] = rint(in[i]);
+		else
+			out[i] = how == 'f' || (how == 't' && in[i] >= 0) ? floor(in[i]) : ceil(in[i]);
+	}
 	return true;
 }
 
@@ -242,6 +270,9 @@ const FuseKernel fuse_number_kernels[] = {
 	FLOAT_OPERATORS(F_FLOAT4), FLOAT_OPERATORS(F_FLOAT48),
 	FLOAT_OPERATORS(F_FLOAT8), FLOAT_OPERATORS(F_FLOAT84),
 	SIGN_FUNCTIONS(FLOAT4, negate_floats), SIGN_FUNCTIONS(FLOAT8, negate_floats),
+	{F_FLOOR_FLOAT8, round_floats, 'f'}, {F_CEIL_FLOAT8, round_floats, 'c'},
+	{F_CEILING_FLOAT8, round_floats, 'c'}, {F_ROUND_FLOAT8, round_floats, 'r'},
+	{F_TRUNC_FLOAT8, round_floats, 't'},
 
 	FUSE_COMPARISONS(F_BOOL, compare_integers), FUSE_COMPARISONS(F_DATE_, compare_integers),
 	FUSE_COMPARISONS(F_TIME_, compare_integers), FUSE_COMPARISONS(F_TIMESTAMP_, compare_integers),

@@ -7,6 +7,8 @@
  */
 #include "postgres.h"
 
+#include <math.h>
+
 #include "catalog/pg_type.h"
 #include "utils/datetime.h"
 #include "utils/fmgroids.h"
@@ -26,6 +28,20 @@
 
 /* No unit has this code. */
 #define UNKNOWN_UNIT (-1)
+
+/* Over twenty years, so that the days of most columns each have a place of their own. */
+#define CACHED_DAYS 8192
+
+/* What a function of the calendar has given for one unit.  A day's place is its last bits. */
+typedef struct DayCache
+{
+	int unit;
+	struct
+	{
+		int32 day; /* counted from just before FIRST_DAY, so that 0 is none */
+		int32 result;
+	} places[CACHED_DAYS];
+} DayCache;
 
 /* Rounds a time down to a multiple of a unit that divides a week; weeks start on Monday. */
 static inline Timestamp
@@ -81,23 +97,54 @@ load_local(FuseKernelRun *run, int arg, Oid type)
 		}                                                                                          \
 	} while (0)
 
-/* Replaces each result with a function of its day, which is called again when the day changes. */
+/* Replaces each result with a function of its day.  A few rows don't pay for making the cache. */
 static void
-map_days(FuseKernelRun *run, int64 (*function)(int32 day, int unit), int unit)
+map_days(FuseKernelRun *run, int32 (*function)(int32 day, int unit), int unit)
 {
+	DayCache *cache = run->cache;
 	int64 *results = run->out;
-	int32 last_day = PG_INT32_MIN;
-	int64 last_result = 0;
+
+	if (cache == NULL && run->count < FUSE_BATCH_ROWS / 32)
+	{
+		for (int i = 0; i < run->count; i++)
+			results[i] = function(day_of(results[i]), unit);
+		return;
+	}
+	if (cache == NULL)
+		run->cache = cache = MemoryContextAllocZero(run->context, sizeof(DayCache));
+	else if (cache->unit != unit)
+		memset(cache, 0, sizeof(DayCache));
+	cache->unit = unit;
 
 	for (int i = 0, count = run->count; i < count; i++)
 	{
 		int32 day = day_of(results[i]);
+		int32 key = day - FIRST_DAY + 1;
+		uint32 place = (uint32) key % CACHED_DAYS;
 
-		if (day != last_day)
-			last_result = function(day, unit);
-		last_day = day;
-		results[i] = last_result;
+		if (unlikely(cache->places[place].day != key))
+		{
+			cache->places[place].result = function(day, unit);
+			cache->places[place].day = key;
+		}
+		results[i] = cache->places[place].result;
 	}
+}
+
+/* An argument's i-th interval, in microseconds; false if it has months, or thousands of years. */
+static inline bool
+interval_length(const FuseBytes *intervals, int i, int64 *length)
+{
+	Interval span;
+
+	if (intervals[i].len != sizeof(span))
+		return false;
+	memcpy(&span, intervals[i].data, sizeof(span));
+	if (span.month != 0 || span.day < -LAST_DAY || span.day > LAST_DAY || span.time < -LAST_TIME ||
+		span.time > LAST_TIME)
+		return false;
+	*length = span.day * USECS_PER_DAY + span.time;
+	return true;
 }
 
 /* The unit that the first argument names, if that is a constant. */
@@ -121,8 +168,8 @@ constant_unit(const FuseKernelRun *run, bool fields)
 
 /* ---- date_trunc ---- */
 
-/* The start of a day's month, quarter or year. */
-static int64
+/* The first day of a day's month, quarter or year. */
+static int32
 start_of_months(int32 day, int months)
 {
 	int year;
@@ -130,7 +177,7 @@ start_of_months(int32 day, int months)
 	int day_of_month;
 
 	j2date(day + POSTGRES_EPOCH_JDATE, &year, &month, &day_of_month);
-	return (date2j(year, month - (month - 1) % months, 1) - POSTGRES_EPOCH_JDATE) * USECS_PER_DAY;
+	return date2j(year, month - (month - 1) % months, 1) - POSTGRES_EPOCH_JDATE;
 }
 
 /* Truncates the results to a unit of less than a day; false for any other. */
@@ -159,7 +206,10 @@ truncate_calendar(FuseKernelRun *run, int unit)
 	else if (unit == DTK_WEEK)
 		MAP_RESULTS(run, round_down(time, 7 * USECS_PER_DAY));
 	else if (unit == DTK_MONTH || unit == DTK_QUARTER || unit == DTK_YEAR)
+	{
 		map_days(run, start_of_months, unit == DTK_MONTH ? 1 : unit == DTK_QUARTER ? 3 : 12);
+		MAP_RESULTS(run, time * USECS_PER_DAY);
+	}
 	else
 		return false;
 	return true;
@@ -202,10 +252,31 @@ truncate_zoned(FuseKernelRun *run)
 	return true;
 }
 
+/* date_bin(), with a constant stride. */
+static bool
+bin_times(FuseKernelRun *run)
+{
+	const int64 *origins = fuse_operand_integers(run, 2);
+	int64 *out = run->out;
+	int64 stride;
+
+	if (!run->constant[0] || !interval_length(run->inputs[0]->values, 0, &stride) || stride <= 0 ||
+		!fuse_all_within(origins, run->count, FIRST_TIME, LAST_TIME) ||
+		!load_local(run, 1, TIMESTAMPOID))
+		return false;
+	for (int i = 0, count = run->count; i < count; i++)
+	{
+		int64 excess = (out[i] - origins[i]) % stride;
+
+		out[i] -= excess < 0 ? excess + stride : excess;
+	}
+	return true;
+}
+
 /* ---- extract and date_part ---- */
 
 /* A field of a day. */
-static int64
+static int32
 calendar_field(int32 day, int unit)
 {
 	int julian = day + POSTGRES_EPOCH_JDATE;
@@ -310,7 +381,44 @@ extract_floats(FuseKernelRun *run)
 	return true;
 }
 
+/* extract(epoch) of an interval. */
+static bool
+extract_lengths(FuseKernelRun *run)
+{
+	const FuseBytes *in = fuse_operand_bytes(run, 1);
+
+	if (constant_unit(run, true) != DTK_EPOCH)
+		return false;
+	for (int i = 0; i < run->count; i++)
+	{
+		if (!interval_length(in, i, (int64 *) run->out + i))
+			return false;
+	}
+	run->rep = FUSE_REP_DECIMAL64;
+	run->scale = 6;
+	return true;
+}
+
 /* ---- Casts and arithmetic ---- */
+
+/* to_timestamp() of seconds. */
+static bool
+cast_from_epoch(FuseKernelRun *run)
+{
+	const int64 epoch_seconds = UNIX_EPOCH / USECS_PER_SEC;
+	const double *in = fuse_operand_floats(run, 0);
+	int64 *restrict out = run->out;
+
+	for (int i = 0, count = run->count; i < count; i++)
+	{
+		double time = rint((in[i] + (double) epoch_seconds) * USECS_PER_SEC);
+
+		if (!(time >= (double) FIRST_TIME && time <= (double) LAST_TIME))
+			return false;
+		out[i] = (int64) time;
+	}
+	return true;
+}
 
 static bool
 cast_to_timestamps(FuseKernelRun *run)
@@ -343,6 +451,30 @@ add_days(FuseKernelRun *run)
 	return fuse_all_within(left, run->count, FIRST_DAY, LAST_DAY) &&
 		   fuse_all_within(right, run->count, -LAST_DAY, LAST_DAY) &&
 		   fuse_add_integers(left, right, run->variant, run->out, run->count);
+}
+
+/* The interval between two timestamps, which has whole days apart from the rest. */
+static bool
+subtract_times(FuseKernelRun *run)
+{
+	const int64 *left = fuse_operand_integers(run, 0);
+	const int64 *right = fuse_operand_integers(run, 1);
+	FuseBytes *out = run->out;
+	Interval *spans;
+
+	if (!fuse_all_within(left, run->count, FIRST_TIME, LAST_TIME) ||
+		!fuse_all_within(right, run->count, FIRST_TIME, LAST_TIME))
+		return false;
+	spans = palloc(run->count * sizeof(Interval));
+	for (int i = 0, count = run->count; i < count; i++)
+	{
+		int64 length = left[i] - right[i];
+
+		spans[i] =
+			(Interval){.time = length % USECS_PER_DAY, .day = (int32) (length / USECS_PER_DAY)};
+		out[i] = (FuseBytes){(const char *) &spans[i], sizeof(Interval)};
+	}
+	return true;
 }
 
 /* Adds a constant interval, times a sign, if its length is the same wherever it starts. */
@@ -386,6 +518,9 @@ subtract_interval(FuseKernelRun *run)
 const FuseKernel fuse_time_kernels[] = {
 	{F_DATE_TRUNC_TEXT_TIMESTAMP, truncate_timestamps},
 	{F_DATE_TRUNC_TEXT_TIMESTAMPTZ, truncate_zoned},
+	{F_DATE_BIN_INTERVAL_TIMESTAMP_TIMESTAMP, bin_times},
+	{F_DATE_BIN_INTERVAL_TIMESTAMPTZ_TIMESTAMPTZ, bin_times},
+	{F_EXTRACT_TEXT_INTERVAL, extract_lengths},
 	{F_EXTRACT_TEXT_DATE, extract_decimals, DATEOID},
 	{F_EXTRACT_TEXT_TIMESTAMP, extract_decimals, TIMESTAMPOID},
 	{F_EXTRACT_TEXT_TIMESTAMPTZ, extract_decimals, TIMESTAMPTZOID},
@@ -396,6 +531,9 @@ const FuseKernel fuse_time_kernels[] = {
 	{F_DATE_TIMESTAMP, cast_to_dates, TIMESTAMPOID},
 	{F_DATE_TIMESTAMPTZ, cast_to_dates, TIMESTAMPTZOID},
 	{F_TIMESTAMPTZ_DATE, cast_to_zoned},
+	{F_TO_TIMESTAMP_FLOAT8, cast_from_epoch},
+	{F_TIMESTAMP_MI, subtract_times},
+	{F_TIMESTAMPTZ_MI, subtract_times},
 	{F_DATE_PLI, add_days},
 	{F_DATE_MII, add_days, true},
 	{F_DATE_MI, add_days, true},

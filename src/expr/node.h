@@ -54,6 +54,13 @@ struct FuseNode
 	FuseDecimalSpace *decimals;
 };
 
+/* Up to this size, PostgreSQL is quicker on a dictionary's entries than we are on its rows. */
+static inline bool
+fuse_has_small_dictionary(const FuseVector *vector)
+{
+	return vector->codes != NULL && vector->dictionary_size <= 4 * FUSE_BATCH_ROWS;
+}
+
 /* ---- expression.c ---- */
 
 extern FuseNode *fuse_node_compile(FuseExpression *expression, Expr *expr);
@@ -63,6 +70,9 @@ extern bool fuse_expr_is_constant(Expr *expr);
 
 /* The arguments of a function or an operator; NULL for other expressions. */
 extern List **fuse_function_args(Expr *expr);
+
+/* The function that one calls; InvalidOid for other expressions, and for ANY and ALL. */
+extern Oid fuse_function_oid(Expr *expr);
 
 /* A copy of one, with its own list of the same arguments. */
 extern Expr *fuse_function_copy(Expr *expr);
@@ -100,8 +110,11 @@ extern void fuse_node_store(const FuseNode *node, void *values, int entry, Datum
 /* An expression that PostgreSQL evaluates, on the values of a node's arguments. */
 typedef struct FuseCall FuseCall;
 
-/* Prepares a node's function or operator, whose arguments are the node's. */
+/* Prepares a node's function, operator or cast through text, whose arguments are the node's. */
 extern FuseCall *fuse_call_create(FuseNode *node);
+
+/* Which argument is the only one that isn't constant; -1 if there are more. */
+extern int fuse_call_variable(const FuseCall *call);
 
 /* Makes the node's result from the vectors of its arguments. */
 extern const FuseVector *fuse_call_evaluate(FuseCall *call, const FuseVector **inputs, int count,
@@ -118,8 +131,15 @@ extern FuseNode *fuse_compile_logic(FuseExpression *expression, Expr *expr);  /*
 extern FuseNode *fuse_compile_match(FuseExpression *expression, Expr *expr);  /* logic.c */
 extern FuseNode *fuse_compile_choice(FuseExpression *expression, Expr *expr); /* choice.c */
 extern FuseNode *fuse_compile_kernel(FuseExpression *expression, Expr *expr); /* kernel.c */
+extern FuseNode *fuse_compile_regex(FuseExpression *expression, Expr *expr);  /* regex.c */
+
+/* Whether fuse_compile_kernel() takes the expression. */
+extern bool fuse_expr_has_kernel(Expr *expr);
 
 /* An equivalent of the expression that is a searched CASE; else the expression (rewrite.c). */
 extern Expr *fuse_expr_as_case(Expr *expr);
+
+/* The same for a concat() that can be said with "||". */
+extern Expr *fuse_expr_as_concatenation(Expr *expr);
 
 #endif /* FUSE_EXPR_NODE_H */

@@ -13,7 +13,6 @@
 
 #include "access/nbtree.h"
 #include "catalog/pg_type.h"
-#include "mb/pg_wchar.h"
 #include "miscadmin.h"
 #include "utils/date.h"
 #include "utils/float.h"
@@ -24,9 +23,14 @@
 #include "utils/uuid.h"
 
 #include "compat.h"
+#include "expr/characters.h"
 #include "expr/operators.h"
 #include "vector/column.h"
 #include "vector/decimal.h"
+
+/* How many strings are copied in lower case at a time, and how many bytes. */
+#define FOLDED_VALUES 256
+#define FOLDED_BYTES 32768
 
 /* Where an operand falls among a column's integers: at "floor", or between it and the next. */
 typedef struct Place
@@ -49,6 +53,7 @@ struct FuseAllowedOp
 
 	bool scalar_only; /* the operand's own order isn't the one that the column sees */
 	bool negated;	  /* the function is a NOT LIKE */
+	bool folded;	  /* it is an ILIKE */
 };
 
 /* A matcher that calls the operator's function, or searches a sorted array with the family's. */
@@ -62,6 +67,16 @@ typedef struct CallMatcher
 	Datum *sorted;
 	MemoryContext scratch;
 } CallMatcher;
+
+/* Serves ILIKE by LIKE on copies in lower case.  Strings outside ASCII go to the call. */
+typedef struct FoldedMatcher
+{
+	FuseMatcher matcher;
+	FuseMatcher *like;
+	FuseMatcher *call;
+	FuseBytes copies[FOLDED_VALUES];
+	char space[FOLDED_BYTES];
+} FoldedMatcher;
 
 /* ---- Operands as integers ---- */
 
@@ -194,7 +209,7 @@ match_bytes(const FuseAllowedOp *op, const FuseComparison *comparison, const Fus
 	FuseBytes *members;
 
 	if (comparison->strategy != BTEqualStrategyNumber ||
-		(op->left_type == TEXTOID && !get_collation_isdeterministic(comparison->collation)))
+		(type_is_collatable(op->left_type) && !fuse_collation_is_exact(comparison->collation)))
 		return NULL;
 
 	members = palloc_extended(comparison->nvalues * sizeof(FuseBytes), MCXT_ALLOC_HUGE);
@@ -205,14 +220,14 @@ match_bytes(const FuseAllowedOp *op, const FuseComparison *comparison, const Fus
 		members[i] = op->left_type == UUIDOID ? (FuseBytes){DatumGetPointer(value), UUID_LEN}
 											  : fuse_varlena_payload(value);
 	}
-	return fuse_match_bytes_set(members, comparison->nvalues);
+	return fuse_match_bytes_set(members, comparison->nvalues, op->left_type == BPCHAROID);
 }
 
 /* For LIKE, in the encodings where a match of bytes is a match of characters. */
 static FuseMatcher *
 match_like(const FuseAllowedOp *op, const FuseComparison *comparison, const FuseVector *vector)
 {
-	if (GetDatabaseEncoding() != PG_UTF8 && pg_database_encoding_max_length() > 1)
+	if (!fuse_encoding_is_simple())
 		return NULL;
 	return fuse_match_like(fuse_varlena_payload(comparison->values[0]));
 }
@@ -286,6 +301,71 @@ match_by_call(const FuseAllowedOp *op, const FuseComparison *comparison, Form_pg
 	return &call->matcher;
 }
 
+/* ---- The matcher of ILIKE ---- */
+
+/* Answers for as many strings as there is room to copy, and at least one.  Returns their number. */
+static int
+match_some_folded(FoldedMatcher *folded, const FuseBytes *values, int count, uint8 *matches)
+{
+	FuseVector part = {.rep = FUSE_REP_BYTES, .values = folded->copies};
+	bool copied[FOLDED_VALUES];
+	Size used = 0;
+
+	for (; part.count < Min(count, FOLDED_VALUES); part.count++)
+	{
+		FuseBytes value = values[part.count];
+		FuseBytes *copy = &folded->copies[part.count];
+		bool fits = used + value.len <= FOLDED_BYTES;
+
+		if (!fits && used > 0)
+			break;
+		copied[part.count] = fits && fuse_change_ascii_case(value, false, folded->space + used);
+		*copy = (FuseBytes){folded->space + used, copied[part.count] ? value.len : 0};
+		used += copy->len;
+	}
+	folded->like->kernel(folded->like, &part, matches);
+
+	for (int i = 0; i < part.count; i++)
+	{
+		if (!copied[i])
+			call_kernel(folded->call,
+						&(FuseVector){.rep = FUSE_REP_BYTES, .count = 1, .values = &values[i]},
+						&matches[i]);
+	}
+	return part.count;
+}
+
+static void
+folded_kernel(const FuseMatcher *matcher, const FuseVector *dense, uint8 *restrict matches)
+{
+	const FuseBytes *values = dense->values;
+
+	for (int done = 0; done < dense->count;)
+		done += match_some_folded((FoldedMatcher *) matcher, values + done, dense->count - done,
+								  matches + done);
+}
+
+/* Puts a FoldedMatcher before the call, if the pattern and the collation allow. */
+static FuseMatcher *
+match_folded(const FuseComparison *comparison, FuseMatcher *call)
+{
+	FuseBytes pattern = fuse_varlena_payload(comparison->values[0]);
+	char *lower = palloc(pattern.len);
+	FuseMatcher *like = NULL;
+	FoldedMatcher *folded;
+
+	if (fuse_change_ascii_case(pattern, false, lower) &&
+		fuse_collation_has_ascii_case(comparison->collation))
+		like = fuse_match_like((FuseBytes){lower, pattern.len});
+	if (like == NULL)
+		return call;
+	folded = palloc(sizeof(FoldedMatcher));
+	folded->matcher.kernel = folded_kernel;
+	folded->like = like;
+	folded->call = call;
+	return &folded->matcher;
+}
+
 /* ---- The allow-list ---- */
 
 static const FuseAllowedOp operators[] = {
@@ -322,12 +402,16 @@ static const FuseAllowedOp operators[] = {
 	{UUIDOID, UUIDOID, .matcher = match_bytes},
 	{BYTEAOID, BYTEAOID, .matcher = match_bytes},
 	{TEXTOID, TEXTOID, .matcher = match_bytes},
-	{BPCHAROID, BPCHAROID},
+	{BPCHAROID, BPCHAROID, .matcher = match_bytes},
 
 	{TEXTOID, TEXTOID, F_TEXTLIKE, match_like, .scalar_only = true},
 	{TEXTOID, TEXTOID, F_TEXTNLIKE, match_like, .scalar_only = true, .negated = true},
-	{TEXTOID, TEXTOID, F_TEXTICLIKE, .scalar_only = true},
-	{TEXTOID, TEXTOID, F_TEXTICNLIKE, .scalar_only = true, .negated = true},
+	{TEXTOID, TEXTOID, F_TEXTICLIKE, .scalar_only = true, .folded = true},
+	{TEXTOID, TEXTOID, F_TEXTICNLIKE, .scalar_only = true, .negated = true, .folded = true},
+	{BPCHAROID, TEXTOID, F_BPCHARLIKE, match_like, .scalar_only = true},
+	{BPCHAROID, TEXTOID, F_BPCHARNLIKE, match_like, .scalar_only = true, .negated = true},
+	{BPCHAROID, TEXTOID, F_BPCHARICLIKE, .scalar_only = true, .folded = true},
+	{BPCHAROID, TEXTOID, F_BPCHARICNLIKE, .scalar_only = true, .negated = true, .folded = true},
 };
 
 /* Whether the entry covers the comparison. */
@@ -390,5 +474,7 @@ fuse_allowed_op_matcher(const FuseAllowedOp *op, const FuseComparison *compariso
 {
 	FuseMatcher *matcher = op->matcher ? op->matcher(op, comparison, vector) : NULL;
 
-	return matcher ? matcher : match_by_call(op, comparison, attr);
+	if (matcher == NULL)
+		matcher = match_by_call(op, comparison, attr);
+	return op->folded ? match_folded(comparison, matcher) : matcher;
 }

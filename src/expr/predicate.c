@@ -23,7 +23,8 @@
 typedef enum PredicateKind
 {
 	PREDICATE_EVERY,	  /* the rows that every argument selects */
-	PREDICATE_COMPLEMENT, /* the others */
+	PREDICATE_ANY,		  /* those that some argument selects */
+	PREDICATE_COMPLEMENT, /* those that the argument doesn't */
 	PREDICATE_NULL_TEST,
 	PREDICATE_COMPARISON
 } PredicateKind;
@@ -85,9 +86,9 @@ compile_connective(BoolExpr *expr, bool truth)
 
 		if (arg == NULL)
 			return NULL;
-		args = lappend(args, any ? complement(arg) : arg);
+		args = lappend(args, arg);
 	}
-	return make_predicate(any ? PREDICATE_COMPLEMENT : PREDICATE_EVERY, args);
+	return make_predicate(any ? PREDICATE_ANY : PREDICATE_EVERY, args);
 }
 
 /* Compiles IS [NOT] TRUE and IS [NOT] FALSE. */
@@ -283,6 +284,38 @@ select_by_null_test(FusePredicate *predicate, FuseBatch *batch, FuseSelection *s
 		selection->count = 0;
 }
 
+/*
+ * Flags the rows that each argument selects.  No argument can fail, so flagged rows are kept from the
+ * later ones only when they are enough to pay for the pass that removes them.
+ */
+static void
+select_by_any(FusePredicate *predicate, FuseBatch *batch, FuseSelection *selection)
+{
+	uint8 *flags = palloc0(batch->count);
+	FuseSelection *open = fuse_selection_copy(selection);
+	FuseSelection *found = palloc(sizeof(FuseSelection));
+	int flagged = 0;
+	ListCell *cell;
+
+	foreach(cell, predicate->args)
+	{
+		if (flagged * 2 > open->count)
+		{
+			fuse_selection_keep_flagged(open, flags, false);
+			flagged = 0;
+		}
+		fuse_selection_slice(found, open, 0, open->count);
+		fuse_predicate_select(lfirst(cell), batch, found);
+		for (int i = 0, count = found->count; i < count; i++)
+			flags[found->rows[i]] = 1;
+		flagged += found->count;
+	}
+	fuse_selection_keep_flagged(selection, flags, true);
+	pfree(found);
+	pfree(open);
+	pfree(flags);
+}
+
 /* Narrows a selection, which is the batch's own or a subset of it. */
 void
 fuse_predicate_select(FusePredicate *predicate, FuseBatch *batch, FuseSelection *selection)
@@ -300,10 +333,12 @@ fuse_predicate_select(FusePredicate *predicate, FuseBatch *batch, FuseSelection 
 			foreach(cell, predicate->args)
 				fuse_predicate_select(lfirst(cell), batch, selection);
 			break;
+		case PREDICATE_ANY:
+			select_by_any(predicate, batch, selection);
+			break;
 		case PREDICATE_COMPLEMENT:
 			subset = fuse_selection_copy(selection);
-			foreach(cell, predicate->args)
-				fuse_predicate_select(lfirst(cell), batch, subset);
+			fuse_predicate_select(linitial(predicate->args), batch, subset);
 			fuse_selection_subtract(selection, subset);
 			pfree(subset);
 			break;

@@ -1,15 +1,20 @@
 /*
  * rewrite.c
  *		"CASE x WHEN", NULLIF, IS DISTINCT FROM, GREATEST and LEAST are rewritten as a searched
- *		CASE, so they need no nodes of their own.
+ *		CASE, and concat() as "||", so they need no nodes of their own.
  *
- * That repeats arguments, which changes no result since none is volatile.  Only small ones are
+ * A CASE repeats arguments, which changes no result since none is volatile.  Only small ones are
  * repeated, or nesting would make the expression grow exponentially.
  */
 #include "postgres.h"
 
+#include "catalog/pg_collation.h"
+#include "catalog/pg_type.h"
+#include "executor/executor.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "utils/builtins.h"
+#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/typcache.h"
 
@@ -17,6 +22,9 @@
 #include "vector/type.h"
 
 #define MOST_REPEATED_NODES 24
+
+/* Each "||" copies all that came before it. */
+#define MOST_CONCATENATED 12
 
 /*
  * Tree walker: counts nodes against the budget in *context.  Nodes that repeat their own arguments
@@ -190,4 +198,70 @@ fuse_expr_as_case(Expr *expr)
 	else if (IsA(expr, MinMaxExpr))
 		result = rewrite_extreme((MinMaxExpr *) expr);
 	return result != NULL ? result : expr;
+}
+
+static Expr *
+make_text(const char *string)
+{
+	return (Expr *) makeConst(TEXTOID, -1, DEFAULT_COLLATION_OID, -1, CStringGetTextDatum(string),
+							  false, false);
+}
+
+/* What concat() makes of an argument, if that is a string or an integer; else NULL. */
+static Expr *
+printed_argument(Expr *arg)
+{
+	Oid type = exprType((Node *) arg);
+	CoalesceExpr *result = makeNode(CoalesceExpr);
+
+	if (type == INT2OID || type == INT4OID || type == INT8OID)
+	{
+		CoerceViaIO *cast = makeNode(CoerceViaIO);
+
+		cast->arg = arg;
+		cast->resulttype = TEXTOID;
+		arg = &cast->xpr;
+	}
+	else if (type == UNKNOWNOID && IsA(arg, Const) && !((Const *) arg)->constisnull)
+		return make_text(DatumGetCString(((Const *) arg)->constvalue));
+	else if (type == VARCHAROID || type == BPCHAROID)
+		arg = (Expr *) makeRelabelType(arg, TEXTOID, -1, InvalidOid, COERCE_IMPLICIT_CAST);
+	else if (type != TEXTOID)
+		return NULL;
+
+	result->coalescetype = TEXTOID;
+	result->args = list_make2(arg, make_text(""));
+	return &result->xpr;
+}
+
+/* With one argument that varies, concat() is better left to run once for each value. */
+Expr *
+fuse_expr_as_concatenation(Expr *expr)
+{
+	FuncExpr *call = (FuncExpr *) expr;
+	Expr *result = NULL;
+	int variables = 0;
+	ListCell *cell;
+
+	if (!IsA(expr, FuncExpr) || call->funcid != F_CONCAT || call->funcvariadic ||
+		list_length(call->args) > MOST_CONCATENATED)
+		return expr;
+	foreach(cell, call->args)
+	{
+		Expr *next = printed_argument(lfirst(cell));
+
+		if (next == NULL)
+			return expr;
+		variables += !fuse_expr_is_constant(next);
+		if (result != NULL)
+			next = (Expr *) makeFuncExpr(F_TEXTCAT, TEXTOID, list_make2(result, next),
+										 call->funccollid, call->inputcollid, COERCE_EXPLICIT_CALL);
+		result = next;
+	}
+	if (variables < 2)
+		return expr;
+
+	/* This checks the privilege to call it. */
+	ExecInitExpr(expr, NULL);
+	return result;
 }

@@ -36,6 +36,9 @@
 /* The largest power of five that leaves 56 bits when it divides a number of 128. */
 #define MOST_DOUBLE_SCALE 31
 
+/* So many pay for a table of their scales. */
+#define MANY_QUOTIENTS 128
+
 #define E18 ((int128) INT64CONST(1000000000000000000))
 #define SIX_POWERS(p) (p), (p) *10, (p) *100, (p) *1000, (p) *10000, (p) *100000
 #define EIGHTEEN_POWERS(p)                                                                         \
@@ -349,22 +352,69 @@ lead_of(int128 value, int scale)
 }
 
 /* PostgreSQL guesses a quotient's weight from the first digits, and keeps 16 digits from there. */
+static inline uint8
+quotient_scale(Lead dividend, Lead divisor)
+{
+	int weight = dividend.weight - divisor.weight - (dividend.digit <= divisor.digit);
+
+	return Max(NUMERIC_MIN_SIG_DIGITS - weight * BASE_DIGITS, 0);
+}
+
+/*
+ * For one divisor, the scale drops by four wherever the dividend's first digit comes to exceed the
+ * divisor's.  Those places are 10000 times apart, so dividends of one length in bits have at most one.
+ */
+typedef struct ScaleStep
+{
+	uint64 last;	 /* the largest dividend that has the first scale */
+	uint8 scales[2]; /* up to there, and beyond */
+} ScaleStep;
+
+static ScaleStep
+find_scale_step(uint64 least, int scale, Lead divisor)
+{
+	Lead lead = lead_of(least, scale);
+	int exponent = scale + (lead.weight + (lead.digit > divisor.digit)) * BASE_DIGITS;
+	int128 last = exponent >= 0 ? (divisor.digit + 1) * fuse_powers_of_ten[exponent] - 1
+								: divisor.digit / fuse_powers_of_ten[-exponent];
+	uint8 first = quotient_scale(lead, divisor);
+
+	return (ScaleStep){Min(last, PG_UINT64_MAX), {first, Max(first - BASE_DIGITS, 0)}};
+}
+
+/* Finds the scales of many quotients with one divisor, from a table of those steps. */
+static void
+scales_by_steps(const int128 *left, int scale, Lead divisor, int count, uint8 *restrict scales)
+{
+	ScaleStep steps[64];
+
+	for (int bit = 0; bit < lengthof(steps); bit++)
+		steps[bit] = find_scale_step(UINT64CONST(1) << bit, scale, divisor);
+	for (int i = 0; i < count; i++)
+	{
+		uint128 magnitude = fuse_decimal_magnitude(left[i]);
+
+		if (likely(magnitude - 1 < PG_UINT64_MAX))
+		{
+			const ScaleStep *step = &steps[pg_leftmost_one_pos64((uint64) magnitude)];
+
+			scales[i] = step->scales[(uint64) magnitude > step->last];
+		}
+		else
+			scales[i] = quotient_scale(lead_of(left[i], scale), divisor);
+	}
+}
+
 void
 fuse_decimal_quotient_scales(const int128 *left, int left_scale, const int128 *right,
 							 int right_scale, bool constant, int count, uint8 *scales)
 {
-	Lead divisor = lead_of(right[0], right_scale);
-
-	for (int i = 0; i < count; i++)
-	{
-		Lead dividend = lead_of(left[i], left_scale);
-		int weight;
-
-		if (!constant)
-			divisor = lead_of(right[i], right_scale);
-		weight = dividend.weight - divisor.weight - (dividend.digit <= divisor.digit);
-		scales[i] = Max(NUMERIC_MIN_SIG_DIGITS - weight * BASE_DIGITS, 0);
-	}
+	if (constant && count >= MANY_QUOTIENTS)
+		scales_by_steps(left, left_scale, lead_of(right[0], right_scale), count, scales);
+	else
+		for (int i = 0; i < count; i++)
+			scales[i] =
+				quotient_scale(lead_of(left[i], left_scale), lead_of(right[i], right_scale));
 }
 
 /* The rounded dividend * 10^digits / divisor, by as many digits at a time as there is room for. */

@@ -56,13 +56,16 @@ extern FuseMatcher *fuse_match_integer_set(FuseRep rep, const int128 *values, in
 /* Floats from "low" to "high", and NaNs if "nan" is set. */
 extern FuseMatcher *fuse_match_float_range(FuseRep rep, double low, double high, bool nan);
 
-/* Byte strings among the values. */
-extern FuseMatcher *fuse_match_bytes_set(const FuseBytes *values, int count);
+/* Byte strings among the values.  If they are "padded", trailing spaces don't count. */
+extern FuseMatcher *fuse_match_bytes_set(const FuseBytes *values, int count, bool padded);
 
 /*
  * Byte strings that match a LIKE pattern, in an encoding where one character's bytes never occur
  * inside or across others.  NULL if the pattern has a "_" or ends in an escape.
  */
 extern FuseMatcher *fuse_match_like(FuseBytes source);
+
+/* The first occurrence of a piece that isn't empty in [from, end), or NULL. */
+extern const char *fuse_find_bytes(const char *from, const char *end, FuseBytes piece);
 
 #endif /* FUSE_VECTOR_MATCH_H */

@@ -9,6 +9,7 @@
 #include "port/pg_bswap.h"
 
 #include "vector/match.h"
+#include "vector/values.h"
 
 /* Bytes that are compared at once, in a vector register where the machine has them. */
 typedef char Lanes __attribute__((vector_size(16)));
@@ -16,6 +17,7 @@ typedef char Lanes __attribute__((vector_size(16)));
 typedef struct BytesSet
 {
 	FuseMatcher matcher;
+	bool padded;
 	int count;
 	FuseBytes members[FLEXIBLE_ARRAY_MEMBER]; /* in the order of compare_bytes() */
 } BytesSet;
@@ -48,19 +50,25 @@ set_kernel(const FuseMatcher *matcher, const FuseVector *dense, uint8 *restrict 
 	const FuseBytes *values = dense->values;
 
 	for (int i = 0; i < dense->count; i++)
+	{
+		FuseBytes value = set->padded ? fuse_bytes_unpadded(values[i]) : values[i];
+
 		matches[i] =
-			bsearch(&values[i], set->members, set->count, sizeof(FuseBytes), compare_bytes) != NULL;
+			bsearch(&value, set->members, set->count, sizeof(FuseBytes), compare_bytes) != NULL;
+	}
 }
 
 FuseMatcher *
-fuse_match_bytes_set(const FuseBytes *values, int count)
+fuse_match_bytes_set(const FuseBytes *values, int count, bool padded)
 {
 	BytesSet *set =
 		palloc_extended(offsetof(BytesSet, members) + count * sizeof(FuseBytes), MCXT_ALLOC_HUGE);
 
 	set->matcher.kernel = set_kernel;
 	set->count = count;
-	memcpy(set->members, values, count * sizeof(FuseBytes));
+	set->padded = padded;
+	for (int i = 0; i < count; i++)
+		set->members[i] = padded ? fuse_bytes_unpadded(values[i]) : values[i];
 	qsort(set->members, count, sizeof(FuseBytes), compare_bytes);
 	return &set->matcher;
 }
@@ -72,46 +80,68 @@ lane_bits(uint64 lanes)
 	return pg_bswap64(pg_ntoh64(lanes)) & UINT64CONST(0x0101010101010101);
 }
 
-/*
- * The first occurrence of a non-empty piece in [from, end), or NULL.  Few places have both its
- * first and its last byte, and those two are sought in many places at once.  This is several times
- * as fast as memmem() on pieces as short as patterns have.
- */
+/* The first place in the lanes that are set where a piece starts, or NULL. */
 static inline const char *
-find_piece(const char *from, const char *end, FuseBytes piece)
+check_lanes(const char *from, const uint64 *words, FuseBytes piece)
 {
-	Lanes first = (Lanes){0} + piece.data[0];
-	Lanes last = (Lanes){0} + piece.data[piece.len - 1];
-
-	for (; end - from >= piece.len - 1 + sizeof(Lanes); from += sizeof(Lanes))
+	CHECK_FOR_INTERRUPTS();
+	for (int w = 0; w < sizeof(Lanes) / sizeof(uint64); w++)
 	{
-		Lanes heads;
-		Lanes tails;
-		uint64 words[sizeof(Lanes) / sizeof(uint64)];
-
-		memcpy(&heads, from, sizeof(Lanes));
-		memcpy(&tails, from + piece.len - 1, sizeof(Lanes));
-		heads = (Lanes) ((heads == first) & (tails == last));
-		memcpy(words, &heads, sizeof(Lanes));
-		if (likely((words[0] | words[1]) == 0))
-			continue;
-
-		CHECK_FOR_INTERRUPTS();
-		for (int w = 0; w < lengthof(words); w++)
+		for (uint64 word = lane_bits(words[w]); word != 0; word &= word - 1)
 		{
-			for (uint64 word = lane_bits(words[w]); word != 0; word &= word - 1)
-			{
-				const char *place = from + w * sizeof(uint64) + pg_rightmost_one_pos64(word) / 8;
+			const char *place = from + w * sizeof(uint64) + pg_rightmost_one_pos64(word) / 8;
 
-				if (memcmp(place, piece.data, piece.len) == 0)
-					return place;
-			}
+			if (piece.len <= 3 || memcmp(place, piece.data, piece.len) == 0)
+				return place;
 		}
 	}
+	return NULL;
+}
 
+/* Looks for a piece at as many places as there are lanes, by its first, middle and last byte. */
+static inline const char *
+search_lanes(const char *from, FuseBytes piece, Lanes first, Lanes middle, Lanes last)
+{
+	Lanes heads;
+	Lanes middles;
+	Lanes tails;
+	uint64 words[sizeof(Lanes) / sizeof(uint64)];
+
+	memcpy(&heads, from, sizeof(Lanes));
+	memcpy(&middles, from + piece.len / 2, sizeof(Lanes));
+	memcpy(&tails, from + piece.len - 1, sizeof(Lanes));
+	heads = (Lanes) ((heads == first) & (middles == middle) & (tails == last));
+	memcpy(words, &heads, sizeof(Lanes));
+	return likely((words[0] | words[1]) == 0) ? NULL : check_lanes(from, words, piece);
+}
+
+/*
+ * Few places have three given bytes of a piece, and those are sought in many places at once.  This is
+ * several times as fast as memmem() on pieces as short as patterns have.
+ */
+const char *
+fuse_find_bytes(const char *from, const char *end, FuseBytes piece)
+{
+	Lanes first = (Lanes){0} + piece.data[0];
+	Lanes middle = (Lanes){0} + piece.data[piece.len / 2];
+	Lanes last = (Lanes){0} + piece.data[piece.len - 1];
+	int64 reach = piece.len - 1 + sizeof(Lanes);
+
+	if (piece.len > 1 && end - from >= reach)
+	{
+		for (; end - from > reach; from += sizeof(Lanes))
+		{
+			const char *found = search_lanes(from, piece, first, middle, last);
+
+			if (found != NULL)
+				return found;
+		}
+		return search_lanes(end - reach, piece, first, middle, last);
+	}
 	for (; end - from >= piece.len; from++)
 	{
-		if (*from == *piece.data && memcmp(from, piece.data, piece.len) == 0)
+		from = memchr(from, *piece.data, end - from - (piece.len - 1));
+		if (from == NULL || piece.len == 1 || memcmp(from, piece.data, piece.len) == 0)
 			return from;
 	}
 	return NULL;
@@ -137,7 +167,7 @@ like_matches(const LikePattern *pattern, FuseBytes value)
 	/* The earliest place for a piece leaves the most room for the rest. */
 	for (int i = 1; i < pattern->count - 1; i++)
 	{
-		from = find_piece(from, end, pattern->pieces[i]);
+		from = fuse_find_bytes(from, end, pattern->pieces[i]);
 		if (from == NULL)
 			return false;
 		from += pattern->pieces[i].len;
@@ -159,7 +189,7 @@ like_kernel(const FuseMatcher *matcher, const FuseVector *dense, uint8 *restrict
 
 /*
  * The kernel of a LikePattern that has a piece between two "%"s.  Values from one page mostly lie
- * end to end, so one search for that piece passes over many of them, and finds the few to test.
+ * end to end, so one search for the longest such piece passes over many of them, and finds the few to test.
  */
 static void
 substring_kernel(const FuseMatcher *matcher, const FuseVector *dense, uint8 *restrict matches)
@@ -169,6 +199,11 @@ substring_kernel(const FuseMatcher *matcher, const FuseVector *dense, uint8 *res
 	FuseBytes piece = pattern->pieces[1];
 	bool decides = pattern->count == 3 && pattern->pieces[0].len + pattern->pieces[2].len == 0;
 
+	for (int p = 2; p < pattern->count - 1; p++)
+	{
+		if (pattern->pieces[p].len > piece.len)
+			piece = pattern->pieces[p];
+	}
 	memset(matches, 0, dense->count);
 	for (int i = 0, run_end = 0; i < dense->count; i = run_end)
 	{
@@ -179,7 +214,7 @@ substring_kernel(const FuseMatcher *matcher, const FuseVector *dense, uint8 *res
 
 		for (; i < run_end; i++)
 		{
-			const char *found = find_piece(values[i].data, end, piece);
+			const char *found = fuse_find_bytes(values[i].data, end, piece);
 
 			if (found == NULL)
 				break;

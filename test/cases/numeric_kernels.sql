@@ -11,14 +11,14 @@ LANGUAGE plpgsql AS $$
 BEGIN
     FOREACH expr IN ARRAY exprs LOOP
         FOR size IN 2..32 BY 3 LOOP
-            EXECUTE format('SELECT sum(hashtext(concat(id, '' '', %s))) FROM t WHERE size = %s', expr, size)
+            EXECUTE format('SELECT sum(hashtext(concat_ws('' '', id, %s))) FROM t WHERE size = %s', expr, size)
                 INTO digest;
             RETURN NEXT;
         END LOOP;
     END LOOP;
 END $$;
 
-SELECT * FROM digests('{a / b, b / c, c / b, a / 2, b / -0.04, b / 3, c / 10000, 1 / b, a / 1e20, a / b / c,
+SELECT * FROM digests('{a / b, b / c, c / b, a / 2, b / -0.04, b / 3, b / 9999, c / 0.9999, a / 50, c / 10000, 1 / b, a / 1e20, a / b / c,
     b / (c / 7), (a / b)::float8, a::float8, c::float8, floor(a / 300), ceil(b), ceil(-c), floor(c), trunc(a),
     "trunc(c, 3)", "round(b / c, 2)", "c::numeric(14, 1)", c::int8, c % b, c * c - b, abs(c), c < b,
     c >= 0.125, "c IN (0.01, 0.005, 1)", "coalesce(c, b, 0)", "greatest(a, c)"}');
