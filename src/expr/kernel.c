@@ -189,12 +189,12 @@ fuse_operand_decimals128(FuseKernelRun *run, int arg, int scale)
 
 /* Whether a run's results are values of a type that is narrower than they are. */
 static bool
-fits_type(const FuseKernelRun *run, Oid type)
+fits_type(const FuseKernelRun *run)
 {
 	const double *floats = run->out;
 	bool lost = false;
 
-	switch (type)
+	switch (run->type)
 	{
 		case INT2OID:
 			return fuse_all_within(run->out, run->count, PG_INT16_MIN, PG_INT16_MAX);
@@ -226,7 +226,8 @@ try_kernel(KernelNode *self, const uint16 *rows, int count)
 	run->rep = self->node.rep;
 	run->scale = 0;
 	run->has_display_scales = false;
-	return self->kernel->run(run) && fits_type(run, self->node.attr->atttypid);
+	run->narrow = false;
+	return self->kernel->run(run) && (run->narrow || fits_type(run));
 }
 
 /* Makes the node's vector of the latest run. */
@@ -237,12 +238,14 @@ take_results(KernelNode *self, int count)
 	FuseKernelRun *run = &self->run;
 	void *values = fuse_node_begin(node, run->rep, count);
 
-	if (run->rep == FUSE_REP_INT32)
+	if (run->rep == FUSE_REP_INT32 && !run->narrow)
 		SCATTER(run, run->out, int64, int32, values);
 	else if (run->rep == FUSE_REP_FLOAT4)
 		SCATTER(run, run->out, double, float4, values);
 	else if (run->rows == NULL)
 		node->result.values = run->out;
+	else if (run->narrow)
+		SCATTER(run, run->out, int32, int32, values);
 	else if (run->rep == FUSE_REP_BOOL)
 		SCATTER(run, run->out, uint8, uint8, values);
 	else if (run->rep == FUSE_REP_BYTES)
@@ -433,6 +436,7 @@ fuse_compile_kernel(FuseExpression *expression, Expr *expr)
 	self->call = fuse_call_create(&self->node);
 	self->run.nargs = self->node.nargs;
 	self->run.variant = kernel->variant;
+	self->run.type = self->node.attr->atttypid;
 	self->run.collation = exprInputCollation((Node *) expr);
 	self->run.context = expression->context;
 	self->strings = is_string(&self->node);

@@ -28,6 +28,7 @@ typedef struct FuseOperand
 typedef struct FuseKernelRun
 {
 	int variant; /* from the kernel's entry */
+	Oid type;	 /* of the result */
 	Oid collation;
 	int count;
 	int nargs;
@@ -43,6 +44,7 @@ typedef struct FuseKernelRun
 	int scale;
 	uint8 *display_scales;
 	bool has_display_scales;
+	bool narrow; /* the kernel has written int32 instead, and checked the range itself */
 
 	MemoryContext context;
 	void *state; /* for the kernel to keep, in that context */

@@ -2,14 +2,15 @@
  * kernel_number.c
  *		These kernels compute with integers and floats.
  *
- * All integers are computed in 64 bits and all floats in double precision.  Rounding the sum,
- * product or quotient of two reals first to double and then to real gives the same as rounding
- * once.
+ * Integers are computed in 64 bits, but for the sums and comparisons of narrower ones, and all
+ * floats in double precision.  Rounding the sum, product or quotient of two reals first to double
+ * and then to real gives the same as rounding once.
  */
 #include "postgres.h"
 
 #include <math.h>
 
+#include "catalog/pg_type.h"
 #include "common/int.h"
 #include "utils/float.h"
 #include "utils/fmgroids.h"
@@ -53,10 +54,35 @@ fuse_multiply_integers(const int64 *left, const int64 *right, int64 *restrict ou
 	return true;
 }
 
+/* The same as the next for the type integer, which saves widening and narrowing. */
+static bool
+add_integers32(FuseKernelRun *run)
+{
+	const int32 *left = fuse_operand_integers32(run, 0);
+	const int32 *right = fuse_operand_integers32(run, 1);
+	int32 *restrict out = run->out;
+	uint32 flip = run->variant ? PG_UINT32_MAX : 0;
+	uint32 overflow = 0;
+
+	/* To subtract is to add the complement, and one. */
+	for (int i = 0, count = run->count; i < count; i++)
+	{
+		uint32 addend = right[i] ^ flip;
+		uint32 sum = left[i] + addend - flip;
+
+		overflow |= (left[i] ^ sum) & (addend ^ sum);
+		out[i] = (int32) sum;
+	}
+	run->narrow = true;
+	return (int32) overflow >= 0;
+}
+
 /* "+", or "-" if the variant is set. */
 static bool
 add_integers(FuseKernelRun *run)
 {
+	if (run->type == INT4OID)
+		return add_integers32(run);
 	return fuse_add_integers(fuse_operand_integers(run, 0), fuse_operand_integers(run, 1),
 							 run->variant, run->out, run->count);
 }
