@@ -273,6 +273,26 @@ fuse_test_permissions_unhooked(List *rtable, List *infos)
 #define fuse_forget_not_null(rel) ((void) 0)
 #endif
 
+/* Marks a Var as coming from the nullable side of an outer join. */
+#if PG_VERSION_NUM >= 160000
+#define fuse_mark_nullable(var, join) ((var)->varnullingrels = bms_make_singleton((int) (join)))
+#else
+#define fuse_mark_nullable(var, join) ((void) 0)
+#endif
+
+/* Whether the planner finds the statistics of a column that a WITH query only passes on. */
+#define FUSE_PLANNER_SEES_INTO_CTES (PG_VERSION_NUM >= 170000)
+
+/* Two kinds of column that stand for an expression: those of a grouping step, and virtual ones. */
+#if PG_VERSION_NUM >= 180000
+#define fuse_group_expressions(rte) ((rte)->groupexprs)
+#define fuse_is_virtual_column(relid, attnum)                                                      \
+	(get_attgenerated(relid, attnum) == ATTRIBUTE_GENERATED_VIRTUAL)
+#else
+#define fuse_group_expressions(rte) NIL
+#define fuse_is_virtual_column(relid, attnum) false
+#endif
+
 /* Marks a path whose kind an enable_* setting has turned off. */
 #if PG_VERSION_NUM >= 180000
 #define fuse_disable_path(path) ((path)->disabled_nodes++)

@@ -25,14 +25,15 @@ typedef struct FuseConsumerScope
 typedef struct FuseContext
 {
 	FuseConsumerScope consumer;
-	List **stream_options;			/* those found so far in the query that is being planned */
-	bool writes_through;			/* each statement that writes is flushed as it ends */
-	struct FuseNewTable *new_table; /* that the innermost CREATE statement is about to make */
-	struct FuseImport *import;		/* the innermost COPY FROM in Parquet format */
-	Oid converting;					/* the fuse table that needs a TOAST table, to become a heap */
-	bool creating_stream;			/* the foreign table that core is creating is our own work */
-	bool commits;					/* the flush is the one at COMMIT */
-	bool vacuums_all;				/* the VACUUM is of the whole database: no table may stop it */
+	List **stream_options;			   /* those found so far in the query that is being planned */
+	struct FuseStatistics *statistics; /* those made up for it */
+	bool writes_through;			   /* each statement that writes is flushed as it ends */
+	struct FuseNewTable *new_table;	   /* that the innermost CREATE statement is about to make */
+	struct FuseImport *import;		   /* the innermost COPY FROM in Parquet format */
+	Oid converting;		  /* the fuse table that needs a TOAST table, to become a heap */
+	bool creating_stream; /* the foreign table that core is creating is our own work */
+	bool commits;		  /* the flush is the one at COMMIT */
+	bool vacuums_all;	  /* the VACUUM is of the whole database: no table may stop it */
 } FuseContext;
 
 extern FuseContext fuse_context;

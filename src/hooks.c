@@ -16,6 +16,7 @@
 #include "optimizer/plancat.h"
 #include "optimizer/planner.h"
 #include "parser/analyze.h"
+#include "utils/selfuncs.h"
 #include "utils/snapmgr.h"
 
 #include "am/am.h"
@@ -46,6 +47,8 @@
 #include "planner/link.h"
 #include "planner/old_domains.h"
 #include "planner/paths.h"
+#include "planner/rewrite/rewrite.h"
+#include "planner/statistics/statistics.h"
 #include "planner/stream_readers.h"
 #include "store/object/external.h"
 #include "store/object/run.h"
@@ -64,6 +67,7 @@ static struct
 	post_parse_analyze_hook_type post_analyze;
 	planner_hook_type planner;
 	get_relation_info_hook_type relation_info;
+	get_relation_stats_hook_type relation_stats;
 	set_rel_pathlist_hook_type rel_paths;
 	set_join_pathlist_hook_type join_paths;
 	create_upper_paths_hook_type upper_paths;
@@ -180,9 +184,12 @@ plan_query(Query *parse, const char *query_string, int options, ParamListInfo pa
 	const char *domain_mark = fuse_old_domains_add_checks(parse);
 	FuseContext outer = fuse_context;
 	int exclusion = constraint_exclusion; /* fuse_past_hide_present() turns it off */
+	FuseStatistics statistics = {CurrentMemoryContext};
 	PlannedStmt *volatile plan;
 
 	fuse_past_prepare_query(parse);
+	fuse_rewrite_statement(parse);
+	fuse_context.statistics = &statistics;
 	fuse_context.stream_options = &streams.options;
 	PG_TRY();
 	{
@@ -206,6 +213,14 @@ get_info(PlannerInfo *root, Oid relid, bool inherited, RelOptInfo *rel)
 	if (next.relation_info != NULL)
 		next.relation_info(root, relid, inherited, rel);
 	fuse_past_hide_present(root, relid, inherited, rel);
+	fuse_statistics_note_table(relid);
+}
+
+static bool
+get_stats(PlannerInfo *root, RangeTblEntry *rte, AttrNumber attnum, VariableStatData *variable)
+{
+	return (next.relation_stats != NULL && next.relation_stats(root, rte, attnum, variable)) ||
+		   fuse_statistics_supply(root, rte, attnum, variable);
 }
 
 static void
@@ -359,6 +374,7 @@ fuse_hooks_init(void)
 	INSTALL(post_parse_analyze_hook, after_analysis, next.post_analyze, NULL);
 	INSTALL(planner_hook, plan_query, next.planner, standard_planner);
 	INSTALL(get_relation_info_hook, get_info, next.relation_info, NULL);
+	INSTALL(get_relation_stats_hook, get_stats, next.relation_stats, NULL);
 	INSTALL(set_rel_pathlist_hook, set_rel_paths, next.rel_paths, NULL);
 	INSTALL(set_join_pathlist_hook, set_join_paths, next.join_paths, NULL);
 	INSTALL(create_upper_paths_hook, set_upper_paths, next.upper_paths, NULL);

@@ -10,6 +10,8 @@
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/restrictinfo.h"
+#include "utils/array.h"
+#include "utils/lsyscache.h"
 #include "utils/pg_locale.h"
 #include "utils/typcache.h"
 
@@ -29,7 +31,36 @@
 #define MAX_LIMIT 1000
 #define MIN_SELECTIVITY 0.01
 
-/* Makes the key of a clause that compares a column with a value that is known now. */
+/* The most values of an IN list that are worth looking up in the statistics. */
+#define MAX_LIST_LENGTH 100
+
+/* Gives a key the elements of an array that aren't NULL; false if they are none, or too many. */
+static bool
+set_elements(FusePruneKey *key, ArrayType *array)
+{
+	Datum *values;
+	bool *nulls;
+	int count;
+	int16 length;
+	bool by_value;
+	char alignment;
+
+	if (ArrayGetNItems(ARR_NDIM(array), ARR_DIMS(array)) > MAX_LIST_LENGTH)
+		return false;
+	get_typlenbyvalalign(ARR_ELEMTYPE(array), &length, &by_value, &alignment);
+	deconstruct_array(array, ARR_ELEMTYPE(array), length, by_value, alignment, &values, &nulls,
+					  &count);
+	key->values = values;
+	key->nvalues = 0;
+	for (int i = 0; i < count; i++)
+	{
+		if (!nulls[i])
+			values[key->nvalues++] = values[i];
+	}
+	return key->nvalues > 0;
+}
+
+/* Makes the key of a clause that compares a column with a value, or a list, that is known now. */
 static bool
 make_key(PlannerInfo *root, Expr *clause, FusePruneKey *key)
 {
@@ -37,7 +68,7 @@ make_key(PlannerInfo *root, Expr *clause, FusePruneKey *key)
 	Const *value;
 
 	if (comparison == NULL || comparison->strategy == InvalidStrategy || comparison->negated ||
-		comparison->quantifier != FUSE_SCALAR)
+		comparison->quantifier == FUSE_ALL)
 		return false;
 	value = (Const *) estimate_expression_value(root, (Node *) comparison->operand);
 	if (!IsA(value, Const) || value->constisnull)
@@ -49,7 +80,8 @@ make_key(PlannerInfo *root, Expr *clause, FusePruneKey *key)
 						  .collation = comparison->collation,
 						  .nvalues = 1,
 						  .values = &value->constvalue};
-	return true;
+	return comparison->quantifier == FUSE_SCALAR ||
+		   set_elements(key, DatumGetArrayTypeP(value->constvalue));
 }
 
 /* Finds the column by which the query takes the first few rows of this table alone. */
