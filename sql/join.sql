@@ -155,13 +155,16 @@ SET ROLE regress_joiner;
 SELECT * FROM compare('SELECT f.id FROM fact f JOIN dim d ON noisy(f.id) = d.k AND noisy(f.id) > d.dup');
 RESET ROLE;
 
--- What is left to PostgreSQL's own joins.
+-- Other keys and types, conditions that run on rows, and locks.
 SELECT name, c.* FROM (VALUES
     ('numeric key', 'SELECT f.id FROM fact f JOIN dim d ON f.amount = d.rate'),
     ('full join', 'SELECT f.id, d.k FROM fact f FULL JOIN dim d ON f.i4 = d.k'),
     ('volatile', 'SELECT f.id FROM fact f JOIN dim d ON f.i4 = d.k AND f.id + d.dup > -random()'),
     ('row locks', 'SELECT f.id FROM fact f JOIN edges e ON f.i8 = e.k FOR SHARE OF e')
 ) q (name, query), compare(query) c;
+
+-- What is left to PostgreSQL's own joins.
+SELECT * FROM compare('SELECT f.id FROM fact f LEFT JOIN dim d ON f.i4 = d.k AND f.id + d.dup > -random()');
 SELECT rows, same FROM compare('SELECT f.id FROM fact f JOIN dim d ON f.i4 = d.k AND now() IS NULL');
 SET enable_hashjoin = off;
 SELECT * FROM compare('SELECT f.id FROM fact f JOIN edges e ON f.i8 = e.k');

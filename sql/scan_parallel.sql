@@ -47,10 +47,12 @@ RESET parallel_leader_participation;
 
 -- Rescans of a Gather.
 SET enable_material = off;
+SET fuse.enable_join = off;
 SELECT * FROM (SELECT count(*) FROM t WHERE small = 0) s RIGHT JOIN (VALUES (1), (2), (3)) v ON true;
 SELECT * FROM counters(
     'SELECT * FROM (SELECT count(*) FROM t WHERE small = 0) s RIGHT JOIN (VALUES (1), (2), (3)) v ON true');
 RESET enable_material;
+RESET fuse.enable_join;
 
 -- Workers would keep the first value of a LIMIT that an outer query raises, so it gets none.
 SET parallel_leader_participation = off;

@@ -293,6 +293,13 @@ fuse_test_permissions_unhooked(List *rtable, List *infos)
 #define fuse_is_virtual_column(relid, attnum) false
 #endif
 
+/* Whether a join clause is another version of one that is listed too. */
+#if PG_VERSION_NUM >= 160000
+#define fuse_is_clause_variant(clause) ((clause)->is_clone)
+#else
+#define fuse_is_clause_variant(clause) false
+#endif
+
 /* Marks a path whose kind an enable_* setting has turned off. */
 #if PG_VERSION_NUM >= 180000
 #define fuse_disable_path(path) ((path)->disabled_nodes++)

@@ -27,13 +27,14 @@ typedef struct FuseContext
 	FuseConsumerScope consumer;
 	List **stream_options;			   /* those found so far in the query that is being planned */
 	struct FuseStatistics *statistics; /* those made up for it */
-	bool writes_through;			   /* each statement that writes is flushed as it ends */
-	struct FuseNewTable *new_table;	   /* that the innermost CREATE statement is about to make */
-	struct FuseImport *import;		   /* the innermost COPY FROM in Parquet format */
-	Oid converting;		  /* the fuse table that needs a TOAST table, to become a heap */
-	bool creating_stream; /* the foreign table that core is creating is our own work */
-	bool commits;		  /* the flush is the one at COMMIT */
-	bool vacuums_all;	  /* the VACUUM is of the whole database: no table may stop it */
+	double join_rows;	 /* our estimate for the join that core is making paths for, or 0 */
+	bool writes_through; /* each statement that writes is flushed as it ends */
+	struct FuseNewTable *new_table; /* that the innermost CREATE statement is about to make */
+	struct FuseImport *import;		/* the innermost COPY FROM in Parquet format */
+	Oid converting;					/* the fuse table that needs a TOAST table, to become a heap */
+	bool creating_stream;			/* the foreign table that core is creating is our own work */
+	bool commits;					/* the flush is the one at COMMIT */
+	bool vacuums_all;				/* the VACUUM is of the whole database: no table may stop it */
 } FuseContext;
 
 extern FuseContext fuse_context;

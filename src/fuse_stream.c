@@ -16,6 +16,7 @@
 #include "hooks.h"
 #include "maintenance/progress.h"
 #include "maintenance/worker/worker.h"
+#include "planner/join/join.h"
 #include "planner/paths.h"
 #include "store/object/chunk_cache.h"
 #include "store/object/run.h"

@@ -44,6 +44,7 @@
 #include "hooks.h"
 #include "maintenance/progress.h"
 #include "maintenance/vacuum/auto_vacuum.h"
+#include "planner/join/join.h"
 #include "planner/link.h"
 #include "planner/old_domains.h"
 #include "planner/paths.h"
@@ -191,6 +192,7 @@ plan_query(Query *parse, const char *query_string, int options, ParamListInfo pa
 	fuse_rewrite_statement(parse);
 	fuse_context.statistics = &statistics;
 	fuse_context.stream_options = &streams.options;
+	fuse_context.join_rows = 0;
 	PG_TRY();
 	{
 		plan = next.planner(parse, query_string, options, params);
@@ -377,6 +379,9 @@ fuse_hooks_init(void)
 	INSTALL(get_relation_stats_hook, get_stats, next.relation_stats, NULL);
 	INSTALL(set_rel_pathlist_hook, set_rel_paths, next.rel_paths, NULL);
 	INSTALL(set_join_pathlist_hook, set_join_paths, next.join_paths, NULL);
+	/* There is room for only one search, and another library's is there by the user's choice. */
+	if (join_search_hook == NULL)
+		join_search_hook = fuse_search_joins;
 	INSTALL(create_upper_paths_hook, set_upper_paths, next.upper_paths, NULL);
 	INSTALL(ExecutorStart_hook, start_executor, next.start, standard_ExecutorStart);
 	INSTALL(ExecutorRun_hook, run_executor, next.run, standard_ExecutorRun);

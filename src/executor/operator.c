@@ -1,78 +1,57 @@
 /*
  * operator.c
- *		An input takes the rows of a plan as batches, through a branch to each operator in that
- *		plan.
+ *		The shell that makes a Custom Scan of an operator.
  *
- * An operator under an input returns a token, one tuple of NULLs, for each batch.  Append, Result
- * and Subquery Scan pass that on like any tuple, so partition pruning, Parallel Append and one-time
- * filters work as they do for rows.
+ * Each batch that an operator makes is narrowed in four steps: by the keys of joins, by the quals that
+ * run on vectors, by the other quals, and by the bound of a Sort.  The quals keep their order, so those
+ * on vectors are the ones before the first that can't be.  A parent that wants tuples may stop at any
+ * of them, so for it the other quals wait until each row is asked for.
  */
 #include "postgres.h"
 
+#include "access/sysattr.h"
+#include "catalog/objectaccess.h"
 #include "executor/executor.h"
-#include "executor/instrument.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "optimizer/optimizer.h"
-#include "utils/datum.h"
+#include "utils/acl.h"
+#include "utils/lsyscache.h"
 #include "utils/memutils.h"
+#include "utils/ruleutils.h"
 
+#include "compat.h"
 #include "executor/operator.h"
+#include "executor/pause.h"
+#include "executor/top/top.h"
 #include "expr/expression.h"
-#include "vector/column.h"
 #include "vector/selection.h"
-#include "vector/type.h"
-
-/* A batch of collected tuples ends early once its values take this much. */
-#define COLLECTED_BYTES (1024 * 1024)
-
-/* An operator under an input. */
-typedef struct FuseBranch
-{
-	FuseInput *input;
-	List *path;				  /* the nodes from the input's own down to the operator */
-	FuseExpression **columns; /* the input's, over its scan tuple */
-	TupleTableSlot *token;
-	FuseBatch *batch; /* its latest */
-	bool released;
-} FuseBranch;
-
-struct FuseInput
-{
-	PlanState *child;
-	TupleDesc desc;
-	MemoryContext context;
-	bool finished;
-
-	List *branches;
-	FuseBranch *offered; /* whose batch has come and is not yet returned */
-	FuseBatch *derived;
-
-	/* For other nodes' tuples; made when the first one comes. */
-	FuseBatch *collected;
-	FuseVectorBuilder *builders;
-	MemoryContext values_context;
-};
 
 bool fuse_enable_vectorization = true;
 
-static List *operator_methods = NIL;
+static List *operator_names = NIL;
 
 void
-fuse_operator_register(const CustomScanMethods *methods)
+fuse_operator_register(const FuseOperatorMethods *methods)
 {
 	MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
 
-	RegisterCustomScanMethods(methods);
-	operator_methods = lappend(operator_methods, unconstify(CustomScanMethods *, methods));
+	RegisterCustomScanMethods(&methods->plan);
+	operator_names = lappend(operator_names, unconstify(char *, methods->plan.CustomName));
 	MemoryContextSwitchTo(caller);
 }
 
 bool
-fuse_is_operator(PlanState *node)
+fuse_plan_is_operator(const Plan *plan)
 {
-	return IsA(node, CustomScanState) &&
-		   list_member_ptr(operator_methods, castNode(CustomScan, node->plan)->methods);
+	return IsA(plan, CustomScan) &&
+		   ((const CustomScan *) plan)->methods->CreateCustomScanState == fuse_operator_create;
+}
+
+bool
+fuse_is_operator(const PlanState *node)
+{
+	return fuse_plan_is_operator(node->plan);
 }
 
 bool
@@ -80,278 +59,417 @@ fuse_path_is_operator(const Path *path)
 {
 	ListCell *cell;
 
-	if (!IsA(path, CustomPath))
-		return false;
-	foreach(cell, operator_methods)
+	foreach(cell, IsA(path, CustomPath) ? operator_names : NIL)
 	{
-		if (strcmp(((const CustomScanMethods *) lfirst(cell))->CustomName,
-				   ((const CustomPath *) path)->methods->CustomName) == 0)
+		if (strcmp(lfirst(cell), ((const CustomPath *) path)->methods->CustomName) == 0)
 			return true;
 	}
 	return false;
 }
 
-/* ---- Batches of operators ---- */
-
-/* Takes the place of an operator's ExecProcNode. */
-static TupleTableSlot *
-offer_batch(PlanState *node)
+/* Workers can learn of a filter from above their Gather only in the nodes that they share. */
+void
+fuse_operator_keep_filter(FuseOperator *op, const FuseKeyFilter *filter, AttrNumber attnum)
 {
-	FuseOperator *op = (FuseOperator *) node;
-	FuseBranch *branch = op->branch;
-	ListCell *cell;
-
-	/* Each token reaches the input before the next batch is asked for. */
-	Assert(branch->input->offered == NULL);
-	branch->batch = op->next_batch(op);
-	if (branch->batch == NULL)
-	{
-		/* Or each partition would keep its vectors.  Once is enough: rescans want them again. */
-		for (int i = 0; !branch->released && i < branch->input->desc->natts; i++)
-			fuse_expression_release(branch->columns[i]);
-		branch->released = true;
-		return NULL;
-	}
-
-	/* Each node on the way up counts the token as one row. */
-	foreach(cell, branch->path)
-	{
-		if (((PlanState *) lfirst(cell))->instrument != NULL)
-			InstrUpdateTupleCount(((PlanState *) lfirst(cell))->instrument,
-								  branch->batch->selection.count - 1);
-	}
-	Assert(branch->batch->selection.count > 0);
-	branch->input->offered = branch;
-	return branch->token;
-}
-
-/* Whether the node is an operator that need not form tuples for the sake of side effects. */
-static bool
-can_branch(PlanState *node)
-{
-	return fuse_is_operator(node) && node->state->es_epq_active == NULL &&
-		   !contain_volatile_functions((Node *) node->plan->targetlist);
-}
-
-/* Rewrites columns and constants over a node's result as what the node computes for them. */
-static List *
-look_through(PlanState *node, List *columns)
-{
-	List *exprs = NIL;
-	ListCell *cell;
-
-	foreach(cell, columns)
-	{
-		Expr *expr = lfirst(cell);
-
-		if (IsA(expr, Var))
-			expr = list_nth_node(TargetEntry, node->plan->targetlist, ((Var *) expr)->varattno - 1)
-					   ->expr;
-		exprs = lappend(exprs, expr);
-	}
-	return exprs;
-}
-
-/* The child of a node that returns each of the child's rows, computing nothing.  Otherwise NULL. */
-static PlanState *
-relayed_node(PlanState *node)
-{
-	ListCell *cell;
-
-	if ((!IsA(node, ResultState) && !IsA(node, SubqueryScanState)) || node->plan->qual != NIL)
-		return NULL;
-	foreach(cell, node->plan->targetlist)
-	{
-		Expr *expr = lfirst_node(TargetEntry, cell)->expr;
-
-		if (!IsA(expr, Const) && !(IsA(expr, Var) && ((Var *) expr)->varattno > 0))
-			return NULL;
-	}
-	return IsA(node, ResultState) ? outerPlanState(node) : ((SubqueryScanState *) node)->subplan;
-}
-
-/* Gives an operator a branch, if vectors can compute these expressions over its scan tuple. */
-static void
-add_branch(FuseInput *input, PlanState *node, List *path, List *exprs)
-{
-	FuseBranch *branch;
-	ListCell *cell;
-
-	foreach(cell, exprs)
-	{
-		if (!fuse_expression_is_supported(lfirst(cell)))
-			return;
-	}
-
-	branch = palloc0(sizeof(FuseBranch));
-	branch->input = input;
-	branch->path = path;
-	branch->token = ExecInitNullTupleSlot(node->state, ExecGetResultType(node),
-										  ExecGetResultSlotOps(node, NULL));
-	branch->columns = palloc(input->desc->natts * sizeof(FuseExpression *));
-	foreach(cell, exprs)
-		branch->columns[foreach_current_index(cell)] = fuse_expression_compile(lfirst(cell), node);
-	input->branches = lappend(input->branches, branch);
-
-	Assert(((FuseOperator *) node)->branch == NULL);
-	((FuseOperator *) node)->branch = branch;
-	ExecSetExecProcNode(node, offer_batch);
-}
-
-/*
- * Adds a branch for each operator whose tokens would reach the input.  "above" leads to the node,
- * and "columns" are the input's, in terms of the node's result.
- */
-static void
-add_branches(FuseInput *input, PlanState *node, List *above, List *columns)
-{
-	List *path = lappend(list_copy(above), node);
-	PlanState *relayed = relayed_node(node);
-
-	check_stack_depth();
-	if (IsA(node, AppendState))
-	{
-		for (int i = 0; i < ((AppendState *) node)->as_nplans; i++)
-			add_branches(input, ((AppendState *) node)->appendplans[i], path, columns);
-	}
-	else if (relayed != NULL)
-		add_branches(input, relayed, path, look_through(node, columns));
-	else if (can_branch(node))
-		add_branch(input, node, path, look_through(node, columns));
-}
-
-/* Loads a column of an operator's batch, only for the rows that the input's batch still selects. */
-static void
-load_from_branch(FuseBatch *batch, AttrNumber attnum, FuseVector *vector)
-{
-	FuseBranch *branch = batch->owner;
-	FuseSelection *selection = &branch->batch->selection;
-
-	if (selection->count > batch->selection.count)
-		fuse_selection_slice(selection, &batch->selection, 0, batch->selection.count);
-	*vector = *fuse_expression_evaluate(branch->columns[attnum - 1], branch->batch, selection);
-}
-
-/* Returns the batch that has been offered. */
-static FuseBatch *
-take_offered(FuseInput *input)
-{
-	FuseBranch *branch = input->offered;
-
-	input->offered = NULL;
-	input->derived->owner = branch;
-	fuse_batch_renew(input->derived, branch->batch->count, &branch->batch->selection);
-	return input->derived;
-}
-
-/* ---- Tuples of other nodes ---- */
-
-static void
-load_collected(FuseBatch *batch, AttrNumber attnum, FuseVector *vector)
-{
-	*vector = ((FuseInput *) batch->owner)->builders[attnum - 1].vector;
-}
-
-/* Makes the builders if need be, and empties them. */
-static void
-start_collecting(FuseInput *input)
-{
-	TupleDesc desc = input->desc;
-
-	if (input->collected == NULL)
-	{
-		MemoryContext caller = MemoryContextSwitchTo(input->context);
-
-		input->collected = fuse_batch_derive(desc, load_collected, input);
-		input->builders = palloc(desc->natts * sizeof(FuseVectorBuilder));
-		for (int i = 0; i < desc->natts; i++)
-			fuse_builder_init(&input->builders[i], TupleDescAttr(desc, i),
-							  fuse_column_type(TupleDescAttr(desc, i)->atttypid)->rep, 0,
-							  FUSE_BATCH_ROWS);
-		input->values_context =
-			AllocSetContextCreate(input->context, "fuse input values", ALLOCSET_DEFAULT_SIZES);
-		MemoryContextSwitchTo(caller);
-	}
-	MemoryContextReset(input->values_context);
-	for (int i = 0; i < desc->natts; i++)
-		input->builders[i].vector.count = 0;
-}
-
-static void
-collect(FuseInput *input, TupleTableSlot *slot)
-{
-	MemoryContext caller = MemoryContextSwitchTo(input->values_context);
-
-	slot_getallattrs(slot);
-	for (int i = 0; i < input->desc->natts; i++)
-	{
-		Form_pg_attribute attr = TupleDescAttr(input->desc, i);
-		Datum value = slot->tts_values[i];
-
-		if (!slot->tts_isnull[i] && attr->attlen == -1)
-			value = PointerGetDatum(PG_DETOAST_DATUM_COPY(value));
-		else if (!slot->tts_isnull[i])
-			value = datumCopy(value, attr->attbyval, attr->attlen);
-		fuse_builder_append(&input->builders[i], &value, &slot->tts_isnull[i], 1);
-	}
-	MemoryContextSwitchTo(caller);
-}
-
-/* ---- Inputs ---- */
-
-FuseInput *
-fuse_input_create(PlanState *child)
-{
-	FuseInput *input = palloc0(sizeof(FuseInput));
-	List *columns = NIL;
-	ListCell *cell;
-
-	input->child = child;
-	input->desc = ExecGetResultType(child);
-	input->context = CurrentMemoryContext;
-	input->derived = fuse_batch_derive(input->desc, load_from_branch, NULL);
-	foreach(cell, child->plan->targetlist)
-		columns = lappend(columns, makeVarFromTargetEntry(OUTER_VAR, lfirst(cell)));
-	add_branches(input, child, NIL, columns);
-	return input;
-}
-
-/* Tuples that came before an operator's batch go out first, so the rows keep their order. */
-FuseBatch *
-fuse_input_next(FuseInput *input)
-{
-	int count = 0;
-
-	while (input->offered == NULL && !input->finished && count < FUSE_BATCH_ROWS)
-	{
-		TupleTableSlot *slot = ExecProcNode(input->child);
-
-		input->finished = TupIsNull(slot);
-		if (input->finished || input->offered != NULL)
-			break;
-		if (count++ == 0)
-			start_collecting(input);
-		collect(input, slot);
-		if (MemoryContextMemAllocated(input->values_context, false) > COLLECTED_BYTES)
-			break;
-	}
-
-	if (count == 0)
-		return input->offered != NULL ? take_offered(input) : NULL;
-	fuse_batch_renew(input->collected, count, NULL);
-	return input->collected;
+	if (!filter->is_foreign || op->css.ss.ps.plan->parallel_aware)
+		op->key_filters = lappend(op->key_filters, fuse_key_filter_take(filter, attnum));
 }
 
 void
-fuse_input_reset(FuseInput *input)
+fuse_operator_check_function(Oid function, ObjectType kind)
 {
+	AclResult result = fuse_function_aclcheck(function, GetUserId(), ACL_EXECUTE);
+
+	if (result != ACLCHECK_OK)
+		aclcheck_error(result, kind, get_func_name(function));
+	InvokeFunctionExecuteHook(function);
+}
+
+/* ---- Rows ---- */
+
+/* Chooses the columns that a row needs as a tuple.  The others stay NULL. */
+static void
+arrange_columns(FuseOperator *op)
+{
+	ScanState *scan = &op->css.ss;
+	Index varno =
+		fuse_operator_plan(op)->custom_scan_tlist != NIL || scan->ss_currentRelation == NULL
+			? INDEX_VAR
+			: fuse_operator_plan(op)->scan.scanrelid;
+	int width = scan->ss_ScanTupleSlot->tts_tupleDescriptor->natts;
+	Bitmapset *used = NULL;
+	bool whole_row;
+
+	if (!op->gives_batches)
+		pull_varattnos((Node *) scan->ps.plan->targetlist, varno, &used);
+	if (scan->ps.qual != NULL)
+		pull_varattnos((Node *) scan->ps.plan->qual, varno, &used);
+	whole_row = bms_is_member(-FirstLowInvalidHeapAttributeNumber, used);
+
+	memset(scan->ss_ScanTupleSlot->tts_isnull, true, width * sizeof(bool));
+	fuse_rows_init(&op->rows, whole_row ? width : bms_num_members(used));
+	for (AttrNumber attnum = 1; attnum <= width; attnum++)
+	{
+		if (whole_row || bms_is_member(attnum - FirstLowInvalidHeapAttributeNumber, used))
+			fuse_rows_add_column(&op->rows, attnum, attnum - 1);
+	}
+}
+
+/* Makes the current row the scan tuple, and returns whether it passes a qual. */
+static inline bool
+form_row(FuseOperator *op, ExprState *qual)
+{
+	ScanState *scan = &op->css.ss;
+	ExprContext *econtext = scan->ps.ps_ExprContext;
+	TupleTableSlot *slot = scan->ss_ScanTupleSlot;
+
+	CHECK_FOR_INTERRUPTS();
+	ResetExprContext(econtext);
+	ExecClearTuple(slot);
+	fuse_rows_store(&op->rows, op->batch, op->index, false, slot);
+	econtext->ecxt_scantuple = ExecStoreVirtualTuple(slot);
+	if (ExecQual(qual, econtext))
+		return true;
+	InstrCountFiltered1(op, 1);
+	return false;
+}
+
+/* Whether the quals on rows can wait until each is asked for, which a LIMIT may never do. */
+static inline bool
+qualifies_late(const FuseOperator *op)
+{
+	return !op->is_bounded && !op->gives_batches;
+}
+
+/* ---- Batches ---- */
+
+/*
+ * By now the Sort above has its bound, and we know whether a cursor will stop between rows.  If so, a
+ * stable function in a qual must see the settings of the FETCH of each row.
+ */
+static void
+begin_pass(FuseOperator *op)
+{
+	PlanState *ps = &op->css.ss.ps;
+
+	op->in_pass = true;
+	op->is_bounded = op->top != NULL && fuse_top_begin(op->top);
+	if (op->rows.columns != NULL)
+		return;
+	if (op->pauses != NULL && op->pauses->expected && qualifies_late(op))
+	{
+		op->vector_quals = NIL;
+		if (ps->qual == NULL)
+			ps->qual = ExecInitQual(ps->plan->qual, ps);
+	}
+	if (ps->qual != NULL || !op->gives_batches)
+		arrange_columns(op);
+}
+
+static void
+filter_batch(FuseOperator *op)
+{
+	ExprState *qual = op->css.ss.ps.qual;
+	FuseSelection *selection = &op->batch->selection;
+	int removed;
 	ListCell *cell;
 
-	input->finished = false;
-	input->offered = NULL;
-	foreach(cell, input->branches)
+	foreach(cell, op->key_filters)
+		fuse_key_filter_apply(lfirst(cell), op->batch);
+	removed = fuse_expressions_select(op->vector_quals, op->batch, selection);
+	InstrCountFiltered1(op, removed);
+
+	if (qual != NULL && !qualifies_late(op))
 	{
-		for (int i = 0; i < input->desc->natts; i++)
-			fuse_expression_reset(((FuseBranch *) lfirst(cell))->columns[i]);
+		uint8 passed[FUSE_BATCH_ROWS];
+
+		fuse_rows_forget(&op->rows);
+		for (op->index = 0; op->index < selection->count; op->index++)
+			passed[selection->rows[op->index]] = form_row(op, qual);
+		fuse_selection_keep_flagged(selection, passed, true);
 	}
+	if (op->is_bounded && selection->count > 0)
+		fuse_top_filter(op->top, op->batch);
+}
+
+FuseBatch *
+fuse_operator_next(FuseOperator *op)
+{
+	MemoryContext caller = MemoryContextSwitchTo(op->css.ss.ps.state->es_query_cxt);
+	bool filters_itself = op->methods->next_tuple != NULL;
+
+	if (!op->in_pass && !filters_itself)
+		begin_pass(op);
+	do
+	{
+		CHECK_FOR_INTERRUPTS();
+		op->batch = op->finished ? NULL : op->methods->next(op);
+		op->finished = op->batch == NULL;
+		if (!op->finished && !filters_itself)
+			filter_batch(op);
+	} while (!op->finished && op->batch->selection.count == 0);
+
+	if (op->team != NULL && op->css.ss.ps.instrument != NULL && IsParallelWorker())
+		fuse_team_report(op->team, &op->usage);
+	op->index = 0;
+	fuse_rows_forget(&op->rows);
+	MemoryContextSwitchTo(caller);
+	return op->batch;
+}
+
+static TupleTableSlot *
+exec_operator(CustomScanState *node)
+{
+	FuseOperator *op = (FuseOperator *) node;
+	ProjectionInfo *projection = node->ss.ps.ps_ProjInfo;
+
+	if (op->methods->next_tuple != NULL)
+		return op->methods->next_tuple(&node->ss.ps);
+	while ((op->batch != NULL && ++op->index < op->batch->selection.count) ||
+		   fuse_operator_next(op) != NULL)
+	{
+		if (form_row(op, qualifies_late(op) ? node->ss.ps.qual : NULL))
+			return projection != NULL ? ExecProject(projection) : node->ss.ss_ScanTupleSlot;
+	}
+	return NULL;
+}
+
+/* ---- Starting and ending ---- */
+
+/*
+ * Moves the leading quals to vectors, as far as they can run there.  If any is left, the rows that
+ * pass go through core's program for all of them, since compiling a SubPlan again would list it twice.
+ */
+static void
+divide_quals(FuseOperator *op)
+{
+	PlanState *ps = &op->css.ss.ps;
+	List *leading = NIL;
+	ListCell *cell;
+
+	foreach(cell, ps->plan->qual)
+	{
+		if (!fuse_enable_vectorization || !fuse_expression_is_supported(lfirst(cell)))
+			break;
+		leading = lappend(leading, lfirst(cell));
+	}
+	op->vector_quals = fuse_expressions_compile(leading, ps);
+	if (list_length(leading) == list_length(ps->plan->qual))
+		ps->qual = NULL;
+	if (contain_mutable_functions((Node *) leading))
+		op->pauses = fuse_pauses_watch(ps->state);
+}
+
+static void
+begin_operator(CustomScanState *node, EState *estate, int eflags)
+{
+	FuseOperator *op = (FuseOperator *) node;
+
+	if (op->methods->next_tuple == NULL)
+		divide_quals(op);
+	op->methods->begin(op, eflags);
+}
+
+static void
+forget_pass(FuseOperator *op)
+{
+	op->in_pass = op->finished = false;
+	op->batch = NULL;
+}
+
+static void
+rescan_operator(CustomScanState *node)
+{
+	FuseOperator *op = (FuseOperator *) node;
+	ListCell *cell;
+
+	/* Core does this only for the children in a plan's left and right trees. */
+	foreach(cell, node->ss.ps.chgParam != NULL ? node->custom_ps : NIL)
+		UpdateChangedParamSet(lfirst(cell), node->ss.ps.chgParam);
+	forget_pass(op);
+	fuse_expressions_reset(op->vector_quals);
+	op->methods->rescan(op);
+}
+
+static void
+end_operator(CustomScanState *node)
+{
+	FuseOperator *op = (FuseOperator *) node;
+	ListCell *cell;
+
+	if (op->methods->end != NULL)
+		op->methods->end(op);
+	foreach(cell, node->custom_ps)
+		ExecEndNode(lfirst(cell));
+	ExecEndNode(outerPlanState(node));
+	ExecEndNode(innerPlanState(node));
+}
+
+/* ---- Parallel plans ---- */
+
+/* The operator's own memory is followed by the filters from above the Gather. */
+static Size
+estimate_shared(CustomScanState *node, ParallelContext *pcxt)
+{
+	FuseOperator *op = (FuseOperator *) node;
+	Size own = op->methods->shared_size ? op->methods->shared_size(op, pcxt->nworkers + 1) : 0;
+
+	op->shared_filters = MAXALIGN(own);
+	return sizeof(Size) + fuse_team_shared_size(pcxt, op->nexchanges) + op->shared_filters +
+		   fuse_key_filters_size(op->key_filters);
+}
+
+/*
+ * The first word tells workers where the filters are.  Without a shared memory segment there will be
+ * no workers, and nothing to share.
+ */
+static void
+initialize_shared(CustomScanState *node, ParallelContext *pcxt, void *shared)
+{
+	FuseOperator *op = (FuseOperator *) node;
+
+	if (pcxt->seg == NULL)
+		return;
+	*(Size *) shared = op->shared_filters;
+	op->team = fuse_team_create(pcxt, op->nexchanges, node->ss.ps.state->es_query_dsa,
+								(Size *) shared + 1);
+	fuse_key_filters_export(op->key_filters, (char *) op->team->memory + op->shared_filters);
+	forget_pass(op);
+	op->methods->share(op, false);
+}
+
+/* The node's own rescan may come only later.  A filter may have outgrown its room by now. */
+static void
+reinitialize_shared(CustomScanState *node, ParallelContext *pcxt, void *shared)
+{
+	FuseOperator *op = (FuseOperator *) node;
+
+	if (op->team == NULL)
+		return;
+	op->key_filters =
+		fuse_key_filters_withdraw(op->key_filters, (char *) op->team->memory + op->shared_filters);
+	forget_pass(op);
+	op->methods->share(op, true);
+	fuse_team_reset(op->team);
+}
+
+static void
+attach_shared(CustomScanState *node, shm_toc *toc, void *shared)
+{
+	FuseOperator *op = (FuseOperator *) node;
+
+	op->team = fuse_team_join(node->ss.ps.state->es_query_dsa, (Size *) shared + 1);
+	op->key_filters = list_concat(
+		op->key_filters, fuse_key_filters_import((char *) op->team->memory + *(Size *) shared));
+	if (op->methods->attach != NULL)
+		op->methods->attach(op);
+}
+
+/* Core also calls this after each FETCH, when a serial plan must be able to go on. */
+static void
+detach_shared(CustomScanState *node)
+{
+	FuseOperator *op = (FuseOperator *) node;
+
+	if (op->team == NULL)
+		return;
+	op->methods->detach(op);
+	fuse_team_add_usage(op->team, &op->others);
+	op->team = NULL;
+	op->finished = true;
+	op->batch = NULL;
+}
+
+/* ---- EXPLAIN ---- */
+
+/* Whether the plan reads several relations, so that a column needs the name of its own. */
+static bool
+needs_prefix(const ExplainState *es)
+{
+	int relations = 0;
+	ListCell *cell;
+
+	foreach(cell, es->rtable_names)
+		relations += lfirst(cell) != NULL;
+	return es->verbose || relations > 1;
+}
+
+void
+fuse_explain_quals(const char *label, List *quals, List *context, ExplainState *es)
+{
+	if (quals != NIL)
+		ExplainPropertyText(label,
+							deparse_expression((Node *) make_ands_explicit(quals), context,
+											   needs_prefix(es), false),
+							es);
+}
+
+void
+fuse_explain_exprs(const char *label, List *exprs, List *context, ExplainState *es)
+{
+	List *texts = NIL;
+	ListCell *cell;
+
+	foreach(cell, exprs)
+		texts = lappend(texts, deparse_expression(lfirst(cell), context, needs_prefix(es), true));
+	if (texts != NIL)
+		ExplainPropertyList(label, texts, es);
+}
+
+static void
+explain_usage(FuseOperator *op, ExplainState *es)
+{
+	FuseUsage usage = {Max(op->usage.peak_memory, op->others.peak_memory),
+					   op->usage.spilled + op->others.spilled};
+
+	if (op->team != NULL)
+		fuse_team_add_usage(op->team, &usage);
+	if (usage.peak_memory == 0 && usage.spilled == 0)
+		return;
+	ExplainPropertyUInteger("Peak Memory Usage", "kB", (usage.peak_memory + 1023) / 1024, es);
+	if (usage.spilled > 0 || es->format != EXPLAIN_FORMAT_TEXT)
+		ExplainPropertyUInteger("Disk Usage", "kB", (usage.spilled + 1023) / 1024, es);
+}
+
+/* Core has already shown the quals, and the rows that they removed. */
+static void
+explain_operator(CustomScanState *node, List *ancestors, ExplainState *es)
+{
+	FuseOperator *op = (FuseOperator *) node;
+
+	if (op->methods->explain != NULL)
+		op->methods->explain(
+			op, set_deparse_context_plan(es->deparse_cxt, node->ss.ps.plan, ancestors), es);
+	if (es->analyze && op->top != NULL)
+		fuse_top_explain(op->top, es);
+	if (es->analyze)
+		explain_usage(op, es);
+}
+
+static const CustomExecMethods shell = {
+	.BeginCustomScan = begin_operator,
+	.ExecCustomScan = exec_operator,
+	.EndCustomScan = end_operator,
+	.ReScanCustomScan = rescan_operator,
+	.EstimateDSMCustomScan = estimate_shared,
+	.InitializeDSMCustomScan = initialize_shared,
+	.ReInitializeDSMCustomScan = reinitialize_shared,
+	.InitializeWorkerCustomScan = attach_shared,
+	.ShutdownCustomScan = detach_shared,
+	.ExplainCustomScan = explain_operator,
+};
+
+Node *
+fuse_operator_create(CustomScan *plan)
+{
+	const FuseOperatorMethods *methods = (const FuseOperatorMethods *) plan->methods;
+	FuseOperator *op = palloc0(methods->state_size);
+	CustomExecMethods *named = palloc(sizeof(CustomExecMethods));
+
+	*named = shell;
+	named->CustomName = methods->plan.CustomName;
+	NodeSetTag(op, T_CustomScanState);
+	op->css.methods = named;
+	op->methods = methods;
+	return (Node *) op;
 }

@@ -1,75 +1,144 @@
 /*
  * operator.h
- *		Taking the rows of a plan as batches.
+ *		The interface of our plan nodes, the operators, which return batches.
  *
- * Our own nodes, the operators, hand theirs over as they are, also through an Append and through
- * nodes that only pick columns.  The tuples of any other node are collected into vectors.
+ * An operator is a table of functions.  One shell makes a Custom Scan of each: it applies the plan's
+ * quals, forms tuples for a parent that wants them, and sets up what parallel processes share.
  */
 #ifndef FUSE_EXECUTOR_OPERATOR_H
 #define FUSE_EXECUTOR_OPERATOR_H
 
+#include "commands/explain.h"
 #include "nodes/extensible.h"
 
-#include "vector/batch.h"
+#include "executor/key_set.h"
+#include "executor/team.h"
+#include "expr/rows.h"
 
 /* fuse.enable_vectorization */
 extern bool fuse_enable_vectorization;
 
 typedef struct FuseOperator FuseOperator;
 
-/* The first member of the state of a node that can return batches instead of tuples. */
+/* All functions are called in the query's memory context.  The first three are required. */
+typedef struct FuseOperatorMethods
+{
+	CustomScanMethods plan; /* FUSE_OPERATOR_PLAN(name) */
+	Size state_size;		/* of a struct that begins with a FuseOperator, and is zeroed */
+
+	/* Starts the operator, and its inputs. */
+	void (*begin)(FuseOperator *op, int eflags);
+
+	/*
+	 * The next batch, with the columns of the scan tuple, or NULL.  It may be empty, and lasts until the
+	 * next call.  After NULL there is no further call before a rescan.
+	 */
+	FuseBatch *(*next)(FuseOperator *op);
+
+	/* Starts again.  The operator rescans those of its inputs that it will read again. */
+	void (*rescan)(FuseOperator *op);
+
+	/* Closes files and the like.  The shell ends the children. */
+	void (*end)(FuseOperator *op);
+
+	/* "context" is for deparse_expression(). */
+	void (*explain)(FuseOperator *op, List *context, ExplainState *es);
+
+	/*
+	 * Offers a join's keys: rows whose column, in the scan tuple, fails the filter are of no use.  The
+	 * operator may keep the filter, push it to its inputs, or both; see pushdown.h.
+	 */
+	void (*push_filter)(FuseOperator *op, const FuseKeyFilter *filter, AttrNumber attnum);
+
+	/* ---- For a parallel-aware plan ---- */
+
+	/* The size of the team's own memory. */
+	Size (*shared_size)(FuseOperator *op, int members);
+
+	/*
+	 * In the leader, before any worker starts: forgets the pass, and initializes that memory.  For a
+	 * rescan it is called "again", with what the last pass has left there.
+	 */
+	void (*share)(FuseOperator *op, bool again);
+
+	/* In a worker, which has just joined the team. */
+	void (*attach)(FuseOperator *op);
+
+	/* Lets go of the team's memory and files, which are about to vanish.  No row follows. */
+	void (*detach)(FuseOperator *op);
+
+	/*
+	 * For an operator that applies its quals, its key filters and its bound itself, and so returns no
+	 * empty batch: its way of returning tuples.
+	 */
+	TupleTableSlot *(*next_tuple)(PlanState *node);
+} FuseOperatorMethods;
+
+#define FUSE_OPERATOR_PLAN(name)                                                                   \
+	{                                                                                              \
+		(name), fuse_operator_create                                                               \
+	}
+
 struct FuseOperator
 {
 	CustomScanState css;
+	const FuseOperatorMethods *methods;
 
-	/*
-	 * The next rows that pass all the node's quals, or NULL.  The columns are those of its scan
-	 * tuple: the input applies the target list.
-	 */
-	FuseBatch *(*next_batch)(FuseOperator *op);
+	bool gives_batches;	 /* an input takes them, and wants every row */
+	struct FuseTop *top; /* set if its rows go to a Sort, which may have a bound */
+	List *key_filters;	 /* that it has kept */
+	FuseUsage usage;	 /* of this process; the operator keeps it up to date */
 
-	/* For a join: its probe side if its conditions can't fail, and else NULL. */
-	PlanState *(*probe_side)(FuseOperator *op);
+	int nexchanges; /* sets of shared partitions that it needs; set by begin() */
+	FuseTeam *team; /* NULL unless it runs in parallel */
 
-	bool is_scan; /* it is a Fuse Scan */
-
-	struct FuseSummary *summary; /* set if a scan may answer from manifests: see summary.h */
-	struct FuseBranch *branch;	 /* set if an input takes its batches */
-	struct FuseTop *top;		 /* set if its rows go to a Sort: see top.h */
-	List *key_filters;			 /* from the joins above it: see key_filter.h */
+	/* Private. */
+	bool in_pass;
+	bool finished;
+	bool is_bounded;
+	List *vector_quals;
+	const struct FusePauses *pauses;
+	Size shared_filters; /* where they begin in the team's memory */
+	FuseUsage others;	 /* of the workers that have finished */
+	FuseBatch *batch;
+	int index; /* of the current row in its selection */
+	FuseRows rows;
 };
 
-/* Registers a node whose state is a FuseOperator, in place of RegisterCustomScanMethods(). */
-extern void fuse_operator_register(const CustomScanMethods *methods);
+extern Node *fuse_operator_create(CustomScan *plan);
 
-/* Whether a node is such a one. */
-extern bool fuse_is_operator(PlanState *node);
+/* Makes an operator known, from _PG_init. */
+extern void fuse_operator_register(const FuseOperatorMethods *methods);
 
-/* Whether it is a Fuse Scan. */
-static inline bool
-fuse_is_scan(PlanState *node)
-{
-	return fuse_is_operator(node) && ((FuseOperator *) node)->is_scan;
-}
-
-/*
- * Whether a path is an operator's.  Its cost includes cpu_tuple_cost for each row, which an input
- * saves.
- */
+/* Whether a node, a plan or a path is an operator's. */
+extern bool fuse_is_operator(const PlanState *node);
+extern bool fuse_plan_is_operator(const Plan *plan);
 extern bool fuse_path_is_operator(const Path *path);
 
-typedef struct FuseInput FuseInput;
+/* The next batch that has a row which passes the quals, or NULL. */
+extern FuseBatch *fuse_operator_next(FuseOperator *op);
 
-/*
- * Takes over an initialized node, which nobody else may execute from then on, and none of whose
- * columns is a cstring.  The input lives in CurrentMemoryContext.
- */
-extern FuseInput *fuse_input_create(PlanState *child);
+/* Has the shell drop the rows that fail a filter, before it applies the quals. */
+extern void fuse_operator_keep_filter(FuseOperator *op, const FuseKeyFilter *filter,
+									  AttrNumber attnum);
 
-/* The next batch, with the columns of the node's target list, or NULL.  It lasts until the next. */
-extern FuseBatch *fuse_input_next(FuseInput *input);
+/* Raises an error unless the user may execute a function that a stock node would have called. */
+extern void fuse_operator_check_function(Oid function, ObjectType kind);
 
-/* Starts again.  The caller sees to the node's own rescan. */
-extern void fuse_input_reset(FuseInput *input);
+/* For explain(): shows a list of quals unless it is empty, or a list of expressions. */
+extern void fuse_explain_quals(const char *label, List *quals, List *context, ExplainState *es);
+extern void fuse_explain_exprs(const char *label, List *exprs, List *context, ExplainState *es);
+
+static inline CustomScan *
+fuse_operator_plan(const FuseOperator *op)
+{
+	return castNode(CustomScan, op->css.ss.ps.plan);
+}
+
+static inline void
+fuse_operator_note_memory(FuseOperator *op, Size memory)
+{
+	op->usage.peak_memory = Max(op->usage.peak_memory, memory);
+}
 
 #endif /* FUSE_EXECUTOR_OPERATOR_H */

@@ -85,7 +85,7 @@ plan_aggregate(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *tlist
 	scan->custom_private = path->custom_private;
 	declare_parameters(list_nth(path->custom_private, FUSE_AGGREGATE_KEYS), &scan->custom_exprs);
 	declare_parameters(list_nth(path->custom_private, FUSE_AGGREGATE_CALLS), &scan->custom_exprs);
-	scan->methods = &fuse_aggregate_methods;
+	scan->methods = &fuse_aggregate_methods.plan;
 	return &scan->scan.plan;
 }
 

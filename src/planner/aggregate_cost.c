@@ -35,53 +35,6 @@
 
 /* ---- Inputs ---- */
 
-static bool reads_fuse_tables(Path *path);
-
-/* Whether most rows of an Append come from fuse tables. */
-static bool
-appends_fuse_tables(const AppendPath *append)
-{
-	double balance = 0;
-	ListCell *cell;
-
-	foreach(cell, append->subpaths)
-	{
-		Path *member = lfirst(cell);
-
-		balance += reads_fuse_tables(member) ? member->rows : -member->rows;
-	}
-	return append->subpaths != NIL && balance >= 0;
-}
-
-/* Whether a path's rows come from a Fuse Scan.  Queries on other tables keep their plans. */
-static bool
-reads_fuse_tables(Path *path)
-{
-	check_stack_depth();
-	switch (nodeTag(path))
-	{
-		case T_CustomPath:
-			return fuse_path_is_operator(path);
-		case T_AppendPath:
-			return appends_fuse_tables((AppendPath *) path);
-		case T_NestPath:
-		case T_MergePath:
-		case T_HashPath:
-			return reads_fuse_tables(((JoinPath *) path)->outerjoinpath) ||
-				   reads_fuse_tables(((JoinPath *) path)->innerjoinpath);
-		case T_ProjectionPath:
-			return reads_fuse_tables(((ProjectionPath *) path)->subpath);
-		case T_ProjectSetPath:
-			return reads_fuse_tables(((ProjectSetPath *) path)->subpath);
-		case T_SubqueryScanPath:
-			return reads_fuse_tables(((SubqueryScanPath *) path)->subpath);
-		case T_GatherPath:
-			return reads_fuse_tables(((GatherPath *) path)->subpath);
-		default:
-			return false;
-	}
-}
-
 Path *
 fuse_aggregate_choose_input(List *paths)
 {
@@ -92,7 +45,7 @@ fuse_aggregate_choose_input(List *paths)
 	{
 		Path *path = lfirst(cell);
 
-		if (path->param_info != NULL || !reads_fuse_tables(path))
+		if (path->param_info != NULL || !fuse_path_reads_batches(path))
 			continue;
 
 		/* A Result that computes the keys would turn the batches below it into tuples. */

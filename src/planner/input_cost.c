@@ -1,11 +1,12 @@
 /*
  * input_cost.c
  *		A path's own cost is for returning tuples.  This file foresees which of its rows an input
- *		will get as batches instead, and corrects the cost.  It must agree with add_branches() in
- *		executor/operator.c.
+ *		will get as batches instead, and corrects the cost.  It must agree with
+ *		executor/input.c.
  */
 #include "postgres.h"
 
+#include "miscadmin.h"
 #include "optimizer/optimizer.h"
 
 #include "compat.h"
@@ -18,6 +19,84 @@
 
 /* The share of cpu_tuple_cost that core charges for passing through an Append. */
 #define APPEND_FRACTION 0.5
+
+double
+fuse_parallel_divisor(int workers)
+{
+	if (workers == 0)
+		return 1;
+	return workers + (parallel_leader_participation ? Max(1 - 0.3 * workers, 0) : 0);
+}
+
+List *
+fuse_path_children(Path *path)
+{
+	switch (path->pathtype)
+	{
+		case T_CustomScan:
+			return ((CustomPath *) path)->custom_paths;
+		case T_Append:
+			return ((AppendPath *) path)->subpaths;
+		case T_MergeAppend:
+			return ((MergeAppendPath *) path)->subpaths;
+		case T_NestLoop:
+		case T_MergeJoin:
+		case T_HashJoin:
+			return list_make2(((JoinPath *) path)->outerjoinpath,
+							  ((JoinPath *) path)->innerjoinpath);
+		case T_Result:
+			return IsA(path, ProjectionPath) ? list_make1(((ProjectionPath *) path)->subpath) : NIL;
+		case T_Agg:
+		case T_Gather:
+		case T_GatherMerge:
+		case T_Group:
+		case T_IncrementalSort:
+		case T_Limit:
+		case T_Material:
+		case T_Memoize:
+		case T_ProjectSet:
+		case T_Sort:
+		case T_SubqueryScan:
+		case T_Unique:
+		case T_WindowAgg:
+			/* Each of these has its child right after the Path. */
+			return list_make1(((MaterialPath *) path)->subpath);
+		default:
+			return NIL;
+	}
+}
+
+/* Of an Append, most rows must. */
+bool
+fuse_path_reads_batches(Path *path)
+{
+	double balance = 0;
+	bool any = fuse_path_is_operator(path);
+	ListCell *cell;
+
+	check_stack_depth();
+	foreach(cell, any ? NIL : fuse_path_children(path))
+	{
+		bool reads = fuse_path_reads_batches(lfirst(cell));
+
+		any |= reads;
+		balance += ((Path *) lfirst(cell))->rows * (reads ? 1 : -1);
+	}
+	return any && (!IsA(path, AppendPath) || balance >= 0);
+}
+
+bool
+fuse_rel_reads_batches(const RelOptInfo *rel)
+{
+	ListCell *cell;
+
+	foreach(cell, rel->pathlist)
+	{
+		if (fuse_path_reads_batches(lfirst(cell)))
+			return true;
+	}
+	return false;
+}
 
 bool
 fuse_input_can_compute(const PathTarget *target)
@@ -44,13 +123,9 @@ fuse_batched_share(Path *path)
 	double all = 0;
 	ListCell *cell;
 
-	if (IsA(path, ProjectionPath) && ((ProjectionPath *) path)->dummypp)
+	if (IsA(path, ProjectionPath) || IsA(path, SubqueryScanPath))
 		return fuse_input_can_compute(path->pathtarget)
-				   ? fuse_batched_share(((ProjectionPath *) path)->subpath)
-				   : 0;
-	if (IsA(path, SubqueryScanPath))
-		return path->parent->baserestrictinfo == NIL && path->pathtarget->cost.per_tuple == 0
-				   ? fuse_batched_share(((SubqueryScanPath *) path)->subpath)
+				   ? fuse_batched_share(linitial(fuse_path_children(path)))
 				   : 0;
 	if (!IsA(path, AppendPath))
 		return fuse_path_is_operator(path) && fuse_input_can_compute(path->pathtarget) ? 1 : 0;
@@ -65,17 +140,43 @@ fuse_batched_share(Path *path)
 	return batched / Max(all, 1);
 }
 
+/* What a Result or a Subquery Scan adds to its child's cost; nothing if core expects to remove it. */
+static Cost
+added_cost(Path *path)
+{
+	return Max(path->total_cost - ((Path *) linitial(fuse_path_children(path)))->total_cost, 0);
+}
+
+/* What is saved, for each row, in the nodes that batches pass through on their way up a path. */
+static Cost
+saved_per_row(Path *path)
+{
+	Cost computing = (1 - FUSE_VECTOR_FRACTION) * path->pathtarget->cost.per_tuple;
+	Cost below = 0;
+	ListCell *cell;
+
+	if (fuse_batched_share(path) == 0)
+		return 0;
+	if (IsA(path, CustomPath))
+		return cpu_tuple_cost + computing;
+	foreach(cell, fuse_path_children(path))
+		below += saved_per_row(lfirst(cell)) * ((Path *) lfirst(cell))->rows / Max(path->rows, 1);
+	if (IsA(path, AppendPath))
+		return APPEND_FRACTION * cpu_tuple_cost +
+			   (path->parallel_aware ? Min(below, 2 * cpu_tuple_cost) : below);
+	if (IsA(path, ProjectionPath) && ((ProjectionPath *) path)->dummypp)
+		return below + computing;
+	return below + computing + Min(added_cost(path) / Max(path->rows, 1), cpu_tuple_cost);
+}
+
 /* What it costs to take all of a path's rows as batches.  Its own cost is for tuples. */
 Cost
 fuse_input_cost(Path *path)
 {
-	double share = fuse_batched_share(path);
-	Cost saved = cpu_tuple_cost * (IsA(path, AppendPath) ? 1 + APPEND_FRACTION : 1) +
-				 (1 - FUSE_VECTOR_FRACTION) * path->pathtarget->cost.per_tuple;
 	Cost collecting = COLLECT_COST * cpu_operator_cost * list_length(path->pathtarget->exprs);
 
-	return Max(path->total_cost - share * path->rows * saved, path->startup_cost) +
-		   (1 - share) * path->rows * collecting;
+	return Max(path->total_cost - path->rows * saved_per_row(path), path->startup_cost) +
+		   (1 - fuse_batched_share(path)) * path->rows * collecting;
 }
 
 bool

@@ -6,9 +6,33 @@
 #define FUSE_PLANNER_INPUT_COST_H
 
 #include "nodes/pathnodes.h"
+#include "optimizer/optimizer.h"
 
 /* An expression on vectors, as a fraction of its cost on rows. */
 #define FUSE_VECTOR_FRACTION 0.2
+
+/*
+ * The cost of so many nanoseconds.  We take cpu_operator_cost for 10, on which scale the default
+ * parallel_setup_cost is the 4 ms that workers take to start.
+ */
+static inline Cost
+fuse_cost_of_time(double nanoseconds)
+{
+	return nanoseconds / 10 * cpu_operator_cost;
+}
+
+/* How many processes' worth of work a partial path gets, by core's rule for the leader's part. */
+extern double fuse_parallel_divisor(int workers);
+
+/* The paths that a path reads. */
+extern List *fuse_path_children(Path *path);
+
+/*
+ * Whether a path's rows come from an operator, by whatever way; or those of some path of a relation.
+ * Queries on other tables keep their plans.
+ */
+extern bool fuse_path_reads_batches(Path *path);
+extern bool fuse_rel_reads_batches(const RelOptInfo *rel);
 
 /* Whether vectors can supply all that a target computes. */
 extern bool fuse_input_can_compute(const PathTarget *target);

@@ -1,6 +1,6 @@
 /*
  * link.c
- *		A stock Sort or Hash Join can tell the operators under it which rows it would throw away,
+ *		A stock Sort can tell the operators under it which rows it would throw away,
  *		and a scan by index can tell its slot which columns it uses.  Plans have no place to say so,
  *		and so the nodes are linked after ExecutorStart.
  */
@@ -10,8 +10,7 @@
 #include "nodes/nodeFuncs.h"
 
 #include "executor/fetch_columns.h"
-#include "executor/scan/key_filter.h"
-#include "executor/sort/top.h"
+#include "executor/pushdown.h"
 #include "planner/link.h"
 
 static bool
@@ -19,9 +18,7 @@ link_nodes(PlanState *node, void *context)
 {
 	fuse_fetch_columns_link(node);
 	if (fuse_enable_vectorization && IsA(node, SortState))
-		fuse_top_link((SortState *) node);
-	else if (fuse_enable_vectorization && IsA(node, HashJoinState))
-		fuse_key_filter_link((HashJoinState *) node);
+		fuse_push_bound((SortState *) node);
 	return planstate_tree_walker(node, link_nodes, context);
 }
 

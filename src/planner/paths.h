@@ -10,7 +10,6 @@
 
 /* These register the nodes, and define their settings. */
 extern void fuse_scan_init(void);
-extern void fuse_join_init(void);
 extern void fuse_aggregate_init(void);
 extern void fuse_stream_scan_init(void);
 
@@ -27,8 +26,6 @@ extern void fuse_set_changes_path(PlannerInfo *root, RelOptInfo *rel, Index rti,
 /* Puts Fuse Scans in the place of sequential scans. */
 extern void fuse_set_scan_paths(PlannerInfo *root, RelOptInfo *rel, Index rti, RangeTblEntry *rte);
 
-extern void fuse_add_join_paths(PlannerInfo *root, RelOptInfo *join, RelOptInfo *outer,
-								RelOptInfo *inner, JoinType type, JoinPathExtraData *extra);
 extern void fuse_add_aggregate_paths(PlannerInfo *root, UpperRelationKind stage,
 									 RelOptInfo *input_rel, RelOptInfo *rel, void *extra);
 

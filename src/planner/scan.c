@@ -28,6 +28,7 @@
 #include "executor/scan/scan.h"
 #include "expr/expression.h"
 #include "expr/predicate.h"
+#include "planner/input_cost.h"
 #include "planner/paths.h"
 #include "planner/scan_estimate.h"
 #include "table/read/size.h"
@@ -99,7 +100,7 @@ plan_scan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *tlist, Lis
 	scan->custom_private = list_make3(makeBoolean(may_be_under_cursor(root)), movable,
 									  list_make1_oid(fuse_past_parent(root, rel)));
 	scan->custom_exprs = point != NULL ? list_make1(point) : NIL;
-	scan->methods = &fuse_scan_methods;
+	scan->methods = &fuse_scan_methods.plan;
 	return &scan->scan.plan;
 }
 
@@ -210,22 +211,13 @@ estimate_scan(PlannerInfo *root, RelOptInfo *rel, Oid relid, List *clauses)
 	return cost;
 }
 
-/* How many processes' worth of work a parallel scan gets, by core's rule for the leader's part. */
-static double
-parallel_divisor(int workers)
-{
-	if (workers == 0)
-		return 1;
-	return workers + (parallel_leader_participation ? Max(1 - 0.3 * workers, 0) : 0);
-}
-
 /* Makes a path, which is partial if it has workers. */
 static Path *
 make_path(RelOptInfo *rel, ParamPathInfo *param_info, const ScanCost *cost, int workers)
 {
 	CustomPath *custom = makeNode(CustomPath);
 	Path *path = &custom->path;
-	double divisor = parallel_divisor(workers);
+	double divisor = fuse_parallel_divisor(workers);
 
 	custom->methods = &path_methods;
 	custom->flags = CUSTOMPATH_SUPPORT_PROJECTION | CUSTOMPATH_SUPPORT_BACKWARD_SCAN;

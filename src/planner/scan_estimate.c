@@ -16,9 +16,10 @@
 #include "utils/typcache.h"
 
 #include "compat.h"
-#include "executor/column_trace.h"
+#include "executor/operator.h"
 #include "executor/scan/filter.h"
 #include "expr/comparison.h"
+#include "expr/observable.h"
 #include "planner/scan_estimate.h"
 
 /*

@@ -1,18 +1,20 @@
 /*
  * partition.c
- *		Partitions keep chunks of packed groups in shared memory or in files, until a process merges
- *		them.
+ *		Partitions keep chunks in memory, which may be shared, and in files.
  *
- * Each process writes only to its own outbox, so nothing is locked.  Its first chunks go in the
- * outbox itself, which spares a few groups the making of a shared memory segment.  Further ones go
- * in slabs from the query's area, and from the first that is not allowed there, in a file for each
- * partition.
+ * Each process writes only to its own outbox, so nothing is locked.  Its first shared chunks go in the
+ * outbox itself, which spares a few rows the making of a shared memory segment.  Further ones go in
+ * slabs, and from the first that is not allowed there, in a file for each partition.
+ *
+ * A shared file is opened by each reader.  A private one has no name, so its readers take turns with
+ * the writer's handle, and each remembers its place.
  */
 #include "postgres.h"
 
 #include <fcntl.h>
 
 #include "access/parallel.h"
+#include "nodes/pg_list.h"
 #include "port/atomics.h"
 #include "storage/buffile.h"
 
@@ -22,7 +24,10 @@
 #define OUTBOX_SPACE ((Size) 16 * 1024)
 #define MAX_SLAB_SIZE ((Size) 1024 * 1024)
 
-/* A dsa_pointer, or if odd, one more than an offset from the FuseSharedPartitions; 0 for none. */
+/*
+ * The address of a private chunk.  For a shared one, a dsa_pointer or, if odd, one more than an offset
+ * from the FuseSharedPartitions.  0 for none.
+ */
 typedef uint64 ChunkLink;
 
 /* A chunk in memory. */
@@ -53,6 +58,13 @@ struct FusePartitions
 {
 	FuseExchange exchange; /* all NULL if private */
 	MemoryContext context;
+	int count;
+	int nwriters;
+	Outbox *outboxes;
+	Outbox *own;
+	List *private_slabs;
+	int claimed; /* of private ones */
+	List *readers;
 
 	/* Writing. */
 	BufFile *files[FUSE_MAX_PARTITIONS];
@@ -62,13 +74,18 @@ struct FusePartitions
 	ChunkLink free_start;
 	Size free_size;
 	Size allocated;
+};
 
-	/* Reading. */
+struct FusePartitionReader
+{
+	FusePartitions *partitions;
 	int partition;
 	int writer;
 	ChunkLink next_chunk;
 	bool file_is_next; /* the writer has one, which comes after its chunks in memory */
 	BufFile *file;
+	int file_number; /* with the offset, its place in a private file */
+	off_t offset;
 	char *buffer;
 	Size buffer_size;
 };
@@ -123,6 +140,8 @@ own_number(void)
 static Chunk *
 chunk_at(const FuseExchange *exchange, ChunkLink link)
 {
+	if (exchange->shared == NULL)
+		return (Chunk *) (uintptr_t) link;
 	if (link & 1)
 		return (Chunk *) ((char *) exchange->shared + link - 1);
 	return dsa_get_address(exchange->area, link);
@@ -137,67 +156,89 @@ name_file(char *name, const FusePartitions *partitions, int writer, int partitio
 }
 
 FusePartitions *
-fuse_partitions_open(const FuseExchange *exchange)
+fuse_partitions_open(const FuseExchange *exchange, int count)
 {
 	FusePartitions *partitions = palloc0(sizeof(FusePartitions));
 
 	partitions->context = CurrentMemoryContext;
-	partitions->partition = -1;
-	partitions->uses_files = exchange == NULL;
-	if (exchange != NULL)
+	partitions->count = count;
+	if (exchange == NULL)
 	{
-		Outbox *outbox = &exchange->shared->outboxes[own_number()];
-
-		Assert(own_number() < exchange->shared->processes);
-		partitions->exchange = *exchange;
-		partitions->free_start = (char *) outbox->space - (char *) exchange->shared + 1;
-		partitions->free_size = OUTBOX_SPACE;
+		partitions->nwriters = 1;
+		partitions->own = partitions->outboxes = palloc0(offsetof(Outbox, space));
+		return partitions;
 	}
+
+	Assert(own_number() < exchange->shared->processes);
+	partitions->exchange = *exchange;
+	partitions->nwriters = exchange->shared->processes;
+	partitions->outboxes = exchange->shared->outboxes;
+	partitions->own = &partitions->outboxes[own_number()];
+	partitions->free_start = (char *) partitions->own->space - (char *) exchange->shared + 1;
+	partitions->free_size = OUTBOX_SPACE;
 	return partitions;
 }
 
 /* ---- Writing ---- */
 
+/* Allocates a slab, whose first word is ours; 0 if shared memory has run out. */
+static ChunkLink
+allocate_slab(FusePartitions *partitions, Size size)
+{
+	dsa_area *area = partitions->exchange.area;
+	dsa_pointer slab;
+
+	if (area == NULL)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(partitions->context);
+
+		partitions->private_slabs =
+			lappend(partitions->private_slabs, palloc_extended(size, MCXT_ALLOC_HUGE));
+		MemoryContextSwitchTo(caller);
+		return (uintptr_t) llast(partitions->private_slabs);
+	}
+	slab = dsa_allocate_extended(area, size, DSA_ALLOC_HUGE | DSA_ALLOC_NO_OOM);
+	if (DsaPointerIsValid(slab))
+	{
+		*(dsa_pointer *) dsa_get_address(area, slab) = partitions->own->slabs;
+		partitions->own->slabs = slab;
+	}
+	return slab;
+}
+
 /* Starts a slab with room for "size" bytes, if that is allowed. */
 static bool
-add_slab(FusePartitions *partitions, Outbox *outbox, Size size, Size allowance)
+add_slab(FusePartitions *partitions, Size size, Size allowance)
 {
 	Size planned = Min(Max(partitions->allocated, 4 * OUTBOX_SPACE), MAX_SLAB_SIZE);
 	Size slab_size = Max(planned, size + sizeof(uint64));
-	dsa_pointer slab;
+	ChunkLink slab;
 
-	if (partitions->allocated + slab_size > allowance)
+	if (partitions->allocated + slab_size > allowance ||
+		(slab = allocate_slab(partitions, slab_size)) == 0)
 		return false;
-	slab = dsa_allocate_extended(partitions->exchange.area, slab_size,
-								 DSA_ALLOC_HUGE | DSA_ALLOC_NO_OOM);
-	if (!DsaPointerIsValid(slab))
-		return false;
-
-	*(dsa_pointer *) dsa_get_address(partitions->exchange.area, slab) = outbox->slabs;
-	outbox->slabs = slab;
 	partitions->allocated += slab_size;
 	partitions->free_start = slab + sizeof(uint64);
 	partitions->free_size = slab_size - sizeof(uint64);
 	return true;
 }
 
-/* Adds a chunk to shared memory, if that is allowed. */
+/* Adds a chunk to memory, if that is allowed. */
 static bool
 write_to_memory(FusePartitions *partitions, int partition, const char *data, Size size,
 				Size allowance)
 {
-	Outbox *outbox = &partitions->exchange.shared->outboxes[own_number()];
 	Size space = MAXALIGN(offsetof(Chunk, data) + size);
 	Chunk *chunk;
 
-	if (space > partitions->free_size && !add_slab(partitions, outbox, space, allowance))
+	if (space > partitions->free_size && !add_slab(partitions, space, allowance))
 		return false;
 	chunk = chunk_at(&partitions->exchange, partitions->free_start);
 	chunk->next = 0;
 	memcpy(chunk->data, data, size);
 
 	if (partitions->last[partition] == NULL)
-		outbox->first[partition] = partitions->free_start;
+		partitions->own->first[partition] = partitions->free_start;
 	else
 		partitions->last[partition]->next = partitions->free_start;
 	partitions->last[partition] = chunk;
@@ -221,8 +262,8 @@ create_file(FusePartitions *partitions, int partition)
 	{
 		name_file(name, partitions, own_number(), partition);
 		file = BufFileCreateFileSet(&exchange->files->fs, name);
-		exchange->shared->outboxes[own_number()].has_file[partition] = true;
 	}
+	partitions->own->has_file[partition] = true;
 	MemoryContextSwitchTo(caller);
 	return file;
 }
@@ -231,7 +272,7 @@ Size
 fuse_partitions_write(FusePartitions *partitions, int partition, char *data, Size size,
 					  Size allowance)
 {
-	Assert(!partitions->writing_ended);
+	Assert(!partitions->writing_ended && partition < partitions->count);
 	if (!partitions->uses_files && write_to_memory(partitions, partition, data, size, allowance))
 		return 0;
 
@@ -271,108 +312,162 @@ fuse_partitions_end_writing(FusePartitions *partitions)
 
 /* ---- Reading ---- */
 
-bool
+int
 fuse_partitions_claim(FusePartitions *partitions)
 {
 	FuseSharedPartitions *shared = partitions->exchange.shared;
+	uint32 next = shared ? pg_atomic_fetch_add_u32(&shared->claimed, 1) : partitions->claimed++;
 
-	Assert(partitions->writing_ended && partitions->file == NULL);
-	if (shared != NULL)
-	{
-		partitions->partition = pg_atomic_fetch_add_u32(&shared->claimed, 1);
-		partitions->writer = -1;
-		return partitions->partition < FUSE_MAX_PARTITIONS;
-	}
-
-	while (partitions->file == NULL && ++partitions->partition < FUSE_MAX_PARTITIONS)
-	{
-		partitions->file = partitions->files[partitions->partition];
-		partitions->files[partitions->partition] = NULL;
-	}
-	if (partitions->file != NULL && BufFileSeek(partitions->file, 0, 0, SEEK_SET) != 0)
-		ereport(ERROR, errcode_for_file_access(),
-				errmsg("could not rewind temporary file of an aggregation"));
-	return partitions->file != NULL;
+	return next < partitions->count ? (int) next : -1;
 }
 
-/* Reads a chunk into the buffer, or at the file's end deletes it and returns false. */
-static bool
-read_from_file(FusePartitions *partitions)
+FusePartitionReader *
+fuse_partitions_reader(FusePartitions *partitions)
 {
-	char name[MAXPGPATH];
-	Size size;
+	MemoryContext caller = MemoryContextSwitchTo(partitions->context);
+	FusePartitionReader *reader = palloc0(sizeof(FusePartitionReader));
 
-	if (BufFileReadMaybeEOF(partitions->file, &size, sizeof(size), true) > 0)
-	{
-		if (size > partitions->buffer_size)
-		{
-			if (partitions->buffer != NULL)
-				pfree(partitions->buffer);
-			partitions->buffer = MemoryContextAlloc(partitions->context, size);
-			partitions->buffer_size = size;
-		}
-		BufFileReadExact(partitions->file, partitions->buffer, size);
-		return true;
-	}
-
-	BufFileClose(partitions->file);
-	partitions->file = NULL;
-	if (partitions->exchange.shared != NULL)
-	{
-		name_file(name, partitions, partitions->writer, partitions->partition);
-		BufFileDeleteFileSet(&partitions->exchange.files->fs, name, false);
-	}
-	return false;
+	reader->partitions = partitions;
+	reader->writer = partitions->nwriters - 1;
+	partitions->readers = lappend(partitions->readers, reader);
+	MemoryContextSwitchTo(caller);
+	return reader;
 }
 
 static void
-open_file(FusePartitions *partitions)
+open_file(FusePartitionReader *reader)
 {
+	FusePartitions *partitions = reader->partitions;
 	MemoryContext caller = MemoryContextSwitchTo(partitions->context);
 	char name[MAXPGPATH];
 
-	name_file(name, partitions, partitions->writer, partitions->partition);
-	partitions->file = BufFileOpenFileSet(&partitions->exchange.files->fs, name, O_RDONLY, false);
-	partitions->file_is_next = false;
+	if (partitions->exchange.shared == NULL)
+		reader->file = partitions->files[reader->partition];
+	else
+	{
+		name_file(name, partitions, reader->writer, reader->partition);
+		reader->file = BufFileOpenFileSet(&partitions->exchange.files->fs, name, O_RDONLY, false);
+	}
+	reader->file_is_next = false;
+	reader->file_number = 0;
+	reader->offset = 0;
 	MemoryContextSwitchTo(caller);
 }
 
-const char *
-fuse_partitions_read(FusePartitions *partitions)
+static void
+leave_file(FusePartitionReader *reader)
 {
-	FuseSharedPartitions *shared = partitions->exchange.shared;
+	if (reader->file != NULL && reader->partitions->exchange.shared != NULL)
+		BufFileClose(reader->file);
+	reader->file = NULL;
+}
+
+void
+fuse_partitions_seek(FusePartitionReader *reader, int partition)
+{
+	Assert(reader->partitions->writing_ended);
+	leave_file(reader);
+	reader->partition = partition;
+	reader->writer = -1;
+	reader->next_chunk = 0;
+	reader->file_is_next = false;
+}
+
+/* Reads a chunk into the buffer, or at the file's end leaves it and returns false. */
+static bool
+read_from_file(FusePartitionReader *reader)
+{
+	Size size;
+
+	if (BufFileSeek(reader->file, reader->file_number, reader->offset, SEEK_SET) != 0)
+		ereport(ERROR, errcode_for_file_access(), errmsg("could not seek in temporary file"));
+	if (BufFileReadMaybeEOF(reader->file, &size, sizeof(size), true) == 0)
+	{
+		leave_file(reader);
+		return false;
+	}
+	if (size > reader->buffer_size)
+	{
+		if (reader->buffer != NULL)
+			pfree(reader->buffer);
+		reader->buffer = MemoryContextAlloc(reader->partitions->context, size);
+		reader->buffer_size = size;
+	}
+	BufFileReadExact(reader->file, reader->buffer, size);
+	BufFileTell(reader->file, &reader->file_number, &reader->offset);
+	return true;
+}
+
+const char *
+fuse_partitions_read(FusePartitionReader *reader)
+{
+	FusePartitions *partitions = reader->partitions;
 
 	for (;;)
 	{
 		Outbox *outbox;
 
-		if (partitions->next_chunk != 0)
+		if (reader->next_chunk != 0)
 		{
-			Chunk *chunk = chunk_at(&partitions->exchange, partitions->next_chunk);
+			Chunk *chunk = chunk_at(&partitions->exchange, reader->next_chunk);
 
-			partitions->next_chunk = chunk->next;
+			reader->next_chunk = chunk->next;
 			return chunk->data;
 		}
-		if (partitions->file_is_next)
-			open_file(partitions);
-		if (partitions->file != NULL && read_from_file(partitions))
-			return partitions->buffer;
-		if (shared == NULL || partitions->writer + 1 == shared->processes)
+		if (reader->file_is_next)
+			open_file(reader);
+		if (reader->file != NULL && read_from_file(reader))
+			return reader->buffer;
+		if (reader->writer + 1 == partitions->nwriters)
 			return NULL;
 
-		outbox = &shared->outboxes[++partitions->writer];
-		partitions->next_chunk = outbox->first[partitions->partition];
-		partitions->file_is_next = outbox->has_file[partitions->partition];
+		outbox = &partitions->outboxes[++reader->writer];
+		reader->next_chunk = outbox->first[reader->partition];
+		reader->file_is_next = outbox->has_file[reader->partition];
+	}
+}
+
+void
+fuse_partitions_discard(FusePartitions *partitions, int partition)
+{
+	char name[MAXPGPATH];
+	ListCell *cell;
+
+	foreach(cell, partitions->readers)
+	{
+		if (((FusePartitionReader *) lfirst(cell))->partition == partition)
+			leave_file(lfirst(cell));
+	}
+	if (partitions->files[partition] != NULL)
+		BufFileClose(partitions->files[partition]);
+	partitions->files[partition] = NULL;
+
+	for (int i = 0; partitions->exchange.shared != NULL && i < partitions->nwriters; i++)
+	{
+		if (!partitions->outboxes[i].has_file[partition])
+			continue;
+		name_file(name, partitions, i, partition);
+		BufFileDeleteFileSet(&partitions->exchange.files->fs, name, false);
 	}
 }
 
 void
 fuse_partitions_close(FusePartitions *partitions)
 {
+	ListCell *cell;
+
+	foreach(cell, partitions->readers)
+	{
+		FusePartitionReader *reader = lfirst(cell);
+
+		leave_file(reader);
+		if (reader->buffer != NULL)
+			pfree(reader->buffer);
+	}
 	close_files(partitions);
-	if (partitions->file != NULL)
-		BufFileClose(partitions->file);
-	if (partitions->buffer != NULL)
-		pfree(partitions->buffer);
+	list_free_deep(partitions->readers);
+	list_free_deep(partitions->private_slabs);
+	if (partitions->exchange.shared == NULL)
+		pfree(partitions->own);
 	pfree(partitions);
 }

@@ -28,6 +28,19 @@ fuse_region_allocate(MemoryContext context, Size size)
 	return region;
 }
 
+/* Large regions take large steps, which save copying and cost only addresses. */
+void
+fuse_region_grow(FuseRegion *region, MemoryContext context, Size used, Size more)
+{
+	Size planned = region->size * (region->size >= HUGE_PAGE_SIZE / 2 ? 4 : 2);
+	FuseRegion larger = fuse_region_allocate(context, Max(planned, used + more));
+
+	if (used > 0)
+		memcpy(larger.data, region->data, used);
+	fuse_region_free(region);
+	*region = larger;
+}
+
 void
 fuse_region_free(FuseRegion *region)
 {

@@ -8,7 +8,7 @@
 #ifndef FUSE_EXECUTOR_AGGREGATE_AGGREGATE_H
 #define FUSE_EXECUTOR_AGGREGATE_AGGREGATE_H
 
-#include "nodes/extensible.h"
+#include "executor/operator.h"
 
 #define FUSE_AGGREGATE_NAME "Fuse Aggregate"
 
@@ -21,6 +21,6 @@ typedef enum FuseAggregatePrivate
 	FUSE_AGGREGATE_CALLS
 } FuseAggregatePrivate;
 
-extern const CustomScanMethods fuse_aggregate_methods;
+extern const FuseOperatorMethods fuse_aggregate_methods;
 
 #endif /* FUSE_EXECUTOR_AGGREGATE_AGGREGATE_H */

@@ -12,16 +12,43 @@
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "utils/lsyscache.h"
-#include "utils/wait_event.h"
 
 #include "compat.h"
-#include "executor/aggregate/aggregation_internal.h"
+#include "executor/aggregate/aggregation.h"
+#include "executor/aggregate/grouping.h"
+#include "expr/expression.h"
 #include "rows/key.h"
+#include "rows/slice.h"
 #include "vector/selection.h"
 
 /* A grouping checks its memory after it has copied at most this share of its limit. */
 #define SLICES_PER_LIMIT 4
 #define MIN_SLICE_LIMIT ((Size) 128 * 1024)
+
+/* The phases of a pass, which are those of the barrier in a parallel plan. */
+typedef enum Phase
+{
+	PHASE_INPUT,
+	PHASE_DISTINCT, /* the distinct values go to the main grouping */
+	PHASE_OUTPUT
+} Phase;
+
+struct FuseAggregation
+{
+	FuseOperator *op;
+	int nkeys;
+	FuseExpression **keys;
+	const FuseVector **vectors; /* of the keys, and then of a DISTINCT argument */
+	FuseVector *distinct_columns;
+	List *call_sets;
+	FuseCopied *copied; /* room for each key and call set */
+	Size slice_limit;
+	FuseGrouping *main;
+	List *groupings; /* all of them */
+	FuseBatch *output;
+	Phase phase;
+	bool input_ended;
+};
 
 /* The calls that have the same argument, FILTER and DISTINCT. */
 typedef struct CallSet
@@ -90,10 +117,11 @@ call_set_for(FuseAggregation *aggregation, Aggref *call)
 	set = palloc0(sizeof(CallSet));
 	set->call = call;
 	if (call->args != NIL)
-		set->argument = fuse_expression_compile(fuse_function_argument(call), aggregation->parent);
+		set->argument =
+			fuse_expression_compile(fuse_function_argument(call), &aggregation->op->css.ss.ps);
 	if (call->aggfilter != NULL)
 	{
-		set->filter = fuse_expression_compile(call->aggfilter, aggregation->parent);
+		set->filter = fuse_expression_compile(call->aggfilter, &aggregation->op->css.ss.ps);
 		set->passed = palloc(sizeof(FuseSelection));
 	}
 	aggregation->call_sets = lappend(aggregation->call_sets, set);
@@ -137,21 +165,21 @@ load_output(FuseBatch *batch, AttrNumber attnum, FuseVector *vector)
 }
 
 FuseAggregation *
-fuse_aggregation_create(PlanState *parent, List *keys, List *equalities, List *calls,
-						TupleDesc output, double estimated_groups)
+fuse_aggregation_create(FuseOperator *op, List *keys, List *equalities, List *calls,
+						double estimated_groups)
 {
 	FuseAggregation *aggregation = palloc0(sizeof(FuseAggregation));
 	int nkeys = list_length(keys);
 	List *functions = NIL;
 	ListCell *cell;
 
-	aggregation->parent = parent;
+	aggregation->op = op;
 	aggregation->nkeys = nkeys;
 	aggregation->keys = palloc(nkeys * sizeof(FuseExpression *));
 	aggregation->vectors = palloc((nkeys + 1) * sizeof(FuseVector *));
 	aggregation->distinct_columns = palloc((nkeys + 1) * sizeof(FuseVector));
 	for (int i = 0; i < nkeys; i++)
-		aggregation->keys[i] = fuse_expression_compile(list_nth(keys, i), parent);
+		aggregation->keys[i] = fuse_expression_compile(list_nth(keys, i), &op->css.ss.ps);
 
 	foreach(cell, calls)
 	{
@@ -164,7 +192,9 @@ fuse_aggregation_create(PlanState *parent, List *keys, List *equalities, List *c
 	}
 	aggregation->copied = palloc((nkeys + list_length(calls)) * sizeof(FuseCopied));
 	create_groupings(aggregation, keys, equalities, functions, estimated_groups);
-	aggregation->output = fuse_batch_derive(output, load_output, aggregation->main);
+	op->nexchanges = list_length(aggregation->groupings);
+	aggregation->output = fuse_batch_derive(op->css.ss.ss_ScanTupleSlot->tts_tupleDescriptor,
+											load_output, aggregation->main);
 	return aggregation;
 }
 
@@ -173,8 +203,15 @@ fuse_aggregation_create(PlanState *parent, List *keys, List *equalities, List *c
 bool
 fuse_aggregation_begin(FuseAggregation *aggregation)
 {
-	aggregation->phase =
-		aggregation->shared ? BarrierAttach(&aggregation->shared->barrier) : PHASE_INPUT;
+	FuseTeam *team = aggregation->op->team;
+
+	for (int i = 0; team != NULL && i < list_length(aggregation->groupings); i++)
+	{
+		FuseExchange exchange = fuse_team_exchange(team, i);
+
+		fuse_grouping_join(list_nth(aggregation->groupings, i), &exchange);
+	}
+	aggregation->phase = team != NULL ? BarrierAttach(team->barrier) : PHASE_INPUT;
 	if (aggregation->phase != PHASE_INPUT)
 		return false;
 	if (aggregation->nkeys == 0)
@@ -326,9 +363,8 @@ end_phase(FuseAggregation *aggregation)
 {
 	/* To wait after returning a group could deadlock on a full tuple queue. */
 	Assert(!aggregation->input_ended);
-	fuse_aggregation_report_usage(aggregation);
-	if (aggregation->shared != NULL)
-		BarrierArriveAndWait(&aggregation->shared->barrier, PG_WAIT_EXTENSION);
+	if (aggregation->op->team != NULL)
+		fuse_team_wait(aggregation->op->team);
 	aggregation->phase++;
 }
 
@@ -357,10 +393,24 @@ end_input(FuseAggregation *aggregation)
 	fuse_grouping_end_input(aggregation->main);
 	if (aggregation->phase == (has_distinct ? PHASE_DISTINCT : PHASE_INPUT))
 		end_phase(aggregation);
-	if (aggregation->shared != NULL)
-		BarrierDetach(&aggregation->shared->barrier);
+	if (aggregation->op->team != NULL)
+		BarrierDetach(aggregation->op->team->barrier);
 	aggregation->phase = PHASE_OUTPUT;
 	aggregation->input_ended = true;
+}
+
+static void
+note_usage(FuseAggregation *aggregation)
+{
+	FuseUsage total = {0};
+	ListCell *cell;
+
+	foreach(cell, aggregation->groupings)
+	{
+		total.peak_memory += fuse_grouping_usage(lfirst(cell)).peak_memory;
+		total.spilled += fuse_grouping_usage(lfirst(cell)).spilled;
+	}
+	aggregation->op->usage = total;
 }
 
 FuseBatch *
@@ -371,7 +421,7 @@ fuse_aggregation_next(FuseAggregation *aggregation)
 	if (!aggregation->input_ended)
 		end_input(aggregation);
 	count = fuse_grouping_next(aggregation->main);
-	fuse_aggregation_report_usage(aggregation);
+	note_usage(aggregation);
 	if (count == 0)
 		return NULL;
 	fuse_batch_renew(aggregation->output, count, NULL);
@@ -398,4 +448,13 @@ fuse_aggregation_reset(FuseAggregation *aggregation)
 	}
 	aggregation->phase = PHASE_INPUT;
 	aggregation->input_ended = false;
+}
+
+void
+fuse_aggregation_detach(FuseAggregation *aggregation)
+{
+	ListCell *cell;
+
+	foreach(cell, aggregation->groupings)
+		fuse_grouping_leave(lfirst(cell));
 }

@@ -9,10 +9,7 @@
 #ifndef FUSE_EXECUTOR_AGGREGATE_AGGREGATION_H
 #define FUSE_EXECUTOR_AGGREGATE_AGGREGATION_H
 
-#include "access/parallel.h"
-#include "nodes/execnodes.h"
-
-#include "vector/batch.h"
+#include "executor/operator.h"
 
 typedef struct FuseAggregation FuseAggregation;
 
@@ -25,11 +22,10 @@ extern bool fuse_aggregation_accepts_call(Aggref *call);
 /*
  * Makes an aggregation in CurrentMemoryContext, cheaply enough for EXPLAIN.  The Vars of the keys
  * and calls are columns of the batches that go in.  Those that come out have the keys and then the
- * calls, as "output" describes.  Without keys there is always one group.
+ * calls, as the operator's scan tuple does.  Without keys there is always one group.
  */
-extern FuseAggregation *fuse_aggregation_create(PlanState *parent, List *keys, List *equalities,
-												List *calls, TupleDesc output,
-												double estimated_groups);
+extern FuseAggregation *fuse_aggregation_create(FuseOperator *op, List *keys, List *equalities,
+												List *calls, double estimated_groups);
 
 /*
  * Call before taking the first row of a pass.  False for a parallel worker that comes after the
@@ -45,23 +41,7 @@ extern FuseBatch *fuse_aggregation_next(FuseAggregation *aggregation);
 /* Forgets this process's part of the pass, and closes its files.  Also call it at the end. */
 extern void fuse_aggregation_reset(FuseAggregation *aggregation);
 
-/* What an aggregation has used, for EXPLAIN. */
-typedef struct FuseAggregationUsage
-{
-	uint64 peak_memory; /* bytes, in the process that used most */
-	uint64 spilled;		/* bytes written to files, by all processes */
-} FuseAggregationUsage;
-
-extern FuseAggregationUsage fuse_aggregation_usage(const FuseAggregation *aggregation);
-
-/* ---- Parallel plans, in the order of CustomExecMethods ---- */
-
-extern Size fuse_aggregation_shared_size(FuseAggregation *aggregation, ParallelContext *pcxt);
-extern void fuse_aggregation_share(FuseAggregation *aggregation, ParallelContext *pcxt,
-								   void *memory);
-extern void fuse_aggregation_reshare(FuseAggregation *aggregation, ParallelContext *pcxt,
-									 void *memory);
-extern void fuse_aggregation_attach(FuseAggregation *aggregation, void *memory);
+/* Lets go of the operator's team, and so ends the pass. */
 extern void fuse_aggregation_detach(FuseAggregation *aggregation);
 
 #endif /* FUSE_EXECUTOR_AGGREGATE_AGGREGATION_H */

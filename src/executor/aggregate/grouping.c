@@ -225,7 +225,7 @@ fuse_grouping_reset(FuseGrouping *grouping)
 	grouping->count = 0;
 }
 
-FuseAggregationUsage
+FuseUsage
 fuse_grouping_usage(const FuseGrouping *grouping)
 {
 	return grouping->usage;

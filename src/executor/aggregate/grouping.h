@@ -5,9 +5,8 @@
 #ifndef FUSE_EXECUTOR_AGGREGATE_GROUPING_H
 #define FUSE_EXECUTOR_AGGREGATE_GROUPING_H
 
-#include "executor/aggregate/aggregation.h"
 #include "executor/aggregate/function/function.h"
-#include "rows/partition.h"
+#include "executor/team.h"
 
 typedef struct FuseGrouping FuseGrouping;
 
@@ -49,6 +48,6 @@ extern void fuse_grouping_column(FuseGrouping *grouping, int column, const FuseS
 extern void fuse_grouping_reset(FuseGrouping *grouping);
 
 /* What this process has used, in all passes. */
-extern FuseAggregationUsage fuse_grouping_usage(const FuseGrouping *grouping);
+extern FuseUsage fuse_grouping_usage(const FuseGrouping *grouping);
 
 #endif /* FUSE_EXECUTOR_AGGREGATE_GROUPING_H */

@@ -16,6 +16,7 @@
 typedef struct Level
 {
 	FusePartitions *partitions;
+	FusePartitionReader *reader;
 	int used_bits;
 	struct Level *parent;
 } Level;
@@ -33,7 +34,7 @@ struct FuseGrouping
 	Size limit;
 	int partition_bits;
 	FuseExchange exchange; /* all NULL if there is none */
-	FuseAggregationUsage usage;
+	FuseUsage usage;
 
 	/* The pass. */
 	uint64 rows; /* found since the table was empty */

@@ -49,7 +49,9 @@ start_writing(FuseGrouping *grouping)
 	bool is_shared = grouping->reading == NULL && grouping->exchange.shared != NULL;
 	Level *level = palloc(sizeof(Level));
 
-	level->partitions = fuse_partitions_open(is_shared ? &grouping->exchange : NULL);
+	level->partitions =
+		fuse_partitions_open(is_shared ? &grouping->exchange : NULL, 1 << grouping->partition_bits);
+	level->reader = fuse_partitions_reader(level->partitions);
 	level->used_bits = next_used_bits(grouping);
 	Assert(level->used_bits <= FUSE_KEY_HASH_BITS);
 	level->parent = grouping->reading;
@@ -121,6 +123,8 @@ fuse_grouping_flush(FuseGrouping *grouping)
 	/* Shared memory gets what the table leaves, and leaves half for the tables to come. */
 	Size allowance = Min(grouping->limit - Min(memory, grouping->limit), grouping->limit / 2);
 
+	if (grouping->reading != NULL || grouping->exchange.shared == NULL)
+		allowance = 0;
 	if (grouping->writing == NULL)
 		start_writing(grouping);
 	for (uint32 first = 0; first < total; first += FLUSH_GROUPS)
@@ -200,17 +204,20 @@ fuse_grouping_merge(FuseGrouping *grouping)
 	while (grouping->reading != NULL)
 	{
 		FusePartitions *partitions = grouping->reading->partitions;
+		int partition = fuse_partitions_claim(partitions);
 		const char *chunk;
 
-		if (!fuse_partitions_claim(partitions))
+		if (partition < 0)
 		{
 			grouping->reading = close_level(grouping->reading);
 			if (table->count > 0)
 				return;
 			continue;
 		}
-		while ((chunk = fuse_partitions_read(partitions)) != NULL)
+		fuse_partitions_seek(grouping->reading->reader, partition);
+		while ((chunk = fuse_partitions_read(grouping->reading->reader)) != NULL)
 			merge_chunk(grouping, chunk);
+		fuse_partitions_discard(partitions, partition);
 
 		/* Small partitions go out together. */
 		if (grouping->writing != NULL)

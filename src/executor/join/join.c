@@ -1,126 +1,255 @@
 /*
  * join.c
- *		This is the executor node of Fuse Join.  It starts both sides, decides at a rescan whether
- *		the table can stay, and forms tuples if no input takes its batches.  batch.c does the
- *		joining.
+ *		This is the operator of Fuse Join.  It decides which columns each side supplies, takes a pass
+ *		through its stages, and decides at a rescan whether the table can stay.
+ *
+ * A pass builds a table (build.c, or shared.c in a team), probes it (probe.c), and then returns its
+ * unmatched rows if the type keeps them.  A build side that has spilled gives one table after another
+ * (spill.c), and the last two stages repeat for each.
  */
 #include "postgres.h"
 
-#include "commands/explain.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
-#include "utils/acl.h"
+#include "optimizer/tlist.h"
 #include "utils/lsyscache.h"
-#include "utils/ruleutils.h"
 
-#include "compat.h"
-#include "executor/column_trace.h"
-#include "executor/join/join.h"
-#include "executor/join/state.h"
+#include "executor/join/build.h"
+#include "executor/join/probe.h"
+#include "executor/join/shared.h"
+#include "executor/join/spill.h"
+#include "executor/pushdown.h"
 #include "executor/scan/scan.h"
 #include "expr/expression.h"
-#include "vector/type.h"
 
-Expr *
-fuse_join_key(const OpExpr *equality, int side)
+/* A smaller limit would not hold one chunk of spilled rows. */
+#define MIN_LIMIT ((Size) 64 * 1024)
+
+static List *
+plan_exprs(const FuseJoin *join, FuseJoinExprs which)
 {
-	Expr *key = list_nth(equality->args, side);
-
-	while (IsA(key, RelabelType))
-		key = ((RelabelType *) key)->arg;
-	return key;
+	return list_nth(fuse_operator_plan(&join->op)->custom_exprs, which);
 }
 
-/* Returns the next tuple, when no input takes the batches. */
-static TupleTableSlot *
-exec_join(CustomScanState *node)
+static int
+probe_width(const FuseJoin *join)
 {
-	FuseJoinState *state = (FuseJoinState *) node;
-	PlanState *ps = &node->ss.ps;
-	TupleTableSlot *slot = ExecClearTuple(node->ss.ss_ScanTupleSlot);
+	return list_length(
+		((Plan *) linitial(fuse_operator_plan(&join->op)->custom_plans))->targetlist);
+}
 
-	if (state->unreturned == 0)
+/* ---- A pass ---- */
+
+static void
+rescan_side(JoinSide *side)
+{
+	fuse_input_rescan(side->input);
+	fuse_projection_reset(side->projection);
+}
+
+static uint64
+filters_version(const FuseJoin *join)
+{
+	uint64 total = 0;
+	ListCell *cell;
+
+	foreach(cell, join->build_filters)
+		total += fuse_key_filter_version(lfirst(cell));
+	return total;
+}
+
+/* The joins above have built their tables by now, and so we know whether their keys are the same. */
+static JoinStage
+begin_pass(FuseJoin *join)
+{
+	bool may_probe = true;
+
+	if (join->is_built && join->filters_version != filters_version(join))
 	{
-		if (fuse_join_next_batch(&state->op) == NULL)
-			return NULL;
-		state->unreturned = state->output->selection.count;
-		fuse_rows_forget(&state->rows);
+		fuse_join_unbuild(join);
+		rescan_side(&join->build);
 	}
-	fuse_rows_store(&state->rows, state->output,
-					state->output->selection.count - state->unreturned--, false, slot);
-	ExecStoreVirtualTuple(slot);
-	if (ps->ps_ProjInfo == NULL)
-		return slot;
-	ResetExprContext(ps->ps_ExprContext);
-	ps->ps_ExprContext->ecxt_scantuple = slot;
-	return ExecProject(ps->ps_ProjInfo);
+	if (join->is_built)
+		fuse_join_table_unmark(join->table);
+	else if (join->op.team != NULL)
+		may_probe = fuse_join_build_shared(join);
+	else
+		fuse_join_build(join);
+	join->is_built = true;
+	join->filters_version = filters_version(join);
+	join->next_unmatched = 0;
+
+	if (join->spill != NULL || is_futile(join))
+		return STAGE_NEXT_TABLE;
+	return may_probe ? STAGE_PROBE : STAGE_UNMATCHED;
 }
 
-/* ---- Starting and ending ---- */
-
-/* The columns of the scan tuple that an expression uses, added to a set. */
-static Bitmapset *
-add_columns(Bitmapset *columns, void *expr)
+static bool
+has_shared_table(const FuseJoin *join)
 {
-	ListCell *cell;
-
-	foreach(cell, pull_var_clause(expr, 0))
-		columns = bms_add_member(columns, lfirst_node(Var, cell)->varattno);
-	return columns;
+	return join->op.team != NULL && join->spill == NULL;
 }
 
-/* Starts the probe side (0) or the build side (1), whose columns follow "offset" others. */
-static void
-begin_side(CustomScanState *node, JoinSide *side, int index, int offset, int eflags)
+static FuseBatch *
+next_unmatched(FuseJoin *join)
 {
-	CustomScan *plan = castNode(CustomScan, node->ss.ps.plan);
-	List *keys = NIL;
+	uint32 first = has_shared_table(join) ? fuse_join_claim_unmatched(join) : join->next_unmatched;
+
+	join->next_unmatched += FUSE_BATCH_ROWS;
+	return first < join->table->count ? fuse_join_unmatched(join, first) : NULL;
+}
+
+static FuseBatch *
+next_joined(FuseOperator *op)
+{
+	FuseJoin *join = (FuseJoin *) op;
+	FuseBatch *batch;
+
+	for (;;)
+	{
+		switch (join->stage)
+		{
+			case STAGE_BUILD:
+				join->stage = begin_pass(join);
+				break;
+			case STAGE_PROBE:
+				if ((batch = fuse_join_probe(join)) != NULL)
+					return batch;
+				join->stage =
+					KEEPS_BUILD(join) && (!has_shared_table(join) || fuse_join_end_probing(join))
+						? STAGE_UNMATCHED
+						: STAGE_NEXT_TABLE;
+				break;
+			case STAGE_UNMATCHED:
+				if ((batch = next_unmatched(join)) != NULL)
+					return batch;
+				join->stage = STAGE_NEXT_TABLE;
+				break;
+			case STAGE_NEXT_TABLE:
+				if (join->spill == NULL || is_futile(join) || !fuse_spill_next_table(join))
+					return NULL;
+				join->next_unmatched = 0;
+				join->stage = STAGE_PROBE;
+				break;
+		}
+	}
+}
+
+/* ---- Starting ---- */
+
+/* A copy of an expression over one side of the scan tuple, as one over that side's input. */
+static Expr *
+over_input(Expr *expr, int offset)
+{
+	Expr *copy = copyObjectImpl(expr);
 	ListCell *cell;
 
-	side->node = ExecInitNode(list_nth(plan->custom_plans, index), node->ss.ps.state, eflags);
-	side->input = fuse_input_create(side->node);
-	node->custom_ps = lappend(node->custom_ps, side->node);
-
-	foreach(cell, (List *) list_nth(plan->custom_exprs, FUSE_JOIN_EQUALITIES))
-		keys = lappend(keys, copyObjectImpl(fuse_join_key(lfirst(cell), index)));
-	foreach(cell, pull_var_clause((Node *) keys, 0))
+	foreach(cell, pull_var_clause((Node *) copy, 0))
 		lfirst_node(Var, cell)->varattno -= offset;
-	side->keys = fuse_expressions_compile(keys, &node->ss.ps);
-	side->vectors = palloc(list_length(keys) * sizeof(FuseVector *));
+	return copy;
 }
 
-/* Decides which columns are stored, and which go into tuples. */
-static void
-arrange_columns(FuseJoinState *state, CustomScan *plan)
+/* The column of a side's batches that is a column of its input, or 0. */
+static AttrNumber
+find_side_column(const JoinSide *side, AttrNumber input_attnum)
 {
-	TupleTableSlot *slot = state->op.css.ss.ss_ScanTupleSlot;
-	Bitmapset *used = add_columns(NULL, plan->scan.plan.targetlist);
+	ListCell *cell;
 
-	memset(slot->tts_isnull, true, slot->tts_tupleDescriptor->natts * sizeof(bool));
-	fuse_rows_init(&state->rows, bms_num_members(used));
-	for (int attnum = 0; (attnum = bms_next_member(used, attnum)) > 0;)
-		fuse_rows_add_column(&state->rows, (AttrNumber) attnum, attnum - 1);
-
-	used = add_columns(used, plan->scan.plan.qual);
-	used = add_columns(used, list_nth(plan->custom_exprs, FUSE_JOIN_QUALS));
-	for (int attnum = state->probe_width; (attnum = bms_next_member(used, attnum)) > 0;)
-		state->build_columns = bms_add_member(state->build_columns, attnum - state->probe_width);
-	state->output = fuse_batch_derive(slot->tts_tupleDescriptor, fuse_join_load_column, state);
-	state->pairs.spaces = palloc0(state->probe_width * sizeof(FuseGatherSpace *));
+	foreach(cell, side->exprs)
+	{
+		if (IsA(lfirst(cell), Var) && lfirst_node(Var, cell)->varattno == input_attnum)
+			return (AttrNumber) (foreach_current_index(cell) + 1);
+	}
+	return 0;
 }
 
-/* A hash join would call the operator's function, so the user must be allowed to. */
+/* Starts the probe side (0) or the build side (1), and notes where the "used" Vars are in its batches. */
 static void
-check_privilege(OpExpr *equality)
+begin_side(FuseJoin *join, JoinSide *side, int number, List *used, int eflags)
 {
-	Oid function = get_opcode(equality->opno);
-	AclResult result = fuse_function_aclcheck(function, GetUserId(), ACL_EXECUTE);
+	Plan *plan = list_nth(fuse_operator_plan(&join->op)->custom_plans, number);
+	int offset = number == 0 ? 0 : probe_width(join);
+	ListCell *cell;
 
-	if (result != ACLCHECK_OK)
-		aclcheck_error(result, OBJECT_FUNCTION, get_func_name(function));
+	side->input = fuse_input_begin(&join->op, plan, eflags);
+	fuse_join_keys_init(&side->keys, plan_exprs(join, FUSE_JOIN_EQUALITIES), number);
+	foreach(cell, plan_exprs(join, FUSE_JOIN_EQUALITIES))
+		side->exprs = lappend(side->exprs, over_input(fuse_join_key(lfirst(cell), number), offset));
+
+	foreach(cell, used)
+	{
+		AttrNumber attnum = lfirst_node(Var, cell)->varattno;
+
+		if (attnum <= offset || attnum > offset + list_length(plan->targetlist))
+			continue;
+		if (find_side_column(side, (AttrNumber) (attnum - offset)) == 0)
+			side->exprs = lappend(side->exprs, over_input(lfirst(cell), offset));
+		join->columns[attnum - 1] =
+			(JoinColumn){number == 1, find_side_column(side, (AttrNumber) (attnum - offset))};
+	}
+	side->desc = ExecTypeFromExprList(side->exprs);
+	side->projection = fuse_projection_create(side->exprs, side->desc, &join->op.css.ss.ps);
+}
+
+/* Gives each key a column after those of the scan tuple, and compiles the equalities over them. */
+static void
+add_key_columns(FuseJoin *join)
+{
+	List *columns = get_tlist_exprs(fuse_operator_plan(&join->op)->custom_scan_tlist, true);
+	ListCell *cell;
+
+	foreach(cell, plan_exprs(join, FUSE_JOIN_EQUALITIES))
+	{
+		OpExpr *check = copyObjectImpl(lfirst(cell));
+
+		for (int side = 0; side < 2; side++)
+		{
+			Node *arg = list_nth(check->args, side);
+
+			join->columns[list_length(columns)] =
+				(JoinColumn){side == 1, (AttrNumber) (foreach_current_index(cell) + 1)};
+			columns = lappend(columns, arg);
+			lfirst(list_nth_cell(check->args, side)) =
+				makeVar(INDEX_VAR, (AttrNumber) list_length(columns), exprType(arg),
+						exprTypmod(arg), exprCollation(arg), 0);
+		}
+		fuse_operator_check_function(get_opcode(check->opno), OBJECT_FUNCTION);
+		join->key_checks =
+			lappend(join->key_checks, fuse_expression_compile((Expr *) check, &join->op.css.ss.ps));
+	}
+	join->desc = ExecTypeFromExprList(columns);
+}
+
+/* Offers a filter to the input of a side, if one of its keys is a column there. */
+static void
+push_to_key(JoinSide *side, int key, const FuseKeyFilter *filter)
+{
+	Var *column = list_nth(side->exprs, key);
+
+	if (IsA(column, Var))
+		fuse_push_filter(fuse_input_node(side->input), column->varattno, filter);
+}
+
+static void
+offer_key_sets(FuseJoin *join)
+{
+	ListCell *cell;
+
+	join->key_sets = palloc0(join->build.keys.count * sizeof(FuseKeySet *));
+	foreach(cell, plan_exprs(join, FUSE_JOIN_EQUALITIES))
+	{
+		int key = foreach_current_index(cell);
+		FuseKeySet *set;
+
+		if (KEEPS_PROBE(join) || !fuse_join_key_is_exact(lfirst(cell)))
+			continue;
+		set = fuse_key_set_create(exprType(list_nth(join->build.exprs, key)));
+		push_to_key(&join->probe, key, &(FuseKeyFilter){set});
+		join->key_sets[key] = fuse_key_set_is_used(set) ? set : NULL;
+	}
 }
 
 /*
@@ -128,9 +257,9 @@ check_privilege(OpExpr *equality)
  * nodes compute there is kept across rescans, as it would be under a Hash Join.
  */
 static bool
-find_stable_inputs(PlanState *node, void *join)
+find_stable_inputs(PlanState *node, void *context)
 {
-	FuseJoinState *state = join;
+	FuseJoin *join = context;
 
 	if (fuse_is_operator(node))
 	{
@@ -138,83 +267,83 @@ find_stable_inputs(PlanState *node, void *join)
 		List *exprs = list_make1(plan->scan.plan.targetlist);
 
 		if (fuse_is_scan(node))
-			state->build_scans = lappend(state->build_scans, node);
+			join->build_scans = lappend(join->build_scans, node);
 		else
 			exprs = list_make4(exprs, plan->scan.plan.qual, plan->custom_exprs,
 							   plan->custom_scan_tlist);
-		state->computes_stable |= contain_mutable_functions((Node *) exprs);
+		join->computes_stable |= contain_mutable_functions((Node *) exprs);
 	}
 	return planstate_tree_walker(node, find_stable_inputs, join);
 }
 
 static void
-begin_join(CustomScanState *node, EState *estate, int eflags)
+begin_join(FuseOperator *op, int eflags)
 {
-	FuseJoinState *state = (FuseJoinState *) node;
-	CustomScan *plan = castNode(CustomScan, node->ss.ps.plan);
-	List *equalities = list_nth(plan->custom_exprs, FUSE_JOIN_EQUALITIES);
-	ListCell *cell;
+	FuseJoin *join = (FuseJoin *) op;
+	CustomScan *plan = fuse_operator_plan(op);
+	List *quals = plan_exprs(join, FUSE_JOIN_QUALS);
+	List *used = pull_var_clause(
+		(Node *) list_make3(plan->scan.plan.targetlist, plan->scan.plan.qual, quals), 0);
+	int ncolumns = list_length(plan->custom_scan_tlist) +
+				   2 * list_length(plan_exprs(join, FUSE_JOIN_EQUALITIES));
 
-	state->type = intVal(linitial(plan->custom_private));
-	state->probe_width = list_length(((Plan *) linitial(plan->custom_plans))->targetlist);
-	begin_side(node, &state->probe, 0, 0, eflags);
-	begin_side(node, &state->build, 1, state->probe_width, eflags);
-	state->join_quals =
-		fuse_expressions_compile(list_nth(plan->custom_exprs, FUSE_JOIN_QUALS), &node->ss.ps);
-	state->quals = fuse_expressions_compile(plan->scan.plan.qual, &node->ss.ps);
-	arrange_columns(state, plan);
-	find_stable_inputs(state->build.node, state);
+	join->type = intVal(linitial(plan->custom_private));
+	join->limit = Max(get_hash_memory_limit(), MIN_LIMIT);
+	join->columns = palloc0(ncolumns * sizeof(JoinColumn));
+	begin_side(join, &join->probe, 0, used, eflags);
+	begin_side(join, &join->build, 1, used, eflags);
+	add_key_columns(join);
+	join->quals = fuse_expressions_compile(quals, &op->css.ss.ps);
+	offer_key_sets(join);
 
-	state->key_reps = palloc(list_length(equalities) * sizeof(FuseRep));
-	state->key_sets = palloc0(list_length(equalities) * sizeof(FuseKeySet *));
-	foreach(cell, equalities)
-	{
-		OpExpr *equality = lfirst_node(OpExpr, cell);
-		Var *column = (Var *) fuse_join_key(equality, 0);
-		Node *key = (Node *) fuse_join_key(equality, 1);
-		int i = foreach_current_index(cell);
+	join->summary = palloc(summary_size(join));
+	join->rows = fuse_row_set_create(join->build.desc, true);
+	join->table = fuse_join_table_create(join->build.desc, &join->build.keys,
+										 fuse_join_marks_build(join->type));
+	op->nexchanges = 2;
 
-		check_privilege(equality);
-		state->key_reps[i] = fuse_column_type(exprType(key))->rep;
-		state->computes_build_keys |= !IsA(key, Var);
-		state->computes_stable |= contain_mutable_functions(key);
-		if (!KEEPS_UNMATCHED(state) && state->key_reps[i] != FUSE_REP_BYTES && IsA(column, Var))
-			state->key_sets[i] = fuse_key_set_attach(state->probe.node, column->varattno,
-													 equality->opno, equality->inputcollid);
-	}
+	join->computes_build_keys = fuse_expression_varies((Expr *) join->build.exprs);
+	join->computes_stable = contain_mutable_functions((Node *) join->build.exprs);
+	find_stable_inputs(fuse_input_node(join->build.input), join);
 }
 
-/* Starts a side again.  A node whose parameters have changed rescans when it is next executed. */
+/*
+ * A filter goes to the side that the column comes from, unless a missing row there would give the other
+ * side's rows NULLs.  If the column is a key, and no row comes out without a match, the other side's key
+ * must pass too.
+ */
 static void
-rescan_side(JoinSide *side)
+push_filter(FuseOperator *op, const FuseKeyFilter *filter, AttrNumber attnum)
 {
-	if (side->node->chgParam == NULL)
-		ExecReScan(side->node);
-	fuse_input_reset(side->input);
-	fuse_expressions_reset(side->keys);
-	side->batch = NULL;
+	FuseJoin *join = (FuseJoin *) op;
+	JoinColumn column = join->columns[attnum - 1];
+	JoinSide *side = column.is_build ? &join->build : &join->probe;
+	int key = column.attnum - 1;
+	bool to_both = !KEEPS_PROBE(join) && !KEEPS_BUILD(join) && key < side->keys.count &&
+				   fuse_join_key_is_exact(list_nth(plan_exprs(join, FUSE_JOIN_EQUALITIES), key));
+
+	if (column.is_build ? KEEPS_PROBE(join) : KEEPS_BUILD(join))
+		return;
+	push_to_key(side, key, filter);
+	if (to_both)
+		push_to_key(column.is_build ? &join->probe : &join->build, key, filter);
+	if (column.is_build || to_both)
+		join->build_filters = lappend(join->build_filters, fuse_key_filter_take(filter, 0));
 }
 
-static void
-drop_table(FuseJoinState *state)
-{
-	if (state->table != NULL)
-		fuse_join_table_free(state->table);
-	if (state->spool != NULL)
-		fuse_spool_free(state->spool);
-	state->table = NULL;
-	state->spool = NULL;
-}
+/* ---- Rescans and ending ---- */
 
-/* Whether a stable function may have changed the rows that the table was built from. */
+/* Whether the table may not be that of the build side's rows as they are now. */
 static bool
-is_table_outdated(FuseJoinState *state)
+is_table_outdated(FuseJoin *join)
 {
 	ListCell *cell;
 
-	if (state->computes_stable)
+	if (!join->is_built || join->spill != NULL || join->op.team != NULL || join->computes_stable ||
+		fuse_input_node(join->build.input)->chgParam != NULL ||
+		(join->op.css.ss.ps.chgParam != NULL && join->computes_build_keys))
 		return true;
-	foreach(cell, state->build_scans)
+	foreach(cell, join->build_scans)
 	{
 		if (!fuse_scan_is_current(lfirst(cell)))
 			return true;
@@ -222,107 +351,75 @@ is_table_outdated(FuseJoinState *state)
 	return false;
 }
 
-/* The table stays if it has the whole build side, and nothing that it depends on has changed. */
 static void
-rescan_join(CustomScanState *node)
+forget_all(FuseOperator *op)
 {
-	FuseJoinState *state = (FuseJoinState *) node;
-	Bitmapset *changed = node->ss.ps.chgParam;
+	FuseJoin *join = (FuseJoin *) op;
 
-	if (changed != NULL)
+	fuse_join_unbuild(join);
+	fuse_join_stop_probing(join);
+	join->is_attached = false;
+	join->stage = STAGE_BUILD;
+}
+
+static void
+rescan_join(FuseOperator *op)
+{
+	FuseJoin *join = (FuseJoin *) op;
+
+	if (is_table_outdated(join))
 	{
-		UpdateChangedParamSet(state->probe.node, changed);
-		UpdateChangedParamSet(state->build.node, changed);
+		fuse_join_unbuild(join);
+		rescan_side(&join->build);
 	}
-	if (state->spool != NULL || state->build.node->chgParam != NULL ||
-		(changed != NULL && state->computes_build_keys) ||
-		(state->table != NULL && is_table_outdated(state)))
-	{
-		drop_table(state);
-		rescan_side(&state->build);
-	}
-	rescan_side(&state->probe);
-	fuse_expressions_reset(state->join_quals);
-	fuse_expressions_reset(state->quals);
-	state->in_pass = false;
-	state->pairs.active = false;
-	state->unreturned = 0;
+	rescan_side(&join->probe);
+	fuse_expressions_reset(join->quals);
+	fuse_join_stop_probing(join);
+	join->stage = STAGE_BUILD;
 }
 
 static void
-end_join(CustomScanState *node)
+share_join(FuseOperator *op, bool again)
 {
-	FuseJoinState *state = (FuseJoinState *) node;
-
-	drop_table(state);
-	ExecEndNode(state->probe.node);
-	ExecEndNode(state->build.node);
-}
-
-/* Lets a join above this one filter the scans below it. */
-static PlanState *
-probe_side(FuseOperator *op)
-{
-	CustomScan *plan = castNode(CustomScan, op->css.ss.ps.plan);
-
-	if (!fuse_is_unobservable((Node *) plan->custom_exprs) ||
-		!fuse_is_unobservable((Node *) plan->scan.plan.qual))
-		return NULL;
-	return ((FuseJoinState *) op)->probe.node;
-}
-
-/* ---- EXPLAIN ---- */
-
-/* Shows a list of quals, unless it is empty. */
-static void
-explain_quals(const char *label, List *quals, List *context, ExplainState *es)
-{
-	if (quals != NIL)
-		ExplainPropertyText(
-			label, deparse_expression((Node *) make_ands_explicit(quals), context, true, false),
-			es);
+	forget_all(op);
+	fuse_join_share((FuseJoin *) op, again);
 }
 
 static void
-explain_join(CustomScanState *node, List *ancestors, ExplainState *es)
+explain_join(FuseOperator *op, List *context, ExplainState *es)
 {
 	static const char *const type_names[] = {
-		[JOIN_INNER] = "Inner", [JOIN_LEFT] = "Left", [JOIN_SEMI] = "Semi", [JOIN_ANTI] = "Anti"};
-	FuseJoinState *state = (FuseJoinState *) node;
-	List *exprs = castNode(CustomScan, node->ss.ps.plan)->custom_exprs;
-	List *context = set_deparse_context_plan(es->deparse_cxt, node->ss.ps.plan, ancestors);
+		[FUSE_JOIN_INNER] = "Inner",
+		[FUSE_JOIN_LEFT] = "Left",
+		[FUSE_JOIN_RIGHT] = "Right",
+		[FUSE_JOIN_FULL] = "Full",
+		[FUSE_JOIN_SEMI] = "Semi",
+		[FUSE_JOIN_ANTI] = "Anti",
+		[FUSE_JOIN_RIGHT_SEMI] = "Right Semi",
+		[FUSE_JOIN_RIGHT_ANTI] = "Right Anti",
+		[FUSE_JOIN_NOT_IN] = "Not In",
+	};
+	FuseJoin *join = (FuseJoin *) op;
 
-	ExplainPropertyText("Join Type", type_names[state->type], es);
-	explain_quals("Hash Cond", list_nth(exprs, FUSE_JOIN_EQUALITIES), context, es);
-	explain_quals("Join Filter", list_nth(exprs, FUSE_JOIN_QUALS), context, es);
-	if (es->analyze && state->join_quals != NIL)
-		ExplainPropertyInteger("Pairs Removed by Join Filter", NULL, state->removed_pairs, es);
+	ExplainPropertyText("Join Type", type_names[join->type], es);
+	fuse_explain_quals("Hash Cond", plan_exprs(join, FUSE_JOIN_EQUALITIES), context, es);
+	fuse_explain_quals("Join Filter", plan_exprs(join, FUSE_JOIN_QUALS), context, es);
+	if (es->analyze && join->quals != NIL)
+		ExplainPropertyInteger("Pairs Removed by Join Filter", NULL, join->removed_pairs, es);
 	if (es->analyze)
-		ExplainPropertyInteger("Hash Tables Built", NULL, state->passes, es);
-	fuse_top_explain(&state->op, es);
+		ExplainPropertyInteger("Hash Tables Built", NULL, join->tables_built, es);
 }
 
-static const CustomExecMethods exec_methods = {
-	.CustomName = FUSE_JOIN_NAME,
-	.BeginCustomScan = begin_join,
-	.ExecCustomScan = exec_join,
-	.EndCustomScan = end_join,
-	.ReScanCustomScan = rescan_join,
-	.ExplainCustomScan = explain_join,
-};
-
-static Node *
-create_state(CustomScan *plan)
-{
-	FuseJoinState *state = (FuseJoinState *) newNode(sizeof(FuseJoinState), T_CustomScanState);
-
-	state->op.css.methods = &exec_methods;
-	state->op.next_batch = fuse_join_next_batch;
-	state->op.probe_side = probe_side;
-	return (Node *) state;
-}
-
-const CustomScanMethods fuse_join_methods = {
-	.CustomName = FUSE_JOIN_NAME,
-	.CreateCustomScanState = create_state,
+const FuseOperatorMethods fuse_join_methods = {
+	.plan = FUSE_OPERATOR_PLAN(FUSE_JOIN_NAME),
+	.state_size = sizeof(FuseJoin),
+	.begin = begin_join,
+	.next = next_joined,
+	.rescan = rescan_join,
+	.end = forget_all,
+	.explain = explain_join,
+	.push_filter = push_filter,
+	.shared_size = fuse_join_shared_size,
+	.share = share_join,
+	.detach = forget_all,
 };

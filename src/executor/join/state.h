@@ -1,86 +1,123 @@
 /*
  * state.h
- *		The state of a Fuse Join, shared by join.c and batch.c.
+ *		The state of a Fuse Join, which its files share.
  */
 #ifndef FUSE_EXECUTOR_JOIN_STATE_H
 #define FUSE_EXECUTOR_JOIN_STATE_H
 
-#include "executor/join/spool.h"
+#include "executor/input.h"
+#include "executor/join/join.h"
 #include "executor/join/table.h"
-#include "executor/operator.h"
-#include "executor/scan/key_filter.h"
-#include "executor/sort/top.h"
-#include "expr/rows.h"
+#include "expr/projection.h"
 
-/* The probe side or the build side. */
+/* The probe side or the build side.  Its batches have the keys, and then the other columns in use. */
 typedef struct JoinSide
 {
-	PlanState *node;
 	FuseInput *input;
-	List *keys;					/* FuseExpressions */
-	FuseBatch *batch;			/* the current one, or NULL */
-	const FuseVector **vectors; /* its keys */
+	List *exprs; /* for those columns, over the input's */
+	TupleDesc desc;
+	FuseProjection *projection;
+	FuseJoinKeys keys;
 } JoinSide;
 
-/* The expansion of a probe batch into pairs. */
-typedef struct Pairs
+/* Where a column of the output comes from. */
+typedef struct JoinColumn
 {
-	bool active;
-	int hit;		  /* index of the next one to expand */
-	uint32 build_row; /* where its chain goes on; 0 if it hasn't begun */
-	uint16 probe_rows[FUSE_BATCH_ROWS];
-	uint32 build_rows[FUSE_BATCH_ROWS];
-	uint8 passed[FUSE_BATCH_ROWS]; /* for each probe row, whether a pair has met the join quals */
-	FuseGatherSpace **spaces;	   /* for each probe column, made at first use */
-} Pairs;
+	bool is_build;
+	AttrNumber attnum; /* in that side's batches; 0 if nobody uses it */
+} JoinColumn;
 
-typedef struct FuseJoinState
+/* What is known of the whole build side. */
+typedef struct BuildSummary
+{
+	uint64 rows; /* that are kept */
+	bool has_null_key;
+	FuseKeyRange ranges[FLEXIBLE_ARRAY_MEMBER];
+} BuildSummary;
+
+typedef enum JoinStage
+{
+	STAGE_BUILD,
+	STAGE_PROBE,
+	STAGE_UNMATCHED, /* the table's rows without a mark go out */
+	STAGE_NEXT_TABLE
+} JoinStage;
+
+typedef struct FuseJoin
 {
 	FuseOperator op;
-	JoinType type;
+	FuseJoinType type;
 	JoinSide probe;
 	JoinSide build;
-	int probe_width; /* in columns */
-	List *join_quals;
+	JoinColumn *columns; /* of the scan tuple, and then each key of one side and of the other */
+	TupleDesc desc;		 /* of all those */
+	List *key_checks;	 /* FuseExpressions over them */
 	List *quals;
+	FuseKeySet **key_sets; /* for each key; NULL if no operator takes it */
+	Size limit;
 
-	FuseRep *key_reps;
-	FuseKeySet **key_sets; /* for each key, what prunes the probe side, or NULL */
+	JoinStage stage;
+	bool is_built;
+	BuildSummary *summary;
+	FuseRowSet *rows;
+	FuseJoinTable *table;
+	struct JoinSpill *spill;   /* NULL while the build side fits in memory */
+	struct JoinProber *prober; /* made at the first use */
+	bool is_attached;		   /* to the team's barrier */
+	uint32 next_unmatched;
+
+	/* What may change the build side between passes. */
 	bool computes_build_keys;
-	bool computes_stable;	  /* the build side calls stable functions outside the quals of scans */
-	List *build_scans;		  /* its Fuse Scans */
-	Bitmapset *build_columns; /* those needed after the keys have matched */
-	FuseJoinTable *table;	  /* NULL until it is built */
-	int build_index;		  /* of the first row of build.batch that is in no table yet */
-	FuseSpool *spool;		  /* NULL if one table holds the whole build side */
+	bool computes_stable; /* it calls stable functions outside the quals of scans */
+	List *build_scans;
+	List *build_filters;	/* that joins above have pushed into it */
+	uint64 filters_version; /* of those, when it was read */
 
-	/* Of the probe batch. */
-	FuseSelection hits;				 /* the rows with a match in this table */
-	uint32 matches[FUSE_BATCH_ROWS]; /* and one such match */
-	uint8 matched[FUSE_BATCH_ROWS];	 /* whether a row has had one in any table */
-	Pairs pairs;
-
-	bool in_pass;
-	FuseTop *top; /* NULL unless only the first rows in some order are wanted */
-	FuseBatch *output;
-	bool may_narrow; /* no probe row outside the output's selection is needed again */
-
-	/* For returning tuples. */
-	FuseRows rows;
-	int unreturned;
-
-	int64 passes;
+	int64 tables_built;
 	int64 removed_pairs;
-} FuseJoinState;
+} FuseJoin;
 
-/* Whether a probe row without a match comes out. */
-#define KEEPS_UNMATCHED(state) ((state)->type == JOIN_LEFT || (state)->type == JOIN_ANTI)
+/* Whether a row without a match comes out. */
+#define KEEPS_PROBE(join)                                                                          \
+	((join)->type == FUSE_JOIN_LEFT || (join)->type == FUSE_JOIN_FULL ||                           \
+	 (join)->type == FUSE_JOIN_ANTI || (join)->type == FUSE_JOIN_NOT_IN)
+#define KEEPS_BUILD(join)                                                                          \
+	((join)->type == FUSE_JOIN_RIGHT || (join)->type == FUSE_JOIN_FULL ||                          \
+	 (join)->type == FUSE_JOIN_RIGHT_ANTI)
 
-/* Whether it matters only that a probe row has a match, not how many. */
-#define NEEDS_ONE_MATCH(state) ((state)->type == JOIN_SEMI || (state)->type == JOIN_ANTI)
+static inline Size
+summary_size(const FuseJoin *join)
+{
+	return offsetof(BuildSummary, ranges) + join->build.keys.count * sizeof(FuseKeyRange);
+}
 
-/* The node's next_batch, and the loader of its output. */
-extern FuseBatch *fuse_join_next_batch(FuseOperator *op);
-extern void fuse_join_load_column(FuseBatch *output, AttrNumber attnum, FuseVector *vector);
+static inline FuseBatch *
+next_of_side(JoinSide *side)
+{
+	FuseBatch *batch = fuse_input_next(side->input);
+
+	return batch != NULL ? fuse_project(side->projection, batch) : NULL;
+}
+
+/* Makes the table of the rows in memory, whose ranges it has been given. */
+static inline void
+index_rows(FuseJoin *join, Size limit)
+{
+	Size memory = fuse_row_set_memory(join->rows);
+	Size spare = limit - Min(limit, memory + join->rows->count * (Size) FUSE_JOIN_INDEX_BYTES);
+
+	fuse_operator_note_memory(&join->op,
+							  memory + fuse_join_table_build(join->table, join->rows, spare));
+	join->tables_built++;
+}
+
+/* Once the summary is complete: whether no probe row can come out, so that none need be read. */
+static inline bool
+is_futile(const FuseJoin *join)
+{
+	if (join->type == FUSE_JOIN_NOT_IN)
+		return join->summary->has_null_key;
+	return join->summary->rows == 0 && !KEEPS_PROBE(join);
+}
 
 #endif /* FUSE_EXECUTOR_JOIN_STATE_H */

@@ -1,73 +1,71 @@
 /*
  * table.h
- *		The rows of a join's build side, and finding those that have some keys.
- *
- * Rows are numbered from 1.  A key is an integer of any width, or bytes, and is never NULL.
+ *		The rows of a join's build side, or some of them, with their index and their marks.
  */
 #ifndef FUSE_EXECUTOR_JOIN_TABLE_H
 #define FUSE_EXECUTOR_JOIN_TABLE_H
 
-#include "nodes/bitmapset.h"
-
-#include "executor/join/column.h"
-#include "vector/batch.h"
-
-/* What a row takes at most besides its values, for its place in the index. */
-#define FUSE_JOIN_INDEX_BYTES 48
+#include "executor/join/index.h"
+#include "rows/row_set.h"
 
 typedef struct FuseJoinTable
 {
 	uint32 count;
-	FuseJoinColumn *columns; /* by attribute number less one; only the wanted ones are stored */
-
-	/* Set by fuse_join_table_index(). */
-	uint32 *next; /* each row's next with the same keys, or 0; NULL if no keys repeat */
+	FuseRowReader *rows;  /* the caller opens it */
+	FuseKeyRange *ranges; /* and sets these */
+	bool is_exact;		  /* the rows of a chain have the keys that were looked up */
+	bool has_chains;	  /* some have several rows */
+	FuseJoinIndex index;
+	pg_atomic_uint32 *marks; /* a bit for each row; NULL unless they are wanted */
 
 	/* Private. */
-	MemoryContext context;
-	Size memory_limit;
-	uint32 capacity;
-	Size row_bytes; /* in the arrays that grow */
-	const Bitmapset *wanted;
-	int nkeys;
-	FuseJoinColumn *keys;
-
-	/* For one integer key, either or both of these can cover the "range" values from "least" on. */
-	int64 least;
-	uint64 range;
-	uint64 *present;
-	uint32 *direct;
-
-	struct FuseJoinSlot *slots; /* NULL if there is "direct" */
-	uint32 slot_mask;
-
-	/* What each entry of the probe key's latest dictionary has matched. */
-	uint32 *memo;
-	uint64 memo_id;
+	FuseJoinKeys *keys;
+	bool wants_marks;
+	MemoryContext context; /* of what depends on the rows */
 } FuseJoinTable;
 
-/* Makes a table in a context of its own, for the wanted attribute numbers of such batches. */
-extern FuseJoinTable *fuse_join_table_create(TupleDesc desc, const Bitmapset *wanted, int nkeys,
-											 const FuseRep *key_reps, Size memory_limit);
+/* Makes an empty table in CurrentMemoryContext, for batches of the build side. */
+extern FuseJoinTable *fuse_join_table_create(TupleDesc desc, FuseJoinKeys *keys, bool wants_marks);
 
-extern void fuse_join_table_free(FuseJoinTable *table);
+/* Empties it.  It no longer refers to the rows or to any shared memory. */
+extern void fuse_join_table_clear(FuseJoinTable *table);
 
-/*
- * Adds the batch's selected rows from the "first"-th on, until the table is full, and returns where
- * it stopped.  An empty table takes some rows whatever their size.
- */
-extern int fuse_join_table_add(FuseJoinTable *table, FuseBatch *batch,
-							   const FuseVector *const *keys, int first);
+/* Makes it the table of a private row set, given the ranges.  Returns the memory of the index. */
+extern Size fuse_join_table_build(FuseJoinTable *table, const FuseRowSet *set, Size spare_memory);
 
-/* Ends the adding. */
-extern void fuse_join_table_index(FuseJoinTable *table);
+/* ---- The steps of that, which processes can share ---- */
 
-/* The least and greatest value of an integer key, in a table that has rows. */
-extern void fuse_join_table_bounds(const FuseJoinTable *table, int key, int64 *least,
-								   int64 *greatest);
+/* Plans it for so many rows, given the ranges, and returns the memory that it needs besides them. */
+extern Size fuse_join_table_plan(FuseJoinTable *table, uint32 count, Size spare_memory);
 
-/* Narrows a selection to the rows that have a match, and sets matches[row] to the first. */
-extern void fuse_join_table_probe(FuseJoinTable *table, const FuseVector *const *keys,
-								  FuseSelection *selection, uint32 *matches);
+extern void fuse_join_table_open(FuseJoinTable *table, char *address);
+
+/* Readies the share of that memory that falls to some rows. */
+extern void fuse_join_table_prepare(FuseJoinTable *table, uint32 first, uint32 end);
+
+/* Once all rows are in place and all of it is ready: indexes some rows, perhaps none. */
+extern void fuse_join_table_index(FuseJoinTable *table, uint32 first, uint32 end, bool is_shared);
+
+/* ---- Probing ---- */
+
+/* Narrows a selection without NULL keys to the rows that have a chain, and sets matches[row]. */
+extern void fuse_join_table_find(FuseJoinTable *table, FuseJoinKeys *keys, FuseBatch *batch,
+								 FuseSelection *selection, uint32 *matches);
+
+extern void fuse_join_table_unmark(FuseJoinTable *table);
+
+static inline bool
+fuse_join_is_marked(const FuseJoinTable *table, uint32 row)
+{
+	return (pg_atomic_read_u32(&table->marks[row / 32]) >> (row % 32)) & 1;
+}
+
+/* Marks a row, and returns whether this call was the first to do so. */
+static inline bool
+fuse_join_mark(FuseJoinTable *table, uint32 row)
+{
+	return !fuse_join_is_marked(table, row) &&
+		   !((pg_atomic_fetch_or_u32(&table->marks[row / 32], 1U << (row % 32)) >> (row % 32)) & 1);
+}
 
 #endif /* FUSE_EXECUTOR_JOIN_TABLE_H */

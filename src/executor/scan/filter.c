@@ -312,7 +312,7 @@ typedef enum RowWork
 static bool
 returns_batches(const FuseFilter *filter)
 {
-	return fuse_is_scan(filter->parent) && ((FuseOperator *) filter->parent)->branch != NULL;
+	return fuse_is_operator(filter->parent) && ((FuseOperator *) filter->parent)->gives_batches;
 }
 
 /* Decides whether the next condition runs on vectors, given whether its predicate is usable. */

@@ -11,58 +11,51 @@
 
 typedef struct SharedScan
 {
-	FuseProgress progress;
+	FuseProgress progress;			   /* must be first */
 	char point[FLEXIBLE_ARRAY_MEMBER]; /* a bytea, if the scan reads the past */
 } SharedScan;
 
 Size
-fuse_scan_estimate_shared(CustomScanState *node, ParallelContext *pcxt)
+fuse_scan_shared_size(FuseOperator *op, int members)
 {
-	FusePast *past = ((FuseScanState *) node)->past;
+	FusePast *past = ((FuseScanState *) op)->past;
 
 	return sizeof(SharedScan) + (past != NULL ? VARSIZE(fuse_past_export(past)) : 0);
 }
 
 void
-fuse_scan_initialize_shared(CustomScanState *node, ParallelContext *pcxt, void *shared)
+fuse_scan_share(FuseOperator *op, bool again)
 {
-	FuseScanState *state = (FuseScanState *) node;
+	FusePast *past = ((FuseScanState *) op)->past;
+	SharedScan *shared = op->team->memory;
 
-	fuse_progress_init(shared);
-	state->shared_progress = shared;
-	if (state->past != NULL)
+	if (again)
 	{
-		bytea *point = fuse_past_export(state->past);
+		fuse_progress_rewind(&shared->progress);
+		return;
+	}
+	fuse_progress_init(&shared->progress);
+	if (past != NULL)
+	{
+		bytea *point = fuse_past_export(past);
 
-		memcpy(((SharedScan *) shared)->point, point, VARSIZE(point));
+		memcpy(shared->point, point, VARSIZE(point));
 	}
 }
 
 void
-fuse_scan_reinitialize_shared(CustomScanState *node, ParallelContext *pcxt, void *shared)
+fuse_scan_attach(FuseOperator *op)
 {
-	fuse_progress_rewind(shared);
-	((FuseScanState *) node)->shared_progress = shared;
-}
+	FusePast *past = ((FuseScanState *) op)->past;
 
-void
-fuse_scan_attach_shared(CustomScanState *node, shm_toc *toc, void *shared)
-{
-	FuseScanState *state = (FuseScanState *) node;
-
-	state->shared_progress = shared;
-	if (state->past != NULL)
-		fuse_past_import(state->past, (bytea *) ((SharedScan *) shared)->point);
+	if (past != NULL)
+		fuse_past_import(past, (bytea *) ((SharedScan *) op->team->memory)->point);
 }
 
 /* Saves the counters of all processes before the shared memory goes. */
 void
-fuse_scan_detach_shared(CustomScanState *node)
+fuse_scan_detach(FuseOperator *op)
 {
-	FuseScanState *state = (FuseScanState *) node;
-
-	if (state->shared_progress == NULL)
-		return;
-	fuse_progress_add(&state->own_progress, state->shared_progress);
-	state->shared_progress = NULL;
+	fuse_progress_add(&((FuseScanState *) op)->own_progress,
+					  &((SharedScan *) op->team->memory)->progress);
 }

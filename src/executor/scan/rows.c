@@ -77,7 +77,7 @@ open_version(FuseScanState *state)
 	state->version = state->past != NULL
 						 ? fuse_past_open(state->past)
 						 : fuse_version_open(scan->ss_currentRelation, scan->ps.state->es_snapshot);
-	state->scanner = fuse_scanner_create(&state->op, state->version, state->filter);
+	state->scanner = fuse_scanner_create(&state->op, state->version, state->filter, state->summary);
 	MemoryContextSwitchTo(caller);
 }
 
@@ -147,12 +147,12 @@ filter_rows(FuseScanState *state)
 static void
 begin_pass(FuseScanState *state)
 {
-	FuseProgress *shared = state->shared_progress;
+	FuseProgress *shared = state->op.team != NULL ? state->op.team->memory : NULL;
 
 	if (state->scanner == NULL)
 		open_version(state);
 	ResetExprContext(state->op.css.ss.ps.ps_ExprContext);
-	state->top = fuse_top_begin(&state->op);
+	state->top = state->op.top != NULL && fuse_top_begin(state->op.top) ? state->op.top : NULL;
 	state->nwinners = state->next_winner = 0;
 	fuse_scanner_begin(state->scanner, shared ? shared : &state->own_progress, shared != NULL,
 					   state->top);

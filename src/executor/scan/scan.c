@@ -7,6 +7,7 @@
 
 #include "commands/explain.h"
 #include "executor/executor.h"
+#include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "optimizer/optimizer.h"
 #include "utils/ruleutils.h"
@@ -52,11 +53,11 @@ nothing_to_recheck(ScanState *node, TupleTableSlot *slot)
 
 /* Returns the next tuple, also in a recheck, where ExecScan() applies all the quals. */
 static TupleTableSlot *
-exec_scan_or_recheck(CustomScanState *node)
+exec_scan_or_recheck(PlanState *node)
 {
-	if (is_rechecking(&node->ss))
-		return ExecScan(&node->ss, no_row, nothing_to_recheck);
-	return fuse_scan_next_tuple(&node->ss.ps);
+	if (is_rechecking((ScanState *) node))
+		return ExecScan((ScanState *) node, no_row, nothing_to_recheck);
+	return fuse_scan_next_tuple(node);
 }
 
 /* ---- Starting and ending ---- */
@@ -95,10 +96,12 @@ replace_scan_slot(ScanState *node, EState *estate)
 }
 
 static void
-begin_scan(CustomScanState *node, EState *estate, int eflags)
+begin_scan(FuseOperator *op, int eflags)
 {
-	FuseScanState *state = (FuseScanState *) node;
-	CustomScan *plan = castNode(CustomScan, node->ss.ps.plan);
+	FuseScanState *state = (FuseScanState *) op;
+	CustomScanState *node = &op->css;
+	EState *estate = node->ss.ps.state;
+	CustomScan *plan = fuse_operator_plan(op);
 	List *tlist = plan->scan.plan.targetlist;
 	TupleDesc desc = RelationGetDescr(node->ss.ss_currentRelation);
 	Bitmapset *used;
@@ -134,15 +137,15 @@ begin_scan(CustomScanState *node, EState *estate, int eflags)
 
 /* The snapshot stays the same, and so does the table version unless its point moves. */
 static void
-rescan(CustomScanState *node)
+rescan(FuseOperator *op)
 {
-	FuseScanState *state = (FuseScanState *) node;
+	FuseScanState *state = (FuseScanState *) op;
 
 	if (state->past != NULL && fuse_past_may_move(state->past))
 		fuse_scan_close_version(state);
 	state->in_pass = false;
 	state->batch = NULL;
-	ExecScanReScan(&node->ss);
+	ExecScanReScan(&op->css.ss);
 }
 
 bool
@@ -157,22 +160,29 @@ fuse_scan_is_current(PlanState *node)
 	return fuse_filter_is_current(state->filter);
 }
 
-static void
-end_scan(CustomScanState *node)
+/* Finds the scans as an input does. */
+void
+fuse_scan_summarize(PlanState *child, List *calls)
 {
-	fuse_scan_close_version((FuseScanState *) node);
+	check_stack_depth();
+	for (int i = 0; IsA(child, AppendState) && i < ((AppendState *) child)->as_nplans; i++)
+		fuse_scan_summarize(((AppendState *) child)->appendplans[i], calls);
+	if (fuse_is_scan(child) && ((FuseOperator *) child)->gives_batches)
+		((FuseScanState *) child)->summary = fuse_summary_create((ScanState *) child, calls);
 }
 
-/* ---- EXPLAIN ---- */
-
-/* Core has already shown all the quals, and the rows that they removed. */
 static void
-explain_scan(CustomScanState *node, List *ancestors, ExplainState *es)
+end_scan(FuseOperator *op)
 {
-	FuseScanState *state = (FuseScanState *) node;
+	fuse_scan_close_version((FuseScanState *) op);
+}
+
+static void
+explain_scan(FuseOperator *op, List *context, ExplainState *es)
+{
+	FuseScanState *state = (FuseScanState *) op;
 	List *vectorized = fuse_filter_vectorized_quals(state->filter);
-	List *point = castNode(CustomScan, node->ss.ps.plan)->custom_exprs;
-	List *context = set_deparse_context_plan(es->deparse_cxt, node->ss.ps.plan, ancestors);
+	List *point = fuse_operator_plan(op)->custom_exprs;
 
 	if (point != NIL)
 		ExplainPropertyText("Point",
@@ -185,44 +195,29 @@ explain_scan(CustomScanState *node, List *ancestors, ExplainState *es)
 							deparse_expression(qual, context, es->verbose, false), es);
 	}
 
-	fuse_top_explain(&state->op, es);
 	if (pg_atomic_read_u64(&state->own_progress.unjoined) > 0)
 		ExplainPropertyUInteger("Rows Removed by Join Keys", NULL,
 								pg_atomic_read_u64(&state->own_progress.unjoined), es);
 	for (int i = 0; es->analyze && i < lengthof(block_counter_names); i++)
 		ExplainPropertyUInteger(block_counter_names[i], NULL,
 								pg_atomic_read_u64(&state->own_progress.blocks[i]), es);
-	if (es->analyze && (state->op.summary != NULL || es->format != EXPLAIN_FORMAT_TEXT))
+	if (es->analyze && (state->summary != NULL || es->format != EXPLAIN_FORMAT_TEXT))
 		ExplainPropertyUInteger("Blocks Summarized", NULL,
 								pg_atomic_read_u64(&state->own_progress.summarized), es);
 }
 
-static const CustomExecMethods exec_methods = {
-	.CustomName = FUSE_SCAN_NAME,
-	.BeginCustomScan = begin_scan,
-	.ExecCustomScan = exec_scan_or_recheck,
-	.EndCustomScan = end_scan,
-	.ReScanCustomScan = rescan,
-	.EstimateDSMCustomScan = fuse_scan_estimate_shared,
-	.InitializeDSMCustomScan = fuse_scan_initialize_shared,
-	.ReInitializeDSMCustomScan = fuse_scan_reinitialize_shared,
-	.InitializeWorkerCustomScan = fuse_scan_attach_shared,
-	.ShutdownCustomScan = fuse_scan_detach_shared,
-	.ExplainCustomScan = explain_scan,
-};
-
-static Node *
-create_state(CustomScan *plan)
-{
-	FuseScanState *state = (FuseScanState *) newNode(sizeof(FuseScanState), T_CustomScanState);
-
-	state->op.css.methods = &exec_methods;
-	state->op.next_batch = fuse_scan_next_batch;
-	state->op.is_scan = true;
-	return (Node *) state;
-}
-
-const CustomScanMethods fuse_scan_methods = {
-	.CustomName = FUSE_SCAN_NAME,
-	.CreateCustomScanState = create_state,
+const FuseOperatorMethods fuse_scan_methods = {
+	.plan = FUSE_OPERATOR_PLAN(FUSE_SCAN_NAME),
+	.state_size = sizeof(FuseScanState),
+	.begin = begin_scan,
+	.next = fuse_scan_next_batch,
+	.rescan = rescan,
+	.end = end_scan,
+	.explain = explain_scan,
+	.push_filter = fuse_operator_keep_filter,
+	.shared_size = fuse_scan_shared_size,
+	.share = fuse_scan_share,
+	.attach = fuse_scan_attach,
+	.detach = fuse_scan_detach,
+	.next_tuple = exec_scan_or_recheck,
 };

@@ -8,7 +8,7 @@
 #ifndef FUSE_EXECUTOR_SCAN_SCAN_H
 #define FUSE_EXECUTOR_SCAN_SCAN_H
 
-#include "nodes/extensible.h"
+#include "executor/operator.h"
 
 #define FUSE_SCAN_NAME "Fuse Scan"
 
@@ -20,7 +20,19 @@ typedef enum FuseScanPrivate
 	FUSE_SCAN_PARENT		 /* a list of one Oid, from fuse_past_parent() */
 } FuseScanPrivate;
 
-extern const CustomScanMethods fuse_scan_methods;
+extern const FuseOperatorMethods fuse_scan_methods;
+
+static inline bool
+fuse_is_scan(const PlanState *node)
+{
+	return fuse_is_operator(node) && ((const FuseOperator *) node)->methods == &fuse_scan_methods;
+}
+
+/*
+ * Gives a summary to each Fuse Scan that hands batches to a node's input, if statistics can answer
+ * these calls.  They must be all that the node computes, and it must have no keys.
+ */
+extern void fuse_scan_summarize(PlanState *child, List *calls);
 
 /*
  * Whether a rescan of a Fuse Scan, with the same parameters, is known to pass the same rows as

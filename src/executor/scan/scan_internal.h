@@ -15,6 +15,7 @@ typedef struct FuseScanState
 {
 	FuseOperator op;
 	FuseFilter *filter;
+	FuseSummary *summary; /* set if manifests may answer for blocks */
 	Bitmapset *output_columns;
 	bool identify;	   /* the scan tuple needs its system columns */
 	bool plain_output; /* the target list is only columns */
@@ -26,7 +27,6 @@ typedef struct FuseScanState
 	bool in_pass;
 	int64 passes; /* that have begun */
 	FuseProgress own_progress;
-	FuseProgress *shared_progress; /* NULL unless the scan runs in parallel */
 
 	/* Under a bounded Sort, rows are chosen first, and then read again for their other columns. */
 	FuseTop *top;
@@ -61,12 +61,10 @@ extern TupleTableSlot *fuse_scan_next_tuple(PlanState *ps);
 extern FuseBatch *fuse_scan_next_batch(FuseOperator *op);
 extern void fuse_scan_close_version(FuseScanState *state);
 
-/* In parallel.c: the callbacks for parallel scans. */
-extern Size fuse_scan_estimate_shared(CustomScanState *node, ParallelContext *pcxt);
-extern void fuse_scan_initialize_shared(CustomScanState *node, ParallelContext *pcxt, void *shared);
-extern void fuse_scan_reinitialize_shared(CustomScanState *node, ParallelContext *pcxt,
-										  void *shared);
-extern void fuse_scan_attach_shared(CustomScanState *node, shm_toc *toc, void *shared);
-extern void fuse_scan_detach_shared(CustomScanState *node);
+/* In parallel.c: the methods for parallel scans. */
+extern Size fuse_scan_shared_size(FuseOperator *op, int members);
+extern void fuse_scan_share(FuseOperator *op, bool again);
+extern void fuse_scan_attach(FuseOperator *op);
+extern void fuse_scan_detach(FuseOperator *op);
 
 #endif /* FUSE_EXECUTOR_SCAN_SCAN_INTERNAL_H */

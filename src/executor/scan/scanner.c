@@ -13,9 +13,7 @@
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
-#include "executor/scan/key_filter.h"
 #include "executor/scan/scanner_internal.h"
-#include "executor/scan/summary.h"
 #include "table/read/block_batch.h"
 
 void
@@ -109,13 +107,15 @@ order_blocks(FuseScanner *scanner, const FusePruneOrder *order)
 }
 
 FuseScanner *
-fuse_scanner_create(FuseOperator *scan, FuseTableVersion *version, FuseFilter *filter)
+fuse_scanner_create(FuseOperator *scan, FuseTableVersion *version, FuseFilter *filter,
+					FuseSummary *summary)
 {
 	FuseScanner *scanner = palloc0(sizeof(FuseScanner));
 
 	scanner->scan = scan;
 	scanner->version = version;
 	scanner->filter = filter;
+	scanner->summary = summary;
 	scanner->batch = fuse_batch_create(RelationGetDescr(version->rel));
 	scanner->pruner_context =
 		AllocSetContextCreate(CurrentMemoryContext, "fuse scan pruner", ALLOCSET_START_SMALL_SIZES);
@@ -128,7 +128,7 @@ fuse_scanner_create(FuseOperator *scan, FuseTableVersion *version, FuseFilter *f
 void
 fuse_scanner_begin(FuseScanner *scanner, FuseProgress *progress, bool shared, FuseTop *top)
 {
-	const FusePruneOrder *order = fuse_top_column(scanner->scan);
+	const FusePruneOrder *order = scanner->scan->top ? fuse_top_column(scanner->scan->top) : NULL;
 
 	/* Processes must agree on the order, even if they have been told of different bounds. */
 	if (order != NULL && scanner->order == NULL && (top != NULL || shared))
@@ -141,6 +141,10 @@ fuse_scanner_begin(FuseScanner *scanner, FuseProgress *progress, bool shared, Fu
 	scanner->group = scanner->stand_in = -1;
 	scanner->block = scanner->blocks;
 	scanner->group_start = scanner->group_end = 0;
+	if (scanner->join_filters != NULL)
+		pfree(scanner->join_filters);
+	scanner->join_filters =
+		fuse_join_filters_create(scanner->scan->key_filters, GetMemoryChunkContext(scanner));
 	fuse_filter_begin(scanner->filter, scanner->has_rows);
 }
 
@@ -273,7 +277,7 @@ count_hidden_rows(FuseScanner *scanner)
 static bool
 summarize_from(FuseScanner *scanner, int64 group)
 {
-	FuseSummary *summary = scanner->scan->summary;
+	FuseSummary *summary = scanner->summary;
 
 	if (group >= scanner->blocks[scanner->nblocks].first_group)
 		return false;
@@ -315,7 +319,7 @@ next_group(FuseScanner *scanner, ScanDirection direction)
 	int group;
 
 	Assert(!scanner->shared || ScanDirectionIsForward(direction));
-	if (scanner->scan->summary != NULL)
+	if (scanner->summary != NULL)
 		claim_group_or_block(scanner);
 	else if (scanner->shared)
 		scanner->group = pg_atomic_fetch_add_u64(&scanner->progress->next_group, 1);
@@ -347,22 +351,23 @@ static void
 filter_batch(FuseScanner *scanner, int64 *removed)
 {
 	FuseSelection *selection = &scanner->batch->selection;
+	int unjoined = 0;
 	int count;
-	ListCell *cell;
 
 	if (scanner->top != NULL)
 		fuse_top_narrow(scanner->top, scanner->batch);
-	count = selection->count;
-	if (count == 0)
-		return;
-	fuse_filter_batch(scanner->filter, scanner->batch);
-	*removed += count - selection->count;
+	if (scanner->join_filters != NULL)
+		unjoined += fuse_join_filters_apply_early(scanner->join_filters, scanner->batch);
 
 	count = selection->count;
-	foreach(cell, scanner->scan->key_filters)
-		fuse_key_filter_apply(lfirst(cell), scanner->batch);
-	if (selection->count < count && scanner->filter->parent->instrument != NULL)
-		pg_atomic_fetch_add_u64(&scanner->progress->unjoined, count - selection->count);
+	if (count > 0)
+		fuse_filter_batch(scanner->filter, scanner->batch);
+	*removed += count - selection->count;
+
+	if (scanner->join_filters != NULL)
+		unjoined += fuse_join_filters_apply_late(scanner->join_filters, scanner->batch);
+	if (unjoined > 0 && scanner->filter->parent->instrument != NULL)
+		pg_atomic_fetch_add_u64(&scanner->progress->unjoined, unjoined);
 }
 
 FuseBatch *
@@ -383,7 +388,7 @@ fuse_scanner_next(FuseScanner *scanner, ScanDirection direction, int64 *removed)
 			fuse_scanner_renew_pruner(scanner);
 		if (scanner->stand_in >= 0)
 		{
-			FuseBatch *stand_ins = fuse_summary_batch(scanner->scan->summary, scanner->stand_in);
+			FuseBatch *stand_ins = fuse_summary_batch(scanner->summary, scanner->stand_in);
 
 			scanner->stand_in = stand_ins ? scanner->stand_in + FUSE_BATCH_ROWS : -1;
 			if (stand_ins != NULL)

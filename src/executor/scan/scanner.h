@@ -8,8 +8,9 @@
 #include "access/sdir.h"
 #include "port/atomics.h"
 
-#include "executor/scan/filter.h"
-#include "executor/sort/top.h"
+#include "executor/operator.h"
+#include "executor/scan/summary.h"
+#include "executor/top/top.h"
 #include "table/read/version.h"
 
 /* How far a scan has come.  The processes of a parallel scan share one. */
@@ -32,9 +33,9 @@ extern void fuse_progress_add(FuseProgress *total, FuseProgress *more);
 
 typedef struct FuseScanner FuseScanner;
 
-/* Makes a scanner in CurrentMemoryContext.  The table version and the filter must outlast it. */
+/* Makes a scanner in CurrentMemoryContext.  What it is given must outlast it; the summary may be NULL. */
 extern FuseScanner *fuse_scanner_create(FuseOperator *scan, FuseTableVersion *version,
-										FuseFilter *filter);
+										FuseFilter *filter, FuseSummary *summary);
 
 /*
  * Starts a pass, of the filter too.  If "shared", row groups are claimed from progress->next_group,

@@ -5,6 +5,7 @@
 #ifndef FUSE_EXECUTOR_SCAN_SCANNER_INTERNAL_H
 #define FUSE_EXECUTOR_SCAN_SCANNER_INTERNAL_H
 
+#include "executor/scan/join_filters.h"
 #include "executor/scan/scanner.h"
 
 /* A block of the table version. */
@@ -20,6 +21,8 @@ struct FuseScanner
 	FuseOperator *scan;
 	FuseTableVersion *version;
 	FuseFilter *filter;
+	FuseSummary *summary;
+	FuseJoinFilters *join_filters; /* NULL if there are none */
 	FuseBatch *batch;
 	ScannerBlock *blocks; /* with one more, whose first_group is the total */
 	int64 nblocks;

@@ -8,7 +8,6 @@
 
 #include "utils/memutils.h"
 
-#include "executor/scan/key_filter.h"
 #include "executor/scan/scanner_internal.h"
 
 /* Most pruners of one scan.  The keys of further joins only filter vectors. */
@@ -71,7 +70,8 @@ list_pruners(FuseScanner *scanner, FusePruner **pruners)
 		count++;
 	foreach(cell, scanner->scan->key_filters)
 	{
-		if (count < MAX_PRUNERS && (pruners[count] = fuse_key_filter_pruner(lfirst(cell))))
+		if (count < MAX_PRUNERS &&
+			(pruners[count] = fuse_key_filter_pruner(lfirst(cell), scanner->version->rel)))
 			count++;
 	}
 	return count;

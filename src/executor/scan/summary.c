@@ -191,9 +191,8 @@ load_stand_ins(FuseBatch *batch, AttrNumber attnum, FuseVector *vector)
 	vector->dictionary_id = fuse_dictionary_new_id();
 }
 
-/* Makes a summary for calls whose Vars are entries of a scan's target list, or returns NULL. */
-static FuseSummary *
-create_summary(ScanState *scan, List *calls)
+FuseSummary *
+fuse_summary_create(ScanState *scan, List *calls)
 {
 	FuseSummary *summary;
 	List *columns = NIL;
@@ -215,17 +214,6 @@ create_summary(ScanState *scan, List *calls)
 		AllocSetContextCreate(CurrentMemoryContext, "fuse summary", ALLOCSET_SMALL_SIZES);
 	memset(summary->nulls + FUSE_BATCH_ROWS, 1, FUSE_BATCH_ROWS);
 	return summary;
-}
-
-/* Finds the scans, as an input does. */
-void
-fuse_summary_link(PlanState *child, List *calls)
-{
-	check_stack_depth();
-	for (int i = 0; IsA(child, AppendState) && i < ((AppendState *) child)->as_nplans; i++)
-		fuse_summary_link(((AppendState *) child)->appendplans[i], calls);
-	if (fuse_is_scan(child) && ((FuseOperator *) child)->branch != NULL)
-		((FuseOperator *) child)->summary = create_summary((ScanState *) child, calls);
 }
 
 /* ---- Which blocks ---- */

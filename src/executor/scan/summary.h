@@ -17,11 +17,8 @@ typedef struct FuseSummary FuseSummary;
 /* For the planner: whether an aggregate without keys can expect to read no block of this input. */
 extern bool fuse_summary_is_likely(Path *input, List *calls);
 
-/*
- * Gives a summary to each Fuse Scan that hands batches to a node's input, if statistics can answer
- * these calls.  They must be all that the node computes, and it must have no keys.
- */
-extern void fuse_summary_link(PlanState *child, List *calls);
+/* Makes a summary for a scan, or returns NULL if statistics can't answer these calls. */
+extern FuseSummary *fuse_summary_create(ScanState *scan, List *calls);
 
 /*
  * Prepares the stand-ins for a block, if its statistics show that every row passes the filter and

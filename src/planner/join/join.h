@@ -1,0 +1,23 @@
+/*
+ * join.h
+ *		Where Fuse Join enters a plan.
+ */
+#ifndef FUSE_PLANNER_JOIN_JOIN_H
+#define FUSE_PLANNER_JOIN_JOIN_H
+
+#include "nodes/pathnodes.h"
+
+/* Registers the node, and defines its setting. */
+extern void fuse_join_init(void);
+
+/* Whether the joins of a query may be Fuse Joins. */
+extern bool fuse_join_suits_query(PlannerInfo *root);
+
+/* For join_search_hook.  It leaves to core what is none of our business. */
+extern RelOptInfo *fuse_search_joins(PlannerInfo *root, int levels, List *rels);
+
+/* For set_join_pathlist_hook. */
+extern void fuse_add_join_paths(PlannerInfo *root, RelOptInfo *join, RelOptInfo *outer,
+								RelOptInfo *inner, JoinType type, JoinPathExtraData *extra);
+
+#endif /* FUSE_PLANNER_JOIN_JOIN_H */
