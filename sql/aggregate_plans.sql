@@ -95,7 +95,7 @@ SELECT c.* FROM unnest(ARRAY[
     'SELECT small, grouping(small) FROM %s GROUP BY 1',
     'SELECT DISTINCT ON (small) small FROM %s',
     'SELECT small, sum(id + (random() * 0)::int) FROM %s GROUP BY 1',
-    'SELECT sum((SELECT count(*) FROM names WHERE small = id)) FROM %s WHERE id < 9',
+    'SELECT sum((SELECT count(*) FROM names WHERE small = id OFFSET 0)) FROM %s WHERE id < 9',
     'SELECT small, array_agg(id ORDER BY id) FROM %s GROUP BY 1'
 ]) query, compare(query) c;
 

@@ -93,11 +93,11 @@ SELECT name, c.* FROM (VALUES
     ('placeholder', 'SELECT f.id, d.one FROM fact f LEFT JOIN (SELECT k, 1 AS one FROM dim) d ON f.i4 = d.k'),
     ('whole row', 'SELECT f.id, d FROM fact f LEFT JOIN dim d ON f.i4 = d.k'),
     ('top rows', 'SELECT f.id, d.rate FROM fact f JOIN dim d ON f.i4 = d.dup ORDER BY d.rate DESC, f.id LIMIT 7'),
-    ('moving range', 'SELECT (SELECT sum(f.id) FROM fact f JOIN dim d ON f.id = d.spread WHERE d.k = n)
+    ('moving range', 'SELECT (SELECT sum(f.id) FROM fact f JOIN dim d ON f.id = d.spread WHERE d.k = n OFFSET 0)
                       FROM generate_series(0, 2) n'),
     ('probe rescans', 'SELECT (SELECT sum(d.rate) FROM fact f JOIN dim d ON f.i4 = d.k WHERE f.i2 <> n)
                        FROM generate_series(1, 3) n'),
-    ('build rescans', 'SELECT (SELECT sum(f.id) FROM fact f JOIN dim d ON f.i4 = d.k WHERE d.dup = n)
+    ('build rescans', 'SELECT (SELECT sum(f.id) FROM fact f JOIN dim d ON f.i4 = d.k WHERE d.dup = n OFFSET 0)
                        FROM generate_series(1, 3) n'),
     ('key rescans', 'SELECT (SELECT sum(f.id) FROM fact f JOIN dim d ON f.i4 = d.k + n AND f.id > d.dup * n)
                      FROM generate_series(1, 3) n')
