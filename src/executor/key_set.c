@@ -293,7 +293,7 @@ match_list(const Keys *keys, FuseRep rep)
 		integers[i] = listed_keys(keys)[i].integer;
 		strings[i] = listed_bytes(&listed_keys(keys)[i]);
 	}
-	return rep == FUSE_REP_BYTES ? fuse_match_bytes_set(strings, keys->nlisted)
+	return rep == FUSE_REP_BYTES ? fuse_match_bytes_set(strings, keys->nlisted, false)
 								 : fuse_match_integer_set(rep, integers, keys->nlisted);
 }
 
