@@ -100,6 +100,7 @@ EXECUTE p(15);
 RESET plan_cache_mode;
 CREATE SEQUENCE counter;
 SELECT count((SELECT max(nextval('counter')) FROM i WHERE i.k = o.k)), nextval('counter') FROM o;
+SELECT count(*), nextval('counter') FROM o WHERE nextval('counter') > (SELECT max(v) FROM i WHERE i.k = o.k);
 CREATE TABLE totals AS SELECT id, (SELECT sum(v)::numeric(6, 1) FROM i WHERE i.k = o.k HAVING count(*) > 0) AS total FROM o;
 INSERT INTO totals SELECT -id, (SELECT count(*) FROM i WHERE i.k = o.k) FROM o;
 UPDATE totals SET total = total + (SELECT count(*) FROM i WHERE i.k = totals.id);

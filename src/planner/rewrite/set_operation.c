@@ -41,6 +41,7 @@
 /* What a tree of set operations has. */
 typedef struct Contents
 {
+	List *leaves; /* their range table indexes */
 	bool unsuitable;
 	bool groups;
 	bool intersects;
@@ -81,6 +82,7 @@ examine(Node *node, List *types, const Query *owner, Contents *contents)
 	check_stack_depth();
 	if (IsA(node, RangeTblRef))
 	{
+		contents->leaves = lappend_int(contents->leaves, ((RangeTblRef *) node)->rtindex);
 		contents->casts |= !tlist_same_datatypes(leaf_query(node, owner)->targetList, types, true);
 		return;
 	}
@@ -420,16 +422,18 @@ convert(Node *node, const Query *owner)
 
 /* Has a query select from a subquery, in the place of its set operations. */
 static void
-replace_operations(Query *query, Query *subquery)
+replace_operations(Query *query, List *leaves, Query *subquery)
 {
 	Index rti;
 	ListCell *cell;
 
-	/* Entries other than the leaves carry the privileges of a view. */
-	foreach(cell, query->rtable)
+	/* The other entries stay where they are.  They carry the privileges of a view or a rule. */
+	foreach(cell, leaves)
 	{
-		if (lfirst_node(RangeTblEntry, cell)->rtekind == RTE_SUBQUERY)
-			query->rtable = foreach_delete_current(query->rtable, cell);
+		RangeTblEntry *leaf = rt_fetch(lfirst_int(cell), query->rtable);
+
+		*leaf = (RangeTblEntry){
+			.type = T_RangeTblEntry, .rtekind = RTE_RESULT, .eref = makeAlias("*RESULT*", NIL)};
 	}
 	rti = fuse_add_subquery(query, subquery, "set_operation");
 	query->setOperations = NULL;
@@ -464,5 +468,5 @@ fuse_rewrite_set_operations(const QueryScope *scope)
 		subquery->limitOffset = (Node *) make_bigint(0);
 		subquery->limitOption = LIMIT_OPTION_COUNT;
 	}
-	replace_operations(query, subquery);
+	replace_operations(query, contents.leaves, subquery);
 }

@@ -338,7 +338,8 @@ unnest_where(FromExpr *from, Unnesting *unnesting)
 
 	foreach(cell, conditions)
 	{
-		if (!checkExprHasSubLink(lfirst(cell)) || is_left_to_planner(lfirst(cell)))
+		if (!checkExprHasSubLink(lfirst(cell)) || is_left_to_planner(lfirst(cell)) ||
+			contain_volatile_functions(lfirst(cell)))
 			continue;
 		unnesting->guards = fuse_tree_can_fail(lfirst(cell), unnesting->scope);
 		lfirst(cell) = unnest_condition(lfirst(cell), unnesting);
