@@ -41,6 +41,7 @@ SELECT remains(query), query FROM unnest(ARRAY[
   'INSERT INTO h SELECT (SELECT count(*) FROM i WHERE i.k = o.k) FROM o',
   'SELECT NOT EXISTS (SELECT FROM i WHERE i.k = o.k) FROM o',
   'SELECT * FROM o WHERE z = 1 OR EXISTS (SELECT FROM i WHERE i.k = o.k) OR id IN (SELECT big FROM i)',
+  'SELECT * FROM o WHERE k NOT IN (SELECT v FROM i)',
   'SELECT k FROM o INTERSECT SELECT big FROM i EXCEPT SELECT v FROM i',
   'SELECT k FROM o INTERSECT ALL SELECT k FROM i EXCEPT ALL SELECT v FROM i',
   'WITH w AS (SELECT k, z, count(*) FROM o GROUP BY 1, 2) SELECT * FROM w a JOIN w b USING (k) WHERE a.z = 1 AND b.z = 2',
@@ -61,6 +62,7 @@ SELECT remains(query), query FROM unnest(ARRAY[
   'UPDATE o SET z = (SELECT count(*) FROM i WHERE i.k = o.k)',
   'SELECT k IN (SELECT v FROM i) FROM o',
   'SELECT * FROM o WHERE k + 1 NOT IN (SELECT v FROM i)',
+  'SELECT (SELECT max(k) FROM o) FROM h WHERE k NOT IN (SELECT v FROM h)',
   'SELECT k FROM h EXCEPT SELECT v FROM h',
   'SELECT k::bit(3) FROM o EXCEPT SELECT v::bit(3) FROM i',
   'WITH w AS (SELECT k, z, count(*) FROM o GROUP BY 1, 2) SELECT * FROM w a JOIN w b USING (k) WHERE a.z = 1',
@@ -68,6 +70,8 @@ SELECT remains(query), query FROM unnest(ARRAY[
   'WITH w AS (SELECT id, random() FROM o) SELECT * FROM w a JOIN w b USING (id)',
   'WITH w AS (TABLE h) SELECT * FROM w a JOIN w b USING (k) JOIN o USING (k)'
 ]) query;
+SELECT node ->> 'Node Type' FROM unnest(ARRAY['SELECT v FROM i', 'SELECT 5 FROM h']) subquery,
+  nodes(format('SELECT * FROM o WHERE k NOT IN (%s)', subquery)) node WHERE node ? 'Hash Cond';
 SET fuse.enable_join = off;
 SELECT remains('SELECT * FROM o WHERE k NOT IN (SELECT v FROM i)');
 RESET fuse.enable_join;

@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "parser/parse_clause.h"
@@ -73,6 +74,23 @@ fuse_select_from(Query *subquery, const char *name)
 				output->resname;
 	}
 	return query;
+}
+
+Query *
+fuse_fence(Query *subquery, const char *name)
+{
+	Query *query = fuse_select_from(subquery, name);
+
+	query->limitOffset = (Node *) fuse_make_bigint(0);
+	query->limitOption = LIMIT_OPTION_COUNT;
+	return query;
+}
+
+Expr *
+fuse_make_bigint(int64 value)
+{
+	return (Expr *) makeConst(INT8OID, -1, InvalidOid, sizeof(int64), Int64GetDatum(value), false,
+							  FLOAT8PASSBYVAL);
 }
 
 TargetEntry *

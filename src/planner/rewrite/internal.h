@@ -22,6 +22,9 @@ extern const QueryScope *fuse_scope_above(const QueryScope *scope, int levels);
 extern CommonTableExpr *fuse_scope_find_cte(const QueryScope *scope, const RangeTblEntry *rte,
 											const QueryScope **owner);
 
+/* Whether an entry is a fuse table, or has one among its partitions or children. */
+extern bool fuse_entry_is_table(const RangeTblEntry *rte);
+
 /* Whether a query reads a fuse table, be it in a subquery or through a WITH query. */
 extern bool fuse_query_reads_table(Query *query, const QueryScope *scope);
 
@@ -76,6 +79,10 @@ extern RangeTblRef *fuse_make_reference(Index rti);
 /* Makes "SELECT * FROM (subquery)", to stand where the subquery stood. */
 extern Query *fuse_select_from(Query *subquery, const char *name);
 
+/* The same with OFFSET 0, which the planner lets no condition into, and which needs no node. */
+extern Query *fuse_fence(Query *subquery, const char *name);
+
+extern Expr *fuse_make_bigint(int64 value);
 extern TargetEntry *fuse_add_output(Query *query, Expr *expr);
 
 /* Adds an output column to GROUP BY, with the operators of "model". */

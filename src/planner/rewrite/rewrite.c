@@ -42,6 +42,7 @@ rewrite_query(Query *query, const QueryScope *outer)
 	else if (query->hasSubLinks && query->commandType == CMD_SELECT)
 	{
 		fuse_unnest_sublinks(&scope);
+		fuse_rewrite_not_in(&scope);
 	}
 	fuse_trim_ctes(&scope);
 }

@@ -309,13 +309,6 @@ append_arms(const Chain *chain)
 /* ---- The grouping ---- */
 
 static Expr *
-make_bigint(int64 value)
-{
-	return (Expr *) makeConst(INT8OID, -1, InvalidOid, sizeof(int64), Int64GetDatum(value), false,
-							  FLOAT8PASSBYVAL);
-}
-
-static Expr *
 make_less(Expr *left, Expr *right)
 {
 	return make_opclause(Int8LessOperator, BOOLOID, false, copyObject(left), copyObject(right),
@@ -346,9 +339,9 @@ make_presence(const SetOperationStmt *top, List *counts)
 
 	if (top->op == SETOP_EXCEPT)
 		return top->all ? make_less(lsecond(counts), linitial(counts))
-						: make_less(linitial(counts), make_bigint(1));
+						: make_less(linitial(counts), fuse_make_bigint(1));
 	foreach(cell, counts)
-		conditions = lappend(conditions, make_less(make_bigint(0), lfirst(cell)));
+		conditions = lappend(conditions, make_less(fuse_make_bigint(0), lfirst(cell)));
 	return make_ands_explicit(conditions);
 }
 
@@ -374,7 +367,7 @@ repeat_rows(Query *query, Expr *times)
 {
 	int width = list_length(query->targetList);
 	FuncExpr *series =
-		makeFuncExpr(F_GENERATE_SERIES_INT8_INT8, INT8OID, list_make2(make_bigint(1), times),
+		makeFuncExpr(F_GENERATE_SERIES_INT8_INT8, INT8OID, list_make2(fuse_make_bigint(1), times),
 					 InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL);
 
 	series->funcretset = true;
@@ -462,11 +455,6 @@ fuse_rewrite_set_operations(const QueryScope *scope)
 
 	subquery = convert((Node *) top, query);
 	if (contents.subtracts || (contents.intersects && contents.casts))
-	{
-		/* OFFSET 0 keeps all conditions out, and leaves no node in the plan. */
-		subquery = fuse_select_from(subquery, "set_operation");
-		subquery->limitOffset = (Node *) make_bigint(0);
-		subquery->limitOption = LIMIT_OPTION_COUNT;
-	}
+		subquery = fuse_fence(subquery, "set_operation");
 	replace_operations(query, contents.leaves, subquery);
 }

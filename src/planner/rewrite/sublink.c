@@ -91,8 +91,7 @@ joined_aggregate(Aggref *call, const Unnesting *unnesting)
 
 	count = makeNode(CoalesceExpr);
 	count->coalescetype = INT8OID;
-	count->args = list_make2(column, makeConst(INT8OID, -1, InvalidOid, sizeof(int64),
-											   Int64GetDatum(0), false, FLOAT8PASSBYVAL));
+	count->args = list_make2(column, fuse_make_bigint(0));
 	count->location = -1;
 	return (Expr *) count;
 }

@@ -93,13 +93,12 @@ search_tree(Node *node, Search *search)
 								  search_cte((RangeTblEntry *) node, search));
 }
 
-static bool
-is_fuse_entry(Node *node)
+bool
+fuse_entry_is_table(const RangeTblEntry *rte)
 {
-	RangeTblEntry *rte = (RangeTblEntry *) node;
 	ListCell *cell;
 
-	if (!IsA(node, RangeTblEntry) || rte->rtekind != RTE_RELATION)
+	if (rte->rtekind != RTE_RELATION)
 		return false;
 	if (fuse_is_table_oid(rte->relid))
 		return true;
@@ -111,6 +110,12 @@ is_fuse_entry(Node *node)
 			return true;
 	}
 	return false;
+}
+
+static bool
+is_fuse_entry(Node *node)
+{
+	return IsA(node, RangeTblEntry) && fuse_entry_is_table((RangeTblEntry *) node);
 }
 
 bool
