@@ -63,7 +63,10 @@ PGXS := $(shell $(PG_CONFIG) --pgxs)
 include $(PGXS)
 
 # Kernels and decoders are plain loops that rely on the compiler's vectorizer.
-src/executor/aggregate/%.o src/rows/%.o src/expr/%.o src/vector/%.o src/parquet/%.o: CFLAGS += -O3
+src/executor/aggregate/%.o src/executor/join/%.o src/rows/%.o src/expr/%.o src/vector/%.o src/parquet/%.o: CFLAGS += -O3
+
+# But it only slows the loops that look up a byte for each row.
+src/vector/selection.o: CFLAGS += -fno-tree-vectorize
 
 $(OBJS): | $(addprefix $(CURDIR)/,$(sort $(dir $(OBJS))))
 $(addprefix $(CURDIR)/,$(sort $(dir $(OBJS)))):

@@ -40,6 +40,9 @@
 
 #define BLOOM_BITS_SET 2
 
+/* To test each entry of a larger dictionary once costs more than to test a bitmap for each row. */
+#define MAX_TESTED_ENTRIES 4096
+
 typedef enum Form
 {
 	FORM_RANGE,
@@ -77,11 +80,11 @@ struct FuseKeySet
 	Keys *keys;			   /* NULL unless it is filled */
 };
 
-typedef struct BloomMatcher
+typedef struct KeyMatcher
 {
 	FuseMatcher matcher;
-	const Keys *keys;
-} BloomMatcher;
+	Keys *keys;
+} KeyMatcher;
 
 static inline ListedKey *
 listed_keys(const Keys *keys)
@@ -164,7 +167,7 @@ plan_keys(const FuseKeySet *set, uint64 count, int64 least, int64 greatest)
 
 	keys.capacity = count <= MAX_LISTED_KEYS ? (int) count : -1;
 	if (!set->is_bytes && least <= greatest &&
-		span < Max(count * BITMAP_BITS_PER_KEY, SMALL_BITMAP_BITS))
+		span < Min(Max(count * BITMAP_BITS_PER_KEY, SMALL_BITMAP_BITS), FUSE_MAX_BITMAP_RANGE))
 	{
 		keys.form = FORM_BITMAP;
 		keys.nwords = fuse_bitmap_words(span + 1);
@@ -271,7 +274,7 @@ follow_set(FuseKeyFilter *filter)
 static void
 match_bloom(const FuseMatcher *matcher, const FuseVector *dense, uint8 *restrict matches)
 {
-	const Keys *keys = ((const BloomMatcher *) matcher)->keys;
+	const Keys *keys = ((const KeyMatcher *) matcher)->keys;
 	FuseVector plain = {.rep = dense->rep, .values = dense->values};
 
 	for (int i = 0; i < dense->count; i++)
@@ -280,6 +283,19 @@ match_bloom(const FuseMatcher *matcher, const FuseVector *dense, uint8 *restrict
 	for (int i = 0; plain.rep != FUSE_REP_BYTES && i < dense->count; i++)
 		matches[i] &= (fuse_row_integer(&plain, i) >= keys->least) &
 					  (fuse_row_integer(&plain, i) <= keys->greatest);
+}
+
+static void
+match_bitmap(const FuseMatcher *matcher, const FuseVector *dense, uint8 *restrict matches)
+{
+	FuseBitmap bitmap = bitmap_of(((const KeyMatcher *) matcher)->keys);
+
+	for (int i = 0; i < dense->count; i++)
+	{
+		uint64 bit = Min((uint64) fuse_row_integer(dense, i) - (uint64) bitmap.least, bitmap.range);
+
+		matches[i] = (bitmap.words[bit / 64] >> (bit % 64)) & 1;
+	}
 }
 
 static FuseMatcher *
@@ -298,17 +314,17 @@ match_list(const Keys *keys, FuseRep rep)
 }
 
 static FuseMatcher *
-make_matcher(const Keys *keys, FuseRep rep)
+make_matcher(Keys *keys, FuseRep rep)
 {
-	BloomMatcher *bloom;
+	KeyMatcher *own;
 
 	if (keys->form == FORM_RANGE)
 		return fuse_match_integer_range(rep, keys->least, keys->greatest);
 	if (keys->form == FORM_LIST)
 		return match_list(keys, rep);
-	bloom = palloc(sizeof(BloomMatcher));
-	*bloom = (BloomMatcher){{match_bloom}, keys};
-	return &bloom->matcher;
+	own = palloc(sizeof(KeyMatcher));
+	*own = (KeyMatcher){{keys->form == FORM_BITMAP ? match_bitmap : match_bloom}, keys};
+	return &own->matcher;
 }
 
 int
@@ -321,7 +337,8 @@ fuse_key_filter_apply(FuseKeyFilter *filter, FuseBatch *batch)
 	if (keys == NULL || count == 0)
 		return 0;
 	vector = fuse_batch_column(batch, filter->attnum);
-	if (keys->form == FORM_BITMAP)
+	if (keys->form == FORM_BITMAP &&
+		(vector->codes == NULL || vector->dictionary_size > MAX_TESTED_ENTRIES))
 	{
 		FuseBitmap bitmap = bitmap_of(keys);
 

@@ -7,6 +7,7 @@
 #include "postgres.h"
 
 #include "parquet/bitpack.h"
+#include "parquet/bitpack_avx2.h"
 #include "parquet/crc.h"
 #include "parquet/decode.h"
 #include "parquet/delta.h"
@@ -261,12 +262,55 @@ spread_sparse(char *entries, const uint8 *nulls, Size rows, Size present, const 
 	}
 }
 
+#ifdef __x86_64__
+
+/*
+ * Does what spread_dense() does to entries of 4 or 8 bytes, a register at a time.  A row's entry is as far
+ * into the register as there are rows with a value before it, which one product adds up.
+ */
+static BITPACK_AVX2 void
+spread_avx2(char *entries, const uint8 *nulls, Size rows, Size present, Size size)
+{
+	Size step = sizeof(__m256i) / size;
+	uint64 ones = UINT64CONST(0x0101010101010101) >> (64 - 8 * step);
+
+	memset(entries + present * size, 0, size);
+	for (Size first = TYPEALIGN(step, rows); first > 0;)
+	{
+		uint64 values = ~parquet_load64((const char *) nulls + (first -= step)) & ones;
+		uint64 sums = values * ones;
+		__m128i before = _mm_cvtsi64_si128((int64) (sums - values));
+		__m256i lanes = _mm256_cvtepu8_epi32(before);
+
+		if (size == sizeof(uint64))
+		{
+			__m256i low = _mm256_slli_epi64(_mm256_cvtepu8_epi64(before), 1);
+
+			lanes = _mm256_or_si256(_mm256_or_si256(low, _mm256_slli_epi64(low, 32)),
+									_mm256_set1_epi64x(INT64CONST(1) << 32));
+		}
+		present -= (uint8) (sums >> (8 * step - 8));
+		_mm256_storeu_si256((__m256i *) (entries + first * size),
+							_mm256_permutevar8x32_epi32(
+								_mm256_loadu_si256((__m256i *) (entries + present * size)), lanes));
+	}
+}
+
+#endif
+
 /* The body of spread_entries(), for a constant size. */
 static pg_attribute_always_inline void
 spread_sized(const FuseVector *vector, char *entries, int present, Size size)
 {
 	char filler[sizeof(FuseBytes)] = {0};
 
+#ifdef __x86_64__
+	if ((size == sizeof(uint32) || size == sizeof(uint64)) && __builtin_cpu_supports("avx2"))
+	{
+		spread_avx2(entries, vector->nulls, vector->count, present, size);
+		return;
+	}
+#endif
 	if (vector->rep == FUSE_REP_BYTES && vector->codes == NULL)
 		memcpy(filler, &(FuseBytes){entries, 0}, sizeof(FuseBytes));
 	if (present < vector->count / 2)

@@ -13,6 +13,9 @@
 /* Leaving the unpacking loop costs a mispredicted branch, so a run must replace this many bits. */
 #define MIN_RUN_BITS 96
 
+/* A run is written in steps, the last of which may reach into the padding. */
+#define RUN_STEP (PARQUET_PADDING / (int) sizeof(uint32))
+
 /* How many values from "start" on equal the first. */
 static inline int
 run_length(const uint32 *values, int start, int count)
@@ -113,9 +116,12 @@ rle_decode(ParquetInput *in, uint32 *values, int count, int width)
 		if (packed != NULL)
 			value = bitpack_unpack32(packed, values, made, width);
 		else
-			for (uint32 *group = values; group < values + made; group += BITPACK_GROUP)
-				for (int i = 0; i < BITPACK_GROUP; i++)
-					group[i] = value;
+		{
+			/* Most runs fit one step, and then their length is no branch to mispredict. */
+			for (uint32 *step = values; step < values + made; step += RUN_STEP)
+				for (int i = 0; i < RUN_STEP; i++)
+					step[i] = value;
+		}
 		largest = Max(largest, value);
 		values += made;
 		count -= made;

@@ -2,12 +2,13 @@
  * bitmap.c
  *		Tests vectors against a bitmap, which is how most rows of a join's probe side meet their end.
  *
- * The answers for 64 rows gather in a word, so that there is no branch for each row, and the selection
- * is written only for the rows that stay.
+ * One loop finds each row's bit, and a second loads it.  Both are simple enough for AVX2.
  */
 #include "postgres.h"
 
-#include "port/pg_bitutils.h"
+#ifdef __x86_64__
+#include <immintrin.h>
+#endif
 
 #include "vector/bitmap.h"
 #include "vector/selection.h"
@@ -27,61 +28,72 @@ fuse_bitmap_add(FuseBitmap *bitmap, const FuseVector *vector, const FuseSelectio
 	});
 }
 
-/* Inlined for each form of the vector, whose NULLs it ignores. */
+/* Sets the i-th place to the bit of the i-th selected row, and pads them to a multiple of 8. */
 static pg_attribute_always_inline void
-select_as(FuseBitmap bitmap, FuseVector vector, bool all_rows, FuseSelection *selection)
+find_bits(const FuseBitmap *bitmap, const FuseVector *vector, const FuseSelection *selection,
+		  uint32 *restrict places)
 {
-	uint16 *rows = selection->rows;
-	int count = selection->count;
-	int kept = 0;
+	uint64 least = bitmap->least;
+	uint64 range = bitmap->range;
+	uint32 *next = places;
 
-	for (int first = 0; first < count; first += 64)
-	{
-		uint64 found = 0;
-
-		for (int i = Min(first + 64, count) - 1; i >= first; i--)
-		{
-			uint64 bit =
-				(uint64) fuse_row_integer(&vector, all_rows ? i : rows[i]) - (uint64) bitmap.least;
-
-			bit = Min(bit, bitmap.range);
-			found = 2 * found + ((bitmap.words[bit / 64] >> (bit % 64)) & 1);
-		}
-		if (found == PG_UINT64_MAX && kept == first)
-			kept += 64;
-		else
-		{
-			for (; found != 0; found &= found - 1)
-				rows[kept++] = rows[first + pg_rightmost_one_pos64(found)];
-		}
-	}
-	selection->count = kept;
+	FUSE_EACH_INTEGER(vector, selection, *next++ = Min((uint64) value - least, range));
+	memset(next, 0, 8 * sizeof(uint32));
 }
 
-static pg_attribute_always_inline void
-select_of(FuseRep rep, const FuseBitmap *bitmap, const FuseVector *vector, FuseSelection *selection)
-{
-	FuseVector plain = {.rep = rep, .values = vector->values};
-	FuseVector coded = {.rep = rep, .values = vector->values, .codes = vector->codes};
-	bool all_rows = selection->count == vector->count;
+#ifdef __x86_64__
 
-	if (coded.codes == NULL && all_rows)
-		select_as(*bitmap, plain, true, selection);
-	else if (coded.codes == NULL)
-		select_as(*bitmap, plain, false, selection);
-	else if (all_rows)
-		select_as(*bitmap, coded, true, selection);
-	else
-		select_as(*bitmap, coded, false, selection);
+static __attribute__((target("avx2"))) void
+test_avx2(const FuseBitmap *bitmap, const FuseVector *vector, const FuseSelection *selection,
+		  uint32 *restrict places, uint8 *restrict found)
+{
+	const int *words = (const int *) bitmap->words;
+	Size groups = (selection->count + 7) / 8;
+
+	find_bits(bitmap, vector, selection, places);
+	for (Size i = 0; i < groups; i++)
+	{
+		__m256i bits = _mm256_loadu_si256((const __m256i *) places + i);
+		__m256i loaded = _mm256_i32gather_epi32(words, _mm256_srli_epi32(bits, 5), sizeof(int));
+		__m256i on_top =
+			_mm256_sllv_epi32(loaded, _mm256_andnot_si256(bits, _mm256_set1_epi32(31)));
+
+		found[i] = _mm256_movemask_ps(_mm256_castsi256_ps(on_top));
+	}
+}
+
+#endif
+
+static void
+test(const FuseBitmap *bitmap, const FuseVector *vector, const FuseSelection *selection,
+	 uint8 *restrict found)
+{
+	uint32 places[FUSE_BATCH_ROWS + 8];
+
+#ifdef __x86_64__
+	if (__builtin_cpu_supports("avx2"))
+	{
+		test_avx2(bitmap, vector, selection, places, found);
+		return;
+	}
+#endif
+	find_bits(bitmap, vector, selection, places);
+	for (int first = 0; first < selection->count; first += 8)
+	{
+		found[first / 8] = 0;
+		for (int i = 0; i < 8; i++)
+			found[first / 8] |=
+				((bitmap->words[places[first + i] / 64] >> (places[first + i] % 64)) & 1) << i;
+	}
 }
 
 void
 fuse_bitmap_select(const FuseBitmap *bitmap, const FuseVector *vector, FuseSelection *selection)
 {
-	if (vector->rep == FUSE_REP_INT32)
-		select_of(FUSE_REP_INT32, bitmap, vector, selection);
-	else
-		select_of(FUSE_REP_INT64, bitmap, vector, selection);
+	uint8 found[FUSE_BATCH_ROWS / 8];
+
+	test(bitmap, vector, selection, found);
+	fuse_selection_keep_bits(selection, found);
 	if (vector->nulls != NULL)
 		fuse_selection_keep_flagged(selection, vector->nulls, false);
 }

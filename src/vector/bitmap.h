@@ -7,11 +7,12 @@
 
 #include "vector/vector.h"
 
+#define FUSE_MAX_BITMAP_RANGE PG_INT32_MAX
+
 typedef struct FuseBitmap
 {
 	int64 least;
-	uint64
-		range; /* the number of values.  One more bit, which stays clear, stands for all others */
+	uint32 range;  /* of values; the next bit stays clear, and stands for all others */
 	uint64 *words; /* of which there are fuse_bitmap_words() */
 } FuseBitmap;
 

@@ -6,6 +6,8 @@
  */
 #include "postgres.h"
 
+#include "port/pg_bitutils.h"
+
 #include "vector/match.h"
 #include "vector/selection.h"
 
@@ -106,75 +108,77 @@ memo_adopt(FuseMatchMemo *memo, const FuseVector *vector)
 	memo->dictionary_id = vector->dictionary_id;
 }
 
-/* Answers for the dictionary entries that selected rows use and the memo lacks. */
+/* Replaces each UNANSWERED among the answers of the selected rows, and completes the memo by it. */
 static void
 memo_complete(FuseMatchMemo *memo, const FuseMatcher *matcher, const FuseVector *vector,
-			  const FuseSelection *selection)
+			  const FuseSelection *selection, uint8 *answers)
 {
-	const uint32 *codes = vector->codes;
-	uint8 *answers = memo->answers;
+	const uint8 *end = answers + selection->count;
 	uint32 entries[FUSE_BATCH_ROWS];
-	int count = selection->count;
+	uint16 open[FUSE_BATCH_ROWS];
+	int nopen = 0;
 	int missing = 0;
 
-	for (int i = 0; i < count; i++)
+	for (const uint8 *next = answers; next < end; next += 8)
 	{
-		uint32 code = codes[selection->rows[i]];
+		uint64 word = 0;
 
-		if (answers[code] == UNANSWERED)
-		{
-			answers[code] = 0;
-			entries[missing++] = code;
-		}
+		if (likely(next + 8 <= end))
+			memcpy(&word, next, sizeof(word));
+		else
+			memcpy(&word, next, end - next);
+		for (word &= UNANSWERED * UINT64CONST(0x0101010101010101); word != 0; word &= word - 1)
+			open[nopen++] = next - answers + pg_rightmost_one_pos64(word) / 8;
 	}
-	match_entries(matcher, vector, entries, missing, answers);
+	for (int i = 0; i < nopen; i++)
+	{
+		uint32 code = vector->codes[selection->rows[open[i]]];
+
+		entries[missing] = code;
+		missing += memo->answers[code] == UNANSWERED;
+		memo->answers[code] = 0;
+	}
+	match_entries(matcher, vector, entries, missing, memo->answers);
 	memo->unanswered -= missing;
+	for (int i = 0; i < nopen; i++)
+		answers[open[i]] = memo->answers[vector->codes[selection->rows[open[i]]]];
 }
 
-/* Drops the rows whose entry is known to have the other answer.  True if none is unanswered. */
-static bool
-select_answered(const uint8 *answers, bool wanted, const uint32 *codes, FuseSelection *selection)
+/* The entry of a NULL row is safe to look up, but is not to be tested. */
+static void
+select_coded(const FuseMatcher *matcher, bool wanted, FuseMatchMemo *memo, const FuseVector *vector,
+			 FuseSelection *selection)
 {
-	int count = selection->count;
-	uint8 unwanted = !wanted;
-	uint8 seen = 0;
-	size_t kept = 0;
+	const uint8 *nulls = vector->nulls;
+	uint8 answers[FUSE_BATCH_ROWS];
+	int count;
 
-	for (int i = 0; i < count; i++)
+	if (nulls != NULL && !fuse_selection_is_dense(selection))
 	{
-		uint16 row = selection->rows[i];
-		uint8 answer = answers[codes[row]];
-
-		selection->rows[kept] = row;
-		kept += answer != unwanted;
-		seen |= answer;
+		fuse_selection_keep_flagged(selection, nulls, false);
+		nulls = NULL;
 	}
-	selection->count = kept;
-	return !(seen & UNANSWERED);
+	count = selection->count;
+	memo_adopt(memo, vector);
+	fuse_selection_gather_coded(selection, vector->codes, memo->answers, answers);
+	if (nulls != NULL)
+		for (int i = 0; i < count; i++)
+			answers[i] = (answers[i] & (uint8) (nulls[i] - 1)) | (nulls[i] & !wanted);
+	if (memo->unanswered > 0 && memchr(answers, UNANSWERED, count) != NULL)
+		memo_complete(memo, matcher, vector, selection, answers);
+	fuse_selection_keep_nth(selection, answers, wanted);
 }
 
 void
 fuse_match_select(const FuseMatcher *matcher, bool wanted, FuseMatchMemo *memo,
 				  const FuseVector *vector, FuseSelection *selection)
 {
-	if (vector->nulls != NULL)
+	if (vector->nulls != NULL && vector->codes == NULL)
 		fuse_selection_keep_flagged(selection, vector->nulls, false);
 	if (selection->count == 0)
 		return;
-
 	if (vector->codes == NULL)
-	{
 		select_plain(matcher, wanted, vector, selection);
-		return;
-	}
-	memo_adopt(memo, vector);
-
-	/* Entries that earlier quals rule out stay unanswered, so most batches need one pass even then. */
-	if (memo->unanswered > 0)
-	{
-		if (select_answered(memo->answers, wanted, vector->codes, selection))
-			return;
-		memo_complete(memo, matcher, vector, selection);
-	}
-	fuse_selection_keep_coded(selection, vector->codes, memo->answers, wanted);
+	else
+		select_coded(matcher, wanted, memo, vector, selection);
 }

@@ -49,7 +49,9 @@ fuse_row_integer(const FuseVector *vector, int row)
 	}
 
 #define FUSE_INTEGER_LOOPS(type, is_dense, ...)                                                    \
-	if (codes_ != NULL)                                                                            \
+	if (codes_ != NULL && (is_dense))                                                              \
+		FUSE_INTEGER_LOOP(type, i_, codes_[row], __VA_ARGS__)                                      \
+	else if (codes_ != NULL)                                                                       \
 		FUSE_INTEGER_LOOP(type, rows_[i_], codes_[row], __VA_ARGS__)                               \
 	else if (is_dense)                                                                             \
 		FUSE_INTEGER_LOOP(type, i_, row, __VA_ARGS__)                                              \

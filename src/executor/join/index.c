@@ -45,7 +45,8 @@ fuse_join_index_plan(FuseJoinIndex *index, uint32 rows, const FuseKeyRange *rang
 		index->kind = FUSE_INDEX_DIRECT;
 		index->nheads = span + 2;
 	}
-	else if (span < (uint64) rows * RANKED_SPREAD + SMALL_RANGE && RANKED_BYTES(span) <= memory)
+	else if (span < Min((uint64) rows * RANKED_SPREAD + SMALL_RANGE, FUSE_MAX_BITMAP_RANGE) &&
+			 RANKED_BYTES(span) <= memory)
 	{
 		index->kind = FUSE_INDEX_RANKED;
 		index->nheads = rows;
