@@ -17,6 +17,7 @@
 #include "maintenance/progress.h"
 #include "maintenance/worker/worker.h"
 #include "planner/join/join.h"
+#include "planner/lookup.h"
 #include "planner/paths.h"
 #include "store/object/chunk_cache.h"
 #include "store/object/run.h"
@@ -63,6 +64,8 @@ _PG_init(void)
 	fuse_am_init();
 	fuse_stream_access_init();
 	fuse_scan_init();
+	fuse_cte_scan_init();
+	fuse_lookup_init();
 	fuse_join_init();
 	fuse_aggregate_init();
 	fuse_stream_scan_init();

@@ -49,6 +49,7 @@
 #include "planner/old_domains.h"
 #include "planner/paths.h"
 #include "planner/rewrite/rewrite.h"
+#include "planner/settings.h"
 #include "planner/statistics/statistics.h"
 #include "planner/stream_readers.h"
 #include "store/object/external.h"
@@ -186,10 +187,13 @@ plan_query(Query *parse, const char *query_string, int options, ParamListInfo pa
 	FuseContext outer = fuse_context;
 	int exclusion = constraint_exclusion; /* fuse_past_hide_present() turns it off */
 	FuseStatistics statistics = {CurrentMemoryContext};
+	FuseCollapseLimits limits;
+	bool is_ours;
 	PlannedStmt *volatile plan;
 
 	fuse_past_prepare_query(parse);
-	fuse_rewrite_statement(parse);
+	is_ours = fuse_rewrite_statement(parse);
+	limits = fuse_collapse_limits_set(is_ours);
 	fuse_context.statistics = &statistics;
 	fuse_context.stream_options = &streams.options;
 	fuse_context.join_rows = 0;
@@ -201,9 +205,12 @@ plan_query(Query *parse, const char *query_string, int options, ParamListInfo pa
 	{
 		fuse_context = outer;
 		constraint_exclusion = exclusion;
+		fuse_collapse_limits_restore(limits);
 	}
 	PG_END_TRY();
 
+	if (is_ours)
+		fuse_reconsider_jit(plan);
 	fuse_old_domains_mark(plan, domain_mark);
 	fuse_streams_after_planning(plan, &streams);
 	return plan;
@@ -230,6 +237,8 @@ set_rel_paths(PlannerInfo *root, RelOptInfo *rel, Index rti, RangeTblEntry *rte)
 {
 	fuse_set_changes_path(root, rel, rti, rte);
 	fuse_set_scan_paths(root, rel, rti, rte);
+	fuse_set_cte_paths(root, rel, rte);
+	fuse_join_name_row_identity(root, rel);
 	if (next.rel_paths != NULL)
 		next.rel_paths(root, rel, rti, rte);
 }

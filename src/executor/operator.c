@@ -349,8 +349,9 @@ reinitialize_shared(CustomScanState *node, ParallelContext *pcxt, void *shared)
 	op->key_filters =
 		fuse_key_filters_withdraw(op->key_filters, (char *) op->team->memory + op->shared_filters);
 	forget_pass(op);
-	op->methods->share(op, true);
+	op->methods->detach(op);
 	fuse_team_reset(op->team);
+	op->methods->share(op, true);
 }
 
 static void

@@ -11,6 +11,7 @@
 #include "commands/explain.h"
 #include "nodes/extensible.h"
 
+#include "compat.h"
 #include "executor/key_set.h"
 #include "executor/team.h"
 #include "expr/rows.h"
@@ -57,14 +58,14 @@ typedef struct FuseOperatorMethods
 
 	/*
 	 * In the leader, before any worker starts: forgets the pass, and initializes that memory.  For a
-	 * rescan it is called "again", with what the last pass has left there.
+	 * rescan it is called "again", after detach(), with what the last pass has left there.
 	 */
 	void (*share)(FuseOperator *op, bool again);
 
 	/* In a worker, which has just joined the team. */
 	void (*attach)(FuseOperator *op);
 
-	/* Lets go of the team's memory and files, which are about to vanish.  No row follows. */
+	/* Lets go of the team's memory and files, which are about to vanish.  The pass is over. */
 	void (*detach)(FuseOperator *op);
 
 	/*

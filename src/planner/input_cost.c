@@ -28,6 +28,15 @@ fuse_parallel_divisor(int workers)
 	return workers + (parallel_leader_participation ? Max(1 - 0.3 * workers, 0) : 0);
 }
 
+bool
+fuse_query_may_stop(const PlannerInfo *root)
+{
+	const Query *query = root->parse;
+
+	return root->tuple_fraction > 0 && !query->hasAggs && query->groupClause == NIL &&
+		   query->sortClause == NIL;
+}
+
 List *
 fuse_path_children(Path *path)
 {

@@ -24,6 +24,9 @@ fuse_cost_of_time(double nanoseconds)
 /* How many processes' worth of work a partial path gets, by core's rule for the leader's part. */
 extern double fuse_parallel_divisor(int workers);
 
+/* Whether a query may be asked for only some of its rows, and then have to make no others. */
+extern bool fuse_query_may_stop(const PlannerInfo *root);
+
 /* The paths that a path reads. */
 extern List *fuse_path_children(Path *path);
 

@@ -10,6 +10,7 @@
 
 /* These register the nodes, and define their settings. */
 extern void fuse_scan_init(void);
+extern void fuse_cte_scan_init(void);
 extern void fuse_aggregate_init(void);
 extern void fuse_stream_scan_init(void);
 
@@ -25,6 +26,9 @@ extern void fuse_set_changes_path(PlannerInfo *root, RelOptInfo *rel, Index rti,
 
 /* Puts Fuse Scans in the place of sequential scans. */
 extern void fuse_set_scan_paths(PlannerInfo *root, RelOptInfo *rel, Index rti, RangeTblEntry *rte);
+
+/* Puts a Fuse CTE Scan in the place of a stock one. */
+extern void fuse_set_cte_paths(PlannerInfo *root, RelOptInfo *rel, RangeTblEntry *rte);
 
 extern void fuse_add_aggregate_paths(PlannerInfo *root, UpperRelationKind stage,
 									 RelOptInfo *input_rel, RelOptInfo *rel, void *extra);

@@ -29,6 +29,7 @@
 #include "expr/expression.h"
 #include "expr/predicate.h"
 #include "planner/input_cost.h"
+#include "planner/lookup.h"
 #include "planner/paths.h"
 #include "planner/scan_estimate.h"
 #include "table/read/size.h"
@@ -84,7 +85,8 @@ plan_scan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *tlist, Lis
 	{
 		RestrictInfo *clause = lfirst_node(RestrictInfo, cell);
 
-		if (clause->pseudoconstant)
+		if (clause->pseudoconstant || (path->custom_private != NIL &&
+									   !list_member_ptr(linitial(path->custom_private), clause)))
 			continue;
 		scan->scan.plan.qual = lappend(scan->scan.plan.qual, clause->clause);
 
@@ -355,6 +357,8 @@ fuse_set_scan_paths(PlannerInfo *root, RelOptInfo *rel, Index rti, RangeTblEntry
 
 		rel->pathlist = without_seqscans(rel->pathlist);
 		rel->partial_pathlist = without_seqscans(rel->partial_pathlist);
+		if (point == NULL && param_info == NULL)
+			whole = fuse_lookup_path(root, (CustomPath *) whole);
 		add_path(rel, whole);
 
 		/* Core has dropped the paths that lost to its sequential scan, but may beat ours. */

@@ -29,13 +29,8 @@ fuse_scan_share(FuseOperator *op, bool again)
 	FusePast *past = ((FuseScanState *) op)->past;
 	SharedScan *shared = op->team->memory;
 
-	if (again)
-	{
-		fuse_progress_rewind(&shared->progress);
-		return;
-	}
 	fuse_progress_init(&shared->progress);
-	if (past != NULL)
+	if (past != NULL && !again)
 	{
 		bytea *point = fuse_past_export(past);
 

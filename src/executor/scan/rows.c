@@ -166,13 +166,16 @@ static bool
 read_batch(FuseScanState *state, ScanDirection direction)
 {
 	int64 removed = 0;
+	int64 tested;
 
 	state->batch = fuse_scanner_next(state->scanner, direction, &removed);
 	InstrCountFiltered1(state, removed);
 
+	tested = removed + (state->batch ? state->batch->selection.count : 0);
+	state->tested += tested;
+
 	/* For a table this macro adds to seq_tup_read, and unlike heap's it takes a count. */
-	pgstat_count_index_tuples(state->op.css.ss.ss_currentRelation,
-							  removed + (state->batch ? state->batch->selection.count : 0));
+	pgstat_count_index_tuples(state->op.css.ss.ss_currentRelation, tested);
 	if (state->batch != NULL)
 		arrange_columns(state, true);
 	return state->batch != NULL;

@@ -148,6 +148,12 @@ rescan(FuseOperator *op)
 	ExecScanReScan(&op->css.ss);
 }
 
+int64
+fuse_scan_rows_tested(const PlanState *node)
+{
+	return ((const FuseScanState *) node)->tested;
+}
+
 bool
 fuse_scan_is_current(PlanState *node)
 {

@@ -34,6 +34,9 @@ fuse_is_scan(const PlanState *node)
  */
 extern void fuse_scan_summarize(PlanState *child, List *calls);
 
+/* The rows that have reached a Fuse Scan's quals, in all passes. */
+extern int64 fuse_scan_rows_tested(const PlanState *node);
+
 /*
  * Whether a rescan of a Fuse Scan, with the same parameters, is known to pass the same rows as
  * before.

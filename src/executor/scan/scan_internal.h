@@ -26,6 +26,7 @@ typedef struct FuseScanState
 	FuseScanner *scanner;
 	bool in_pass;
 	int64 passes; /* that have begun */
+	int64 tested; /* rows, in all of them */
 	FuseProgress own_progress;
 
 	/* Under a bounded Sort, rows are chosen first, and then read again for their other columns. */

@@ -28,13 +28,6 @@ fuse_progress_init(FuseProgress *progress)
 }
 
 void
-fuse_progress_rewind(FuseProgress *progress)
-{
-	pg_atomic_write_u64(&progress->next_group, 0);
-	fuse_top_init_shared(&progress->threshold);
-}
-
-void
 fuse_progress_add(FuseProgress *total, FuseProgress *more)
 {
 	for (int i = 0; i < lengthof(total->blocks); i++)

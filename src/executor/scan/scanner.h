@@ -25,9 +25,6 @@ typedef struct FuseProgress
 
 extern void fuse_progress_init(FuseProgress *progress);
 
-/* Prepares for another pass, and keeps the counters. */
-extern void fuse_progress_rewind(FuseProgress *progress);
-
 /* Adds the counters of one to those of another. */
 extern void fuse_progress_add(FuseProgress *total, FuseProgress *more);
 

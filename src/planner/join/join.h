@@ -13,6 +13,9 @@ extern void fuse_join_init(void);
 /* Whether the joins of a query may be Fuse Joins. */
 extern bool fuse_join_suits_query(PlannerInfo *root);
 
+/* For set_rel_pathlist_hook, before any join is made. */
+extern void fuse_join_name_row_identity(PlannerInfo *root, RelOptInfo *rel);
+
 /* For join_search_hook.  It leaves to core what is none of our business. */
 extern RelOptInfo *fuse_search_joins(PlannerInfo *root, int levels, List *rels);
 

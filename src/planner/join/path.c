@@ -97,34 +97,53 @@ make_path(PlannerInfo *root, RelOptInfo *join, const FuseJoinSpec *spec, Path *p
 	return path;
 }
 
+/* The best of our paths for each use.  add_path() would take any two within 1% of each other for equal. */
+typedef struct Choice
+{
+	Path *whole;
+	Path *parallel_safe; /* a join above may want each of its processes to run this one whole */
+	Path *partial;
+} Choice;
+
 static void
-add_paths(PlannerInfo *root, RelOptInfo *join, RelOptInfo *probe_rel, RelOptInfo *build_rel,
-		  const FuseJoinSpec *spec)
+consider(Path **best, Path *path)
+{
+	if (*best == NULL || compare_path_costs(path, *best, TOTAL_COST) < 0)
+		*best = path;
+}
+
+static void
+consider_sides(PlannerInfo *root, RelOptInfo *join, RelOptInfo *probe_rel, RelOptInfo *build_rel,
+			   const FuseJoinSpec *spec, Choice *choice)
 {
 	Path *probe = cheapest_input(probe_rel->pathlist, false);
 	Path *build = cheapest_input(build_rel->pathlist, false);
 
-	if (spec == NULL)
-		return;
-	add_path(join, make_path(root, join, spec, probe, build, false));
+	consider(&choice->whole, make_path(root, join, spec, probe, build, false));
 	if (!join->consider_parallel)
 		return;
 
-	/* A join above may want each of its processes to run this one whole. */
-	if (!probe->parallel_safe || !build->parallel_safe)
-	{
-		probe = cheapest_input(probe_rel->pathlist, true);
-		build = cheapest_input(build_rel->pathlist, true);
-		if (probe != NULL && build != NULL)
-			add_path(join, make_path(root, join, spec, probe, build, false));
-	}
+	probe = cheapest_input(probe_rel->pathlist, true);
+	build = cheapest_input(build_rel->pathlist, true);
+	if (probe != NULL && build != NULL)
+		consider(&choice->parallel_safe, make_path(root, join, spec, probe, build, false));
 
 	if ((probe = cheapest_input(probe_rel->partial_pathlist, true)) == NULL)
 		return;
 	if (build != NULL && !fuse_join_marks_build(spec->type))
-		add_partial_path(join, make_path(root, join, spec, probe, build, false));
+		consider(&choice->partial, make_path(root, join, spec, probe, build, false));
 	if (enable_parallel_hash && (build = cheapest_input(build_rel->partial_pathlist, true)) != NULL)
-		add_partial_path(join, make_path(root, join, spec, probe, build, true));
+		consider(&choice->partial, make_path(root, join, spec, probe, build, true));
+}
+
+static void
+add_choice(RelOptInfo *join, const Choice *choice)
+{
+	if (choice->parallel_safe != NULL && !choice->whole->parallel_safe)
+		add_path(join, choice->parallel_safe);
+	add_path(join, choice->whole);
+	if (choice->partial != NULL)
+		add_partial_path(join, choice->partial);
 }
 
 /* ---- Core's paths ---- */
@@ -203,13 +222,10 @@ has_delicate_condition(Node *node, void *context)
 bool
 fuse_join_suits_query(PlannerInfo *root)
 {
-	Query *query = root->parse;
-	bool may_stop = root->tuple_fraction > 0 && !query->hasAggs && query->groupClause == NIL &&
-					query->sortClause == NIL;
-
 	return enable_fuse_join && fuse_enable_vectorization && enable_hashjoin &&
-		   !(may_stop && (root->qual_security_level > 0 ||
-						  has_delicate_condition((Node *) query->jointree, NULL)));
+		   !(fuse_query_may_stop(root) &&
+			 (root->qual_security_level > 0 ||
+			  has_delicate_condition((Node *) root->parse->jointree, NULL)));
 }
 
 /* The types of Fuse Join that do a join with its left side as the probe, and as the build. */
@@ -244,6 +260,7 @@ fuse_add_join_paths(PlannerInfo *root, RelOptInfo *join, RelOptInfo *outer, RelO
 	const FuseJoinType *types = join_types(extra->sjinfo->jointype);
 	FuseJoinSpec *forward;
 	FuseJoinSpec *backward;
+	Choice choice = {NULL};
 
 	if (fuse_context.join_rows > 0 && !IS_OTHER_REL(join))
 		correct_rows(join, fuse_context.join_rows);
@@ -263,10 +280,13 @@ fuse_add_join_paths(PlannerInfo *root, RelOptInfo *join, RelOptInfo *outer, RelO
 	backward = forward->type == FUSE_JOIN_NOT_IN
 				   ? NULL
 				   : fuse_join_describe(root, join, right, left, types[1], extra->restrictlist);
+	consider_sides(root, join, left, right, forward, &choice);
+	if (backward != NULL)
+		consider_sides(root, join, right, left, backward, &choice);
+
 	join->pathlist = without_plain_joins(join->pathlist);
 	join->partial_pathlist = without_plain_joins(join->partial_pathlist);
-	add_paths(root, join, left, right, forward);
-	add_paths(root, join, right, left, backward);
+	add_choice(join, &choice);
 }
 
 void

@@ -66,6 +66,7 @@ find_scan_columns(FuseJoinSpec *spec, RelOptInfo *join, RelOptInfo *probe, RelOp
 		Node *column = lfirst(cell);
 
 		if ((!IsA(column, Var) && !IsA(column, PlaceHolderVar)) ||
+			(IsA(column, Var) && ((Var *) column)->varno == ROWID_VAR) ||
 			get_typlen(exprType(column)) < -1)
 			return false;
 	}

@@ -59,9 +59,12 @@ find_queries(Node *node, QueryScope *scope)
 	return false;
 }
 
-void
+bool
 fuse_rewrite_statement(Query *statement)
 {
-	if (fuse_enable_vectorization && fuse_is_installed())
-		rewrite_query(statement, NULL);
+	if (!fuse_enable_vectorization || !fuse_is_installed() ||
+		!fuse_query_reads_table(statement, NULL))
+		return false;
+	rewrite_query(statement, NULL);
+	return true;
 }

@@ -7,7 +7,7 @@
 
 #include "nodes/parsenodes.h"
 
-/* Changes a statement in place, before it is planned. */
-extern void fuse_rewrite_statement(Query *statement);
+/* Changes a statement in place, before it is planned.  Returns whether it is one for our operators. */
+extern bool fuse_rewrite_statement(Query *statement);
 
 #endif /* FUSE_PLANNER_REWRITE_REWRITE_H */
