@@ -4,6 +4,7 @@ import datetime
 import math
 import os
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
@@ -39,13 +40,16 @@ class Engine(Protocol):
 class Postgres:
     """The tables under one access method, in a schema of their own."""
 
-    def __init__(self, name: str, method: str, **options: str) -> None:
+    def __init__(
+        self, name: str, method: str, tables: Sequence[str] = common.TABLES, /, **options: str
+    ) -> None:
         self.name = name
+        self.tables = tables
         self.schema = sql.Identifier(f"on {name}")
         self.connection = self.connect()
         self.connection.execute(sql.SQL("CREATE SCHEMA {}").format(self.schema))
         self.others_manifests = self.manifest_bytes()
-        for table in common.TABLES:
+        for table in tables:
             common.create_table(self.connection, table, method, **options)
 
     def connect(self) -> common.Connection:
@@ -58,7 +62,7 @@ class Postgres:
         return common.timed(self.connection, copy)
 
     def settle(self) -> None:
-        self.execute(f"VACUUM ANALYZE {', '.join(common.TABLES)}")
+        self.execute(f"VACUUM ANALYZE {', '.join(self.tables)}")
         self.execute("CHECKPOINT")
 
     def manifest_bytes(self) -> int:
@@ -68,7 +72,7 @@ class Postgres:
 
     def size(self) -> int:
         query = "SELECT sum(pg_total_relation_size(name)) FROM unnest(%s::regclass[]) name"
-        tables = int(common.value(self.connection, query, list(common.TABLES)))
+        tables = int(common.value(self.connection, query, list(self.tables)))
         return tables + self.manifest_bytes() - self.others_manifests
 
     def execute(self, text: str) -> list[Row]:
@@ -77,26 +81,30 @@ class Postgres:
 
 
 class DuckDB:
-    """A database file in DuckDB's own format."""
+    """A database file in DuckDB's own format, with PostgreSQL's NULLs and division."""
 
     name = "DuckDB"
 
-    def __init__(self) -> None:
+    def __init__(self, tables: Sequence[str] = common.TABLES) -> None:
         self.path = Path(os.environ["SANDBOX"], "workload.duckdb")
         self.connection = duckdb.connect(self.path, config={"threads": 2})
         self.execute("SET enable_progress_bar = false")
+        self.execute("SET default_null_order = 'NULLS_LAST_ON_ASC_FIRST_ON_DESC'")
+        self.execute("SET integer_division = true")
         columns = """SELECT string_agg(attname || ' ' || format_type(atttypid, atttypmod), ', '
                                        ORDER BY attnum)
                      FROM pg_attribute WHERE attrelid = %s::regclass AND attnum > 0"""
         with common.connect() as postgres:
-            for table in common.TABLES:
+            for table in tables:
                 definition = common.value(postgres, columns, f"source.{table}")
                 self.execute(f"CREATE TABLE {table} ({definition})")
 
     def load(self, table: str, path: Path) -> float:
         quoted = str(path).replace("'", "''")
         start = time.perf_counter()
-        self.execute(f"COPY {table} FROM '{quoted}' (FORMAT csv, HEADER false)")
+        self.execute(
+            f"COPY {table} FROM '{quoted}' (FORMAT csv, HEADER false, ALLOW_QUOTED_NULLS false)"
+        )
         return time.perf_counter() - start
 
     def settle(self) -> None:

@@ -11,8 +11,7 @@ from query_memory import Peak
 SCORE_OFFSET_SECONDS = 0.010
 UPDATED = "fuse, updated"
 
-# Seconds, by query and then by engine.
-Times = dict[str, dict[str, float]]
+Times = chart.Times
 
 
 @dataclass
@@ -53,14 +52,18 @@ def describe_loads(loads: dict[str, Load]) -> str:
     return format_table(["", *loads], rows)
 
 
-def describe_times(title: str, times: Times) -> str:
+def describe_times(title: str, times: Times, notes: dict[str, dict[str, str]] | None = None) -> str:
+    """Make a table and its summary. The notes are further columns, by heading and then by query."""
+    notes = notes or {}
     engines, baseline = engines_of(times), baseline_of(times)
     ratio = ratios(times, "fuse", baseline)
     rows = [
         [query, *(milliseconds(row[engine]) for engine in engines), f"{ratio[query]:.2f}"]
+        + [column[query] for column in notes.values()]
         for query, row in times.items()
     ]
-    rows.append(["**score**", *(f"**{score(times, engine):.2f}**" for engine in engines), ""])
+    rows.append(["**score**", *(f"**{score(times, engine):.2f}**" for engine in engines)])
+    rows[-1] += [""] * (1 + len(notes))
     worst = max(ratio, key=lambda query: ratio[query])
     summary = [
         f"Fuse scores {score(times, 'fuse'):.2f} against {baseline}. "
@@ -72,7 +75,7 @@ def describe_times(title: str, times: Times) -> str:
     if UPDATED in engines:
         factor = score(times, UPDATED) / score(times, "fuse")
         summary.append(f"With 5% of the rows updated, its score is {factor:.2f} times that.")
-    table = format_table([f"{title}, ms", *engines, f"fuse / {baseline}"], rows)
+    table = format_table([f"{title}, ms", *engines, f"fuse / {baseline}", *notes], rows)
     return "\n".join([table, "", *summary])
 
 

@@ -30,6 +30,7 @@
 
 #include "executor/stream_scan/functions.h"
 #include "executor/stream_scan/limit.h"
+#include "executor/cte/cte_scan.h"
 
 typedef enum Sought
 {
@@ -278,8 +279,8 @@ find_limited(PlanState *node, void *outer)
 		search.limited = false;
 	else if (search.sought == SOUGHT_ROWS && is_plain_aggregate(node))
 		return false;
-	else if (IsA(node, CteScanState) && search.limited &&
-			 find_limited(((CteScanState *) node)->cteplanstate, &search))
+	else if (search.limited && fuse_cte_source(node) != NULL &&
+			 find_limited(fuse_cte_source(node), &search))
 		return true;
 
 	search.per_row = add_row_parameters(search.per_row, node);
