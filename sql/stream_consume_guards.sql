@@ -121,6 +121,20 @@ WITH c AS MATERIALIZED (SELECT ARRAY(SELECT id FROM s) AS ids)
     INSERT INTO sink SELECT id FROM c, LATERAL (SELECT * FROM unnest(ids) id LIMIT 2) q;
 INSERT INTO sink SELECT 0 UNION ALL SELECT count(*) FROM s LIMIT 1;
 INSERT INTO sink SELECT count(*) FROM s OFFSET 1;
+-- Our own nodes hide neither a second row nor a packed value
+INSERT INTO sink SELECT count(*) FROM s GROUP BY GROUPING SETS ((), ()) LIMIT 1;
+INSERT INTO sink SELECT n FROM (SELECT count(*) AS n FROM s) q GROUP BY ROLLUP (n) LIMIT 1;
+INSERT INTO sink SELECT n FROM (SELECT count(*) AS n FROM s) q
+    FULL JOIN (SELECT max(id) + 1 AS m FROM t) r ON n = m LIMIT 1;
+INSERT INTO sink SELECT s.id FROM s JOIN t USING (id) LIMIT 1;
+INSERT INTO sink SELECT rank() OVER (ORDER BY id) FROM s ORDER BY 1 LIMIT 1;
+INSERT INTO sink SELECT id FROM s ORDER BY id OFFSET 1;
+INSERT INTO sink SELECT q.id::int FROM (SELECT max(id::text) AS ids FROM s) p,
+    LATERAL (SELECT string_to_table(ids, ',') AS id LIMIT 2) q;
+INSERT INTO sink SELECT max(cardinality(id_array())) FROM t GROUP BY id LIMIT 2;
+WITH c AS MATERIALIZED (TABLE s) INSERT INTO sink SELECT id FROM c ORDER BY id LIMIT 2;
+WITH c AS MATERIALIZED (SELECT t.id FROM t JOIN all_ids() a ON a = t.id)
+    INSERT INTO sink SELECT id FROM c ORDER BY id LIMIT 2;
 -- XMLTABLE needs a server with libxml
 DO $$ BEGIN
     INSERT INTO sink SELECT x.id FROM (SELECT xmlelement(name r, xmlagg(xmlforest(id))) AS doc FROM s) q,
@@ -144,6 +158,11 @@ SELECT rows_of(statement), statement FROM (VALUES
     ('INSERT INTO sink SELECT id FROM s WITH (consume = false) LIMIT 2'),
     ('INSERT INTO sink SELECT max(id) FROM s LIMIT 1'),
     ('INSERT INTO sink SELECT DISTINCT cardinality(ids) FROM packed, pending() ORDER BY 1 LIMIT 1'),
+    ('INSERT INTO sink SELECT DISTINCT n FROM (SELECT count(*) AS n FROM s) q ORDER BY 1 LIMIT 1'),
+    ('INSERT INTO sink SELECT rank() OVER (ORDER BY count(*)) FROM s LIMIT 1'),
+    ('INSERT INTO sink SELECT n FROM (SELECT count(*) AS n FROM s) q JOIN (SELECT max(id) AS m FROM t) r ON n = m LIMIT 1'),
+    ('INSERT INTO sink SELECT n FROM (SELECT count(*) AS n FROM s) q WHERE n IN (SELECT id FROM t) LIMIT 1'),
+    ('WITH c AS MATERIALIZED (SELECT count(*) FROM s) INSERT INTO sink SELECT * FROM c ORDER BY 1 LIMIT 1'),
     ('INSERT INTO sink SELECT cardinality(id_array()) LIMIT 1'),
     ('INSERT INTO sink SELECT pending() FROM t LIMIT 2'),
     ('INSERT INTO sink SELECT unnest(id_array()) FROM (SELECT FROM t LIMIT 1) q'),

@@ -222,6 +222,7 @@ get_info(PlannerInfo *root, Oid relid, bool inherited, RelOptInfo *rel)
 	if (next.relation_info != NULL)
 		next.relation_info(root, relid, inherited, rel);
 	fuse_past_hide_present(root, relid, inherited, rel);
+	fuse_changes_hide_present(root, rel);
 	fuse_statistics_note_table(relid);
 }
 
@@ -229,6 +230,7 @@ static bool
 get_stats(PlannerInfo *root, RangeTblEntry *rte, AttrNumber attnum, VariableStatData *variable)
 {
 	return (next.relation_stats != NULL && next.relation_stats(root, rte, attnum, variable)) ||
+		   fuse_stream_supply_statistics(rte, attnum, variable) ||
 		   fuse_statistics_supply(root, rte, attnum, variable);
 }
 

@@ -53,14 +53,12 @@ class Generator:
         self.features: set[str] = set()
         self.may_be_spared = False
         self.only_scans = False
-        self.reads_changes = False
 
     def table(self) -> str:
         union = "(SELECT {0} FROM t UNION ALL SELECT {0} FROM u)"
         names = ", ".join(["id", "ref", *(kind.name for kind in KINDS)])
         tables = ["t", "past", *CHANGES, "u", union.format(names)]
         [table] = self.rng.choices(tables, [20, 3, 4, 1, 0 if self.prunes else 1, 1])
-        self.reads_changes |= table in CHANGES
         return table
 
     def join_condition(self, left: str, right: str) -> str:
@@ -256,6 +254,5 @@ class Generator:
         query.may_be_spared = self.may_be_spared
         query.hazards = self.make.hazards
         query.parameters = self.make.parameters
-        if not self.reads_changes:  # A Stream Scan gives the nodes above it no vectors.
-            query.features = self.features
+        query.features = self.features
         return query

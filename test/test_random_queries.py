@@ -40,7 +40,7 @@ EVIDENCE = {
     "filter": (r"Vectorized Filter", 0.5),
     "aggregate": (r"Fuse Aggregate\).*\(actual", 0.6),
     "join": (r"Fuse Join\).*\(actual", 0.05),
-    "prune": (r"Blocks Pruned by \w+: [1-9]", 0.2),
+    "prune": (r"Blocks Pruned( by \w+)?: [1-9]", 0.2),
     "limit": (r"Top-N Bound", 0.3),
     "parallel": (r"Workers Launched: [1-9]", 0.3),
 }

@@ -3,26 +3,33 @@
  *		Plans the CHANGES clause; executor/stream_scan/changes_clause.h shows its plain form.
  *
  * As the planner simplifies the call of fuse.change_columns(), the table beside it is moved into a
- * subquery that nothing is merged with.  The planner then draws no conclusions from the table's
- * keys and constraints, which changes do not obey, and a recheck after a concurrent update uses a
- * copy of the row and not its ctid.
+ * subquery that nothing is merged with, and which supplies the metadata columns too.  The planner then
+ * draws no conclusions from the table's keys, which changes do not obey, and a recheck after a
+ * concurrent update uses a copy of the row and not its ctid.  Conditions still move into the subquery,
+ * where they prune, so there the table's constraints are hidden.
  */
 #include "postgres.h"
 
+#include "access/sysattr.h"
 #include "access/table.h"
 #include "access/tsmapi.h"
+#include "catalog/pg_collation.h"
 #include "catalog/pg_constraint.h"
 #include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
 #include "nodes/supportnodes.h"
+#include "optimizer/cost.h"
 #include "parser/parse_func.h"
 #include "parser/parsetree.h"
 #include "rewrite/rewriteManip.h"
+#include "utils/lsyscache.h"
 
 #include "catalog/citus.h"
 #include "catalog/schema.h"
 #include "compat.h"
 #include "executor/scan/past.h"
 #include "executor/stream_scan/changes_clause.h"
+#include "executor/stream_scan/stream_scan.h"
 #include "planner/paths.h"
 #include "stream/columns.h"
 #include "stream/point/children.h"
@@ -30,6 +37,15 @@
 /* The points are seldom known to the planner, so it takes this share of the table to have changed. */
 #define CHANGED_FRACTION 0.1
 #define MIN_CHANGED_ROWS 1000
+
+/* For redirect_columns(): column n of entry "from" becomes column offset + n of entry "to". */
+typedef struct Redirection
+{
+	int from;
+	int to;
+	int offset;
+	Index levels_up;
+} Redirection;
 
 /* The name of an object in the schema "fuse". */
 static List *
@@ -155,10 +171,39 @@ check_table(Query *query, int index, Relation rel)
 	(void) fuse_stream_column_definitions(rel);
 }
 
-/* The target list of entry 1: a table's attributes under their own numbers, and then its ctid. */
-static List *
-list_targets(TupleDesc desc)
+/* A call of one of our functions of a change's ctid, which may take the table too. */
+static Expr *
+call_on_change(const char *name, List *args)
 {
+	static const Oid types[] = {TIDOID, REGCLASSOID};
+	Oid function = LookupFuncName(own_name(name), list_length(args), types, false);
+	Oid type = get_func_rettype(function);
+
+	return (Expr *) makeFuncExpr(function, type, args,
+								 type == TEXTOID ? DEFAULT_COLLATION_OID : InvalidOid, InvalidOid,
+								 COERCE_EXPLICIT_CALL);
+}
+
+static List *
+add_target(List *targets, Expr *value, const char *name)
+{
+	return lappend(targets, makeTargetEntry(value, list_length(targets) + 1, pstrdup(name), false));
+}
+
+static Expr *
+system_column(AttrNumber attnum, Oid type)
+{
+	return (Expr *) makeVar(1, attnum, type, -1, InvalidOid, 0);
+}
+
+/* The columns of entry 1: a table's attributes under their own numbers, and then the metadata. */
+static List *
+list_targets(Relation rel)
+{
+	TupleDesc desc = RelationGetDescr(rel);
+	Expr *ctid = system_column(SelfItemPointerAttributeNumber, TIDOID);
+	Const *table = makeConst(REGCLASSOID, -1, InvalidOid, sizeof(Oid),
+							 ObjectIdGetDatum(RelationGetRelid(rel)), false, true);
 	List *targets = NIL;
 
 	for (int i = 0; i < desc->natts; i++)
@@ -168,17 +213,19 @@ list_targets(TupleDesc desc)
 										 : (Expr *) makeVar(1, i + 1, attr->atttypid,
 															attr->atttypmod, attr->attcollation, 0);
 
-		targets =
-			lappend(targets, makeTargetEntry(value, i + 1, pstrdup(NameStr(attr->attname)), false));
+		targets = add_target(targets, value, NameStr(attr->attname));
 	}
-	return lappend(targets, makeTargetEntry((Expr *) makeVar(1, SelfItemPointerAttributeNumber,
-															 TIDOID, -1, InvalidOid, 0),
-											desc->natts + 1, pstrdup("ctid"), false));
+	targets =
+		add_target(targets, call_on_change("change_action", list_make1(ctid)), "metadata$action");
+	targets = add_target(targets, call_on_change("change_is_update", list_make1(ctid)),
+						 "metadata$isupdate");
+	return add_target(targets, call_on_change("change_row_id", list_make2(ctid, table)),
+					  "metadata$row_id");
 }
 
 /* Turns a table's entry into a subquery over it, which takes its privileges and policies along. */
 static void
-move_into_subquery(Query *query, int index, TupleDesc desc)
+move_into_subquery(Query *query, int index, Relation rel)
 {
 	RangeTblEntry *rte = rt_fetch(index, query->rtable);
 	RangeTblEntry *table = copyObject(rte);
@@ -200,9 +247,8 @@ move_into_subquery(Query *query, int index, TupleDesc desc)
 	subquery->hasRowSecurity = query->hasRowSecurity;
 	subquery->rtable = list_make1(table);
 	subquery->jointree = makeFromExpr(list_make1(reference), NULL);
-	subquery->targetList = list_targets(desc);
-	subquery->limitOffset = (Node *) makeConst(INT8OID, -1, InvalidOid, sizeof(int64),
-											   Int64GetDatum(0), false, FLOAT8PASSBYVAL);
+	subquery->targetList = list_targets(rel);
+	subquery->hasForUpdate = true; /* with no row mark, this only keeps it from being merged */
 
 	foreach(cell, subquery->targetList)
 		names = lappend(names, makeString(lfirst_node(TargetEntry, cell)->resname));
@@ -213,7 +259,37 @@ move_into_subquery(Query *query, int index, TupleDesc desc)
 						   .inFromCl = true};
 }
 
-/* Prepares the table beside a call of fuse.change_columns(), and returns the call to make. */
+/* Tree walker: changes Vars in place. */
+static bool
+redirect_columns(Node *node, Redirection *redirection)
+{
+	Var *var = (Var *) node;
+
+	if (node == NULL)
+		return false;
+	if (IsA(node, Query))
+	{
+		Redirection inner = *redirection;
+
+		inner.levels_up++;
+		return query_tree_walker((Query *) node, redirect_columns, &inner, 0);
+	}
+	if (!IsA(node, Var))
+		return expression_tree_walker(node, redirect_columns, redirection);
+
+	if (var->varno == redirection->from && var->varlevelsup == redirection->levels_up)
+	{
+		Assert(var->varattno > 0);
+		var->varnosyn = var->varno = redirection->to;
+		var->varattnosyn = var->varattno += redirection->offset;
+	}
+	return false;
+}
+
+/*
+ * Prepares the table beside a call of fuse.change_columns(), and returns the call to make.  That has one
+ * row, of which no column is used, so the planner inlines and removes it.
+ */
 static Node *
 connect_call(Query *query, FuncExpr *call)
 {
@@ -221,20 +297,20 @@ connect_call(Query *query, FuncExpr *call)
 	int right = find_call(query, call->funcid);
 	int left = find_left_side((Node *) query->jointree, right);
 	FuncExpr *connected = copyObject(call);
+	Redirection redirection;
 	Relation rel;
 
 	if (left == 0 || !fuse_is_changes_entry(rt_fetch(left, query->rtable)))
 		report_misuse();
 	rel = table_open(rt_fetch(left, query->rtable)->relid, NoLock);
 	check_table(query, left, rel);
-	move_into_subquery(query, left, RelationGetDescr(rel));
+	move_into_subquery(query, left, rel);
+	redirection = (Redirection){right, left, RelationGetNumberOfAttributes(rel)};
+	query_tree_walker(query, redirect_columns, &redirection, 0);
 
-	rt_fetch(right, query->rtable)->lateral = true;
 	connected->funcid = LookupFuncName(own_name("describe_change"), lengthof(types), types, false);
-	connected->args =
-		list_make2(makeVar(left, RelationGetNumberOfAttributes(rel) + 1, TIDOID, -1, InvalidOid, 0),
-				   makeConst(REGCLASSOID, -1, InvalidOid, sizeof(Oid),
-							 ObjectIdGetDatum(RelationGetRelid(rel)), false, true));
+	connected->args = list_make2(makeNullConst(TIDOID, -1, InvalidOid),
+								 makeNullConst(REGCLASSOID, -1, InvalidOid));
 	table_close(rel, NoLock);
 	return (Node *) connected;
 }
@@ -261,14 +337,40 @@ fuse_change_columns(PG_FUNCTION_ARGS)
 	PG_RETURN_NULL();
 }
 
+/* The table is no member of another, so only one value of the setting would apply its constraints. */
+void
+fuse_changes_hide_present(PlannerInfo *root, RelOptInfo *rel)
+{
+	if (!fuse_is_changes_entry(planner_rt_fetch(rel->relid, root)))
+		return;
+	fuse_forget_not_null(rel);
+	rel->indexlist = NIL;
+
+	/* The planner hook sets it back. */
+	if (constraint_exclusion == CONSTRAINT_EXCLUSION_ON)
+		constraint_exclusion = CONSTRAINT_EXCLUSION_PARTITION;
+}
+
 void
 fuse_set_changes_path(PlannerInfo *root, RelOptInfo *rel, Index rti, RangeTblEntry *rte)
 {
-	if (fuse_is_changes_entry(rte) && !IS_DUMMY_REL(rel))
-	{
-		if (rte->inFromCl)
-			report_misuse();
-		rel->pathlist = rel->partial_pathlist = NIL;
-		fuse_stream_scan_add_path(root, rel, NIL);
-	}
+	Relation table;
+	List *columns;
+
+	if (!fuse_is_changes_entry(rte) || IS_DUMMY_REL(rel))
+		return;
+	if (rte->inFromCl)
+		report_misuse();
+
+	Assert(rti == 1);
+	table = table_open(rte->relid, NoLock);
+	columns = list_targets(table);
+	columns = add_target(columns, system_column(SelfItemPointerAttributeNumber, TIDOID), "ctid");
+	columns = add_target(columns, system_column(TableOidAttributeNumber, OIDOID), "tableoid");
+	Assert(list_length(columns) ==
+		   RelationGetNumberOfAttributes(table) + FUSE_CHANGES_EXTRA_COLUMNS);
+	table_close(table, NoLock);
+
+	rel->pathlist = rel->partial_pathlist = NIL;
+	fuse_stream_scan_add_path(root, rel, NIL, columns);
 }

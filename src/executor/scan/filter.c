@@ -228,27 +228,6 @@ fuse_filter_begin(FuseFilter *filter, bool has_rows)
 }
 
 /*
- * The node above can't get back rows that we drop, so under a cursor the stable quals are left to
- * it.
- */
-void
-fuse_filter_begin_ahead(FuseFilter *filter)
-{
-	ListCell *cell;
-
-	foreach(cell, filter->conditions)
-	{
-		if (((Condition *) lfirst(cell))->stable && filter->pauses->expected)
-		{
-			filter->conditions = foreach_delete_current(filter->conditions, cell);
-			filter->stale = true;
-		}
-	}
-	fuse_filter_begin(filter, false);
-	collect_keys(filter);
-}
-
-/*
  * Only a predicate can tell that nothing has changed.  Any other stable qual is run on rows from
  * now on, which costs less than filtering the batch again for each FETCH of a single row.
  */

@@ -48,9 +48,6 @@ extern FuseFilter *fuse_filter_create(PlanState *parent, Index varno, List *qual
  */
 extern void fuse_filter_begin(FuseFilter *filter, bool has_rows);
 
-/* The same for a filter that only spares work, ahead of a node that applies the quals itself. */
-extern void fuse_filter_begin_ahead(FuseFilter *filter);
-
 /* Whether a cursor has gone on in the middle of a pass, which calls for fuse_filter_resume(). */
 static inline bool
 fuse_filter_has_paused(const FuseFilter *filter)

@@ -96,11 +96,10 @@ fuse_changes_clause_open(List *arguments, ExprContext *context, FuseChangeRange 
 }
 
 void
-fuse_change_to_tid(const FuseChange *change, ItemPointer tid)
+fuse_change_to_tid(FusePosition row_id, bool is_delete, bool is_update, ItemPointer tid)
 {
-	fuse_position_to_tid(change->row_id, tid);
-	tid->ip_posid |=
-		(change->is_delete ? TID_IS_DELETE : 0) | (change->is_update ? TID_IS_UPDATE : 0);
+	fuse_position_to_tid(row_id, tid);
+	tid->ip_posid |= (is_delete ? TID_IS_DELETE : 0) | (is_update ? TID_IS_UPDATE : 0);
 }
 
 PG_FUNCTION_INFO_V1(fuse_change_action);

@@ -6,15 +6,15 @@
  *
  *		(t TABLESAMPLE fuse.changes(information, start, end) CROSS JOIN fuse.change_columns()) t
  *
- * The scan has only the table's attributes to fill, so it describes each change in the row's ctid,
- * which the join hides, and the three metadata columns are computed from that.
+ * The planner knows only the table's attributes.  To it the three metadata columns are functions of the
+ * row's ctid, which the join hides, and in which the scan describes the change.  But the scan tuple has
+ * those calls as columns, so they run only if a node above the scan is given them to compute.
  */
 #ifndef FUSE_EXECUTOR_STREAM_SCAN_CHANGES_CLAUSE_H
 #define FUSE_EXECUTOR_STREAM_SCAN_CHANGES_CLAUSE_H
 
 #include "nodes/execnodes.h"
 
-#include "stream/changes/change.h"
 #include "stream/changes/range.h"
 
 /* Whether a range table entry is sampled with fuse.changes(). */
@@ -27,6 +27,7 @@ extern bool fuse_is_changes_entry(const RangeTblEntry *rte);
 extern bool fuse_changes_clause_open(List *arguments, ExprContext *context, FuseChangeRange *range);
 
 /* Describes a change in a ctid. */
-extern void fuse_change_to_tid(const FuseChange *change, ItemPointer tid);
+extern void fuse_change_to_tid(FusePosition row_id, bool is_delete, bool is_update,
+							   ItemPointer tid);
 
 #endif /* FUSE_EXECUTOR_STREAM_SCAN_CHANGES_CLAUSE_H */

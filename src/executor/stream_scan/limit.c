@@ -18,16 +18,20 @@
  * comes from: in a statement with such a limit, whatever is packed counts as limited.
  *
  * We search the plan and not the query, since that has views and inlined functions in their places.
- * The planner has also removed OFFSET 0, LIMIT ALL and the limits within EXISTS by then.
+ * The planner has also removed OFFSET 0, LIMIT ALL and the limits within EXISTS by then.  We rely
+ * on each limit that remains being a Limit node, whatever the operators under it know of its bounds.
  */
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
 #include "executor/executor.h"
+#include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
+#include "executor/aggregate/aggregate.h"
+#include "executor/join/join.h"
 #include "executor/stream_scan/functions.h"
 #include "executor/stream_scan/limit.h"
 #include "executor/cte/cte_scan.h"
@@ -72,16 +76,58 @@ is_limit_all(LimitState *state)
 }
 
 static bool
-is_plain_aggregate(const PlanState *node)
+is_operator(const PlanState *node, const FuseOperatorMethods *methods)
 {
-	return IsA(node, AggState) && ((Agg *) node->plan)->aggstrategy == AGG_PLAIN;
+	return fuse_is_operator(node) && ((const FuseOperator *) node)->methods == methods;
 }
 
 static bool
-has_one_row_at_most(const PlanState *node)
+is_plain_aggregate(const PlanState *node)
+{
+	if (is_operator(node, &fuse_aggregate_methods))
+		return list_nth(((CustomScan *) node->plan)->custom_private, FUSE_AGGREGATE_KEYS) == NIL;
+	return IsA(node, AggState) && ((Agg *) node->plan)->aggstrategy == AGG_PLAIN;
+}
+
+static bool has_one_row_at_most(PlanState *node);
+
+/* A full join makes two rows of two that don't match. */
+static bool
+join_has_one_row_at_most(const CustomScanState *join)
+{
+	FuseJoinType type = intVal(linitial(((CustomScan *) join->ss.ps.plan)->custom_private));
+	bool probe = has_one_row_at_most(linitial(join->custom_ps));
+	bool build = has_one_row_at_most(lsecond(join->custom_ps));
+
+	if (type == FUSE_JOIN_SEMI || type == FUSE_JOIN_ANTI || type == FUSE_JOIN_NOT_IN)
+		return probe;
+	if (type == FUSE_JOIN_RIGHT_SEMI || type == FUSE_JOIN_RIGHT_ANTI)
+		return build;
+	return type != FUSE_JOIN_FULL && probe && build;
+}
+
+/* An operator with only a left tree stands for a Sort, a Unique or a WindowAgg, and adds no row. */
+static bool
+operator_has_one_row_at_most(PlanState *node)
+{
+	const CustomScanState *custom = (const CustomScanState *) node;
+
+	if (is_operator(node, &fuse_aggregate_methods))
+		return is_plain_aggregate(node) || has_one_row_at_most(linitial(custom->custom_ps));
+	if (is_operator(node, &fuse_join_methods))
+		return join_has_one_row_at_most(custom);
+	if (fuse_cte_source(node) != NULL)
+		return has_one_row_at_most(fuse_cte_source(node));
+	return outerPlanState(node) != NULL && innerPlanState(node) == NULL &&
+		   has_one_row_at_most(outerPlanState(node));
+}
+
+static bool
+has_one_row_at_most(PlanState *node)
 {
 	ListCell *cell;
 
+	check_stack_depth();
 	switch (nodeTag(node))
 	{
 		case T_ResultState:
@@ -101,6 +147,8 @@ has_one_row_at_most(const PlanState *node)
 		case T_NestLoopState:
 			return has_one_row_at_most(outerPlanState(node)) &&
 				   has_one_row_at_most(innerPlanState(node));
+		case T_CustomScanState:
+			return fuse_is_operator(node) && operator_has_one_row_at_most(node);
 		case T_FunctionScanState:
 			foreach(cell, ((FunctionScan *) node->plan)->functions)
 			{
@@ -165,6 +213,20 @@ uses_other_query(Node *node, void *context)
 	return expression_tree_walker(node, uses_other_query, context);
 }
 
+/*
+ * What a node computes for each row.  The keys and calls of an operator are in its scan tuple, to which its
+ * target list only refers.
+ */
+static Node *
+outputs(const Plan *plan)
+{
+	const CustomScan *custom = (const CustomScan *) plan;
+
+	if (IsA(plan, CustomScan) && custom->scan.scanrelid == 0)
+		return (Node *) list_make2(plan->targetlist, custom->custom_scan_tlist);
+	return (Node *) plan->targetlist;
+}
+
 /* The expressions that a node makes its rows from, if it makes any. */
 static Node *
 row_sources(const Plan *plan)
@@ -212,7 +274,7 @@ is_sought(const PlanState *node, LimitSearch *search)
 
 	if (search->sought == SOUGHT_FUNCTION)
 		return (search->limited || search->packed_is_limited) &&
-			   returns_changes((Node *) list_make4(plan->targetlist, plan->qual, row_sources(plan),
+			   returns_changes((Node *) list_make4(outputs(plan), plan->qual, row_sources(plan),
 												   own_conditions(plan)),
 							   &search->limited);
 	if (!search->limited)
@@ -288,7 +350,7 @@ find_limited(PlanState *node, void *outer)
 	{
 		if (find_in_arrays(node, search))
 			return true;
-		search.limited |= packs_rows((Node *) node->plan->targetlist, NULL);
+		search.limited |= packs_rows(outputs(node->plan), NULL);
 	}
 	return planstate_tree_walker(node, find_limited, &search);
 }

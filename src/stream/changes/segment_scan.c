@@ -17,12 +17,14 @@
 #include "compat.h"
 #include "stream/changes/segment_scan.h"
 #include "table/manifest/segment.h"
+#include "vector/selection.h"
 
 struct FuseSegmentScan
 {
 	Relation rel;
 	FuseSegmentScanFilter filter;
-	FusePruner *pruner;
+	FuseSegmentPruning *pruning; /* NULL if there is none */
+	FusePruningMode mode;
 	int64 members_met;
 
 	Tuplestorestate *queue; /* of (FuseEntry as bytea, payload) */
@@ -40,6 +42,9 @@ struct FuseSegmentScan
 	int next_group;
 	int32 next_row;
 	int32 group_end;
+	bool block_is_pruned;
+	bool block_is_counted;
+	bool group_is_pruned;
 
 	FuseSegmentScanBatch batch;
 	FusePosition positions[FUSE_BATCH_ROWS]; /* scratch */
@@ -100,9 +105,10 @@ fuse_segment_scan_add(FuseSegmentScan *scan, const FuseEntry *entry, FuseEntryRo
 }
 
 void
-fuse_segment_scan_prune(FuseSegmentScan *scan, FusePruner *pruner)
+fuse_segment_scan_prune(FuseSegmentScan *scan, FuseSegmentPruning *pruning, FusePruningMode mode)
 {
-	scan->pruner = pruner;
+	scan->pruning = pruning;
+	scan->mode = mode;
 }
 
 /* Decodes the next segment of the queue.  Returns false if there is none. */
@@ -162,12 +168,54 @@ mark_members(FuseSegmentScan *scan)
 	return bitmap;
 }
 
-/* Whether the manifest's statistics rule out a block of the current segment. */
-static bool
-block_is_pruned(FuseSegmentScan *scan, const FuseBlock *block)
+static inline int
+count_pruners(const FuseSegmentScan *scan)
 {
-	return scan->pruner != NULL && block->format == FUSE_BLOCK_PARQUET &&
-		   fuse_prune_stats(scan->pruner, block->stats) != FUSE_MAYBE;
+	return scan->mode == FUSE_PRUNING_OFF ? 0 : scan->pruning->count;
+}
+
+/* Judges a block of the current segment by the manifest alone, and returns whether to skip it. */
+static bool
+judge_block(FuseSegmentScan *scan, const FuseBlock *block)
+{
+	int count = block->format == FUSE_BLOCK_PARQUET ? count_pruners(scan) : 0;
+
+	scan->block_is_pruned = scan->block_is_counted = false;
+	for (int i = 0; i < count && !scan->block_is_pruned; i++)
+		scan->block_is_pruned =
+			fuse_prune_stats(scan->pruning->pruners[i], block->stats) != FUSE_MAYBE;
+	if (scan->pruning != NULL)
+		scan->pruning->blocks_met++;
+	return scan->block_is_pruned && scan->mode == FUSE_PRUNING_SKIPS;
+}
+
+/* The same for a row group of the open block. */
+static bool
+judge_group(FuseSegmentScan *scan, int group)
+{
+	scan->group_is_pruned = scan->block_is_pruned;
+	for (int i = 0; i < count_pruners(scan) && !scan->group_is_pruned; i++)
+		scan->group_is_pruned =
+			fuse_prune_group(scan->pruning->pruners[i], scan->batch.reader, group) != FUSE_MAYBE;
+	if (scan->pruning != NULL && !scan->group_is_pruned && !scan->block_is_counted)
+	{
+		scan->pruning->blocks_read++;
+		scan->block_is_counted = true;
+	}
+	return scan->group_is_pruned && scan->mode == FUSE_PRUNING_SKIPS;
+}
+
+/* The same for the current batch, by its pages. */
+static bool
+judge_batch(FuseSegmentScan *scan)
+{
+	FuseSegmentScanBatch *batch = &scan->batch;
+
+	batch->is_pruned = scan->group_is_pruned;
+	for (int i = 0; i < count_pruners(scan) && !batch->is_pruned; i++)
+		batch->is_pruned = fuse_prune_batch(scan->pruning->pruners[i], batch->reader,
+											batch->first_row, batch->count) != FUSE_MAYBE;
+	return batch->is_pruned && scan->mode == FUSE_PRUNING_SKIPS;
 }
 
 /* Opens the next block that can have a wanted row.  Returns false if there is none. */
@@ -190,7 +238,7 @@ next_block(FuseSegmentScan *scan)
 		}
 		block = &scan->segment->blocks[scan->next_block++];
 		has_members = block_may_have_members(scan, block);
-	} while ((scan->filter.in_set && !has_members) || block_is_pruned(scan, block));
+	} while ((scan->filter.in_set && !has_members) || judge_block(scan, block));
 
 	caller = MemoryContextSwitchTo(scan->block_context);
 	scan->block = block;
@@ -217,8 +265,7 @@ next_batch(FuseSegmentScan *scan)
 			return false;
 		fuse_block_group(batch->reader, scan->next_group++, &scan->next_row, &count);
 		scan->group_end = scan->next_row + count;
-		if (scan->pruner != NULL &&
-			fuse_prune_group(scan->pruner, batch->reader, scan->next_group - 1) != FUSE_MAYBE)
+		if (judge_group(scan, scan->next_group - 1))
 			scan->next_row = scan->group_end;
 	}
 	batch->first_row = scan->next_row;
@@ -255,9 +302,7 @@ select_written(FuseSegmentScan *scan)
 	if (scan->first_cid == 0 && scan->end_cid == InvalidCommandId &&
 		scan->block->first_position >= scan->filter.floor)
 	{
-		for (int i = 0; i < batch->count; i++)
-			selection->rows[i] = i;
-		selection->count = batch->count;
+		fuse_selection_fill(selection, batch->count, NULL);
 		return;
 	}
 
@@ -301,11 +346,7 @@ fuse_segment_scan_next(FuseSegmentScan *scan)
 		bool has_members = batch_has_members(scan);
 
 		CHECK_FOR_INTERRUPTS();
-		if (scan->filter.in_set && !has_members)
-			continue;
-		if (scan->pruner != NULL &&
-			fuse_prune_batch(scan->pruner, scan->batch.reader, scan->batch.first_row,
-							 scan->batch.count) != FUSE_MAYBE)
+		if ((scan->filter.in_set && !has_members) || judge_batch(scan))
 			continue;
 		select_written(scan);
 		if (has_members)

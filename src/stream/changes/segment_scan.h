@@ -25,7 +25,29 @@ typedef struct FuseSegmentScanBatch
 	int32 first_row;
 	int count;
 	FuseSelection selection;
+	bool is_pruned; /* only under FUSE_PRUNING_MARKS */
 } FuseSegmentScanBatch;
+
+#define FUSE_MAX_SEGMENT_PRUNERS 8
+
+/* What rules out rows.  Its owner may replace the pruners between batches. */
+typedef struct FuseSegmentPruning
+{
+	int count;
+	FusePruner *pruners[FUSE_MAX_SEGMENT_PRUNERS];
+
+	/* For EXPLAIN. */
+	uint64 blocks_met;
+	uint64 blocks_read; /* those of them with a row group that was not ruled out */
+} FuseSegmentPruning;
+
+/* What becomes of the batches that are ruled out. */
+typedef enum FusePruningMode
+{
+	FUSE_PRUNING_OFF,
+	FUSE_PRUNING_MARKS,
+	FUSE_PRUNING_SKIPS /* their members of the filter's set are then not met */
+} FusePruningMode;
 
 /* Lives in the memory context that began it. */
 typedef struct FuseSegmentScan FuseSegmentScan;
@@ -36,8 +58,9 @@ extern void fuse_segment_scan_end(FuseSegmentScan *scan);
 /* Queues a segment, from a manifest visitor.  Queue them all before reading. */
 extern void fuse_segment_scan_add(FuseSegmentScan *scan, const FuseEntry *entry, FuseEntryRow *row);
 
-/* Has the segment scan skip what a pruner, which may be NULL, rules out. */
-extern void fuse_segment_scan_prune(FuseSegmentScan *scan, FusePruner *pruner);
+/* Call this before reading, if at all. */
+extern void fuse_segment_scan_prune(FuseSegmentScan *scan, FuseSegmentPruning *pruning,
+									FusePruningMode mode);
 
 /* The next batch, valid until the next call; NULL at the end. */
 extern FuseSegmentScanBatch *fuse_segment_scan_next(FuseSegmentScan *scan);
