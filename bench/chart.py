@@ -1,4 +1,4 @@
-"""Draws the times of queries as SVG: a row or a column for each query, and a mark for each engine."""
+"""Draws the times of queries as SVG: a line for each query, and a mark for each engine."""
 
 import math
 from html import escape

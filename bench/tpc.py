@@ -113,9 +113,8 @@ def run(
         tuples[name] = f"{stock_rows(ours.engine, text):,}" if ours.answers else "stopped"
         if not all(agree(ours, other) for other in others):
             wrong.append(name)
-        progress(
-            f"{name}: {'; '.join(f'{e} {report.milliseconds(t)} ms' for e, t in times[name].items())}"
-        )
+        figures = (f"{e} {report.milliseconds(t)} ms" for e, t in times[name].items())
+        progress(f"{name}: {'; '.join(figures)}")
 
     lines = [report.describe_times(title, times, {"rows in stock nodes": tuples})]
     for engine in engines.values():

@@ -187,13 +187,11 @@ plan_query(Query *parse, const char *query_string, int options, ParamListInfo pa
 	FuseContext outer = fuse_context;
 	int exclusion = constraint_exclusion; /* fuse_past_hide_present() turns it off */
 	FuseStatistics statistics = {CurrentMemoryContext};
-	FuseCollapseLimits limits;
-	bool is_ours;
+	FusePlannerSettings settings;
 	PlannedStmt *volatile plan;
 
 	fuse_past_prepare_query(parse);
-	is_ours = fuse_rewrite_statement(parse);
-	limits = fuse_collapse_limits_set(is_ours);
+	settings = fuse_planner_settings_adapt(fuse_rewrite_statement(parse));
 	fuse_context.statistics = &statistics;
 	fuse_context.stream_options = &streams.options;
 	fuse_context.join_rows = 0;
@@ -205,12 +203,10 @@ plan_query(Query *parse, const char *query_string, int options, ParamListInfo pa
 	{
 		fuse_context = outer;
 		constraint_exclusion = exclusion;
-		fuse_collapse_limits_restore(limits);
+		fuse_planner_settings_restore(&settings);
 	}
 	PG_END_TRY();
 
-	if (is_ours)
-		fuse_reconsider_jit(plan);
 	fuse_old_domains_mark(plan, domain_mark);
 	fuse_streams_after_planning(plan, &streams);
 	return plan;

@@ -11,10 +11,7 @@
 /* An expression on vectors, as a fraction of its cost on rows. */
 #define FUSE_VECTOR_FRACTION 0.2
 
-/*
- * The cost of so many nanoseconds.  We take cpu_operator_cost for 10, on which scale the default
- * parallel_setup_cost is the 4 ms that workers take to start.
- */
+/* The cost of so many nanoseconds.  We take cpu_operator_cost for 10. */
 static inline Cost
 fuse_cost_of_time(double nanoseconds)
 {

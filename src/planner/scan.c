@@ -46,9 +46,6 @@
 #define ENTRIES_UNDER_CHANGE 100
 #define ENTRY_COST (20 * cpu_tuple_cost)
 
-/* A pruned scan stays serial until it costs this many times parallel_setup_cost. */
-#define SERIAL_SETUP_COSTS 3
-
 /* What a scan costs, before it is divided among processes. */
 typedef struct ScanCost
 {
@@ -255,7 +252,7 @@ is_brief(PlannerInfo *root, RelOptInfo *rel, const ScanCost *cost)
 		return true;
 	cost_qual_eval(&output, root->processed_tlist, root);
 	return cost->pruning.fraction < 0.5 &&
-		   cost->cpu + output.per_tuple * rel->rows < SERIAL_SETUP_COSTS * parallel_setup_cost;
+		   cost->cpu + output.per_tuple * rel->rows < parallel_setup_cost;
 }
 
 /* The workers that the same rows would get in a heap: compression doesn't make them less work. */

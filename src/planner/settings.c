@@ -1,65 +1,72 @@
 /*
  * settings.c
- *		Core's defaults guard against a slow join search, and speed up expressions on rows.  A statement that
- *		reads fuse tables has neither, so we overrule them; but never a value that someone has set.
+ *		A statement that reads fuse tables is planned with other defaults, but with any value that someone
+ *		has set.
  *
- * With the default limits, a query of more than eight tables is partly joined in the order in which it is
- * written.  And compiling takes longer than most such queries do, for expressions that run on vectors.
+ * - The collapse limits guard against core's slow search, by joining the tables of a large query partly in
+ *   the order in which they are written.  Our search needs no such guard.
+ * - A worker must map each shared buffer that it reads and parse each footer anew, and costs overstate
+ *   what our operators take.  So a query must be worth some tens of milliseconds before workers help.
+ * - Compiling takes longer than most such queries do, for expressions that then run on vectors.
  */
 #include "postgres.h"
 
 #include "jit/jit.h"
+#include "optimizer/optimizer.h"
 #include "optimizer/planmain.h"
 
 #include "compat.h"
 #include "planner/settings.h"
 
-#define COLLAPSE_LIMIT 32
-
-static bool
-is_default(const char *name, struct config_generic **setting)
+typedef struct Override
 {
-	if (*setting == NULL)
-		*setting = fuse_find_setting(name);
-	return (*setting)->source == PGC_S_DEFAULT;
-}
+	const char *name;
+	double value;
+	struct config_generic *setting; /* found at first use */
+} Override;
 
-/* A statement may be planned while another is, so the default is put back for one that reads none. */
+static Override overrides[] = {
+	{"from_collapse_limit", 32},
+	{"join_collapse_limit", 32},
+	{"parallel_setup_cost", 10000},
+	{"jit_above_cost", -1},
+};
+
+/* A statement may be planned while another is, so core's default is put back for one that reads none. */
 static void
-set_limit(const char *name, struct config_generic **setting, bool reads_fuse_tables)
+adapt(Override *override, bool reads_fuse_tables)
 {
-	if (is_default(name, setting))
-	{
-		struct config_int *limit = (struct config_int *) *setting;
+	struct config_int *integer;
+	struct config_real *real;
 
-		*limit->variable = reads_fuse_tables ? COLLAPSE_LIMIT : limit->boot_val;
-	}
+	if (override->setting == NULL)
+		override->setting = fuse_find_setting(override->name);
+	if (override->setting->source != PGC_S_DEFAULT)
+		return;
+	integer = (struct config_int *) override->setting;
+	real = (struct config_real *) override->setting;
+	if (override->setting->vartype == PGC_INT)
+		*integer->variable = reads_fuse_tables ? (int) override->value : integer->boot_val;
+	else
+		*real->variable = reads_fuse_tables ? override->value : real->boot_val;
 }
 
-FuseCollapseLimits
-fuse_collapse_limits_set(bool reads_fuse_tables)
+FusePlannerSettings
+fuse_planner_settings_adapt(bool reads_fuse_tables)
 {
-	static struct config_generic *from;
-	static struct config_generic *join;
-	FuseCollapseLimits before = {from_collapse_limit, join_collapse_limit};
+	FusePlannerSettings before = {from_collapse_limit, join_collapse_limit, parallel_setup_cost,
+								  jit_above_cost};
 
-	set_limit("from_collapse_limit", &from, reads_fuse_tables);
-	set_limit("join_collapse_limit", &join, reads_fuse_tables);
+	for (int i = 0; i < lengthof(overrides); i++)
+		adapt(&overrides[i], reads_fuse_tables);
 	return before;
 }
 
 void
-fuse_collapse_limits_restore(FuseCollapseLimits limits)
+fuse_planner_settings_restore(const FusePlannerSettings *settings)
 {
-	from_collapse_limit = limits.from;
-	join_collapse_limit = limits.join;
-}
-
-void
-fuse_reconsider_jit(PlannedStmt *plan)
-{
-	static struct config_generic *threshold;
-
-	if (plan->jitFlags != PGJIT_NONE && is_default("jit_above_cost", &threshold))
-		plan->jitFlags = PGJIT_NONE;
+	from_collapse_limit = settings->from_collapse_limit;
+	join_collapse_limit = settings->join_collapse_limit;
+	parallel_setup_cost = settings->parallel_setup_cost;
+	jit_above_cost = settings->jit_above_cost;
 }

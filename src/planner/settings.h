@@ -5,19 +5,17 @@
 #ifndef FUSE_PLANNER_SETTINGS_H
 #define FUSE_PLANNER_SETTINGS_H
 
-#include "nodes/plannodes.h"
-
-typedef struct FuseCollapseLimits
+typedef struct FusePlannerSettings
 {
-	int from;
-	int join;
-} FuseCollapseLimits;
+	int from_collapse_limit;
+	int join_collapse_limit;
+	double parallel_setup_cost;
+	double jit_above_cost;
+} FusePlannerSettings;
 
-/* Sets the limits on reordering joins for one statement, and returns what they were. */
-extern FuseCollapseLimits fuse_collapse_limits_set(bool reads_fuse_tables);
-extern void fuse_collapse_limits_restore(FuseCollapseLimits limits);
+/* Gives those that nobody has set their values for one statement, and returns what they all were. */
+extern FusePlannerSettings fuse_planner_settings_adapt(bool reads_fuse_tables);
 
-/* Withdraws the decision to compile a plan's expressions, unless the user has asked for it by a setting. */
-extern void fuse_reconsider_jit(PlannedStmt *plan);
+extern void fuse_planner_settings_restore(const FusePlannerSettings *settings);
 
 #endif /* FUSE_PLANNER_SETTINGS_H */

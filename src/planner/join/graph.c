@@ -356,34 +356,55 @@ fuse_join_graph_keys(const FuseJoinGraph *graph, FuseRelSet a, FuseRelSet b)
 	return count;
 }
 
-/* The values among which a key's are chosen, as far as a join with another key is concerned. */
+/*
+ * The values among which a key's are chosen, as far as a join with another key is concerned.  The further
+ * the rows that are left exceed what the other's span can hold, the less we believe that they aim at it.
+ */
 static double
 domain_size(const Key *key, const Key *other, double rows)
 {
 	double shared = key->distinct * other->span / Max(key->span, 1);
+	double excess = Max(Min(key->left, rows) / Max(shared, 1), 1);
 
-	if (other->span > 0 && key->span > WIDER_SPAN * other->span && Min(key->left, rows) <= shared)
-		return shared;
-	return key->distinct;
+	if (other->span == 0 || key->span <= WIDER_SPAN * other->span)
+		return key->distinct;
+	return Min(Max(shared, 1) * excess * excess, key->distinct);
 }
 
-/* The combinations of the keys of one side. */
-typedef struct Combinations
+/* An equality between two sides, and the size of its domain on each. */
+typedef struct Link
 {
-	double product;
-	double most; /* that their relations' rows allow */
-	FuseRelSet set;
-	double left;
-} Combinations;
+	List *keys;
+	double domains[2];
+} Link;
 
-static void
-combine_key(Combinations *side, const Key *key, double domain)
+/* The combinations of one side's keys.  Any relation that has several of them sets a limit. */
+static double
+count_combinations(List *links, int side, FuseRelSet set, bool *is_limited)
 {
-	side->product *= domain;
-	side->left *= key->left;
-	if (!is_subset(key->set, side->set))
-		side->most *= key->tuples;
-	side->set |= key->set;
+	double product = 1;
+	double fewest;
+	ListCell *cell;
+
+	foreach(cell, links)
+		product *= ((Link *) lfirst(cell))->domains[side];
+	fewest = product;
+	for (FuseRelSet rest = list_length(links) > 1 ? set : 0; rest != 0; rest &= rest - 1)
+	{
+		double own = 1;
+		double tuples = 1;
+
+		foreach(cell, links)
+		{
+			const Key *key = narrowest_key(((Link *) lfirst(cell))->keys, rest & -rest);
+
+			own *= key != NULL ? ((Link *) lfirst(cell))->domains[side] : 1;
+			tuples = key != NULL ? key->tuples : tuples;
+		}
+		fewest = Min(fewest, product * Min(tuples / own, 1));
+	}
+	*is_limited = fewest < product;
+	return fewest;
 }
 
 /*
@@ -395,30 +416,34 @@ static Selectivity
 key_selectivity(const FuseJoinGraph *graph, FuseJoinPart left, FuseJoinPart right,
 				double *right_keys)
 {
-	Combinations a = {1, 1, 0, 1};
-	Combinations b = {1, 1, 0, 1};
+	List *links = NIL;
 	double not_null = 1;
 	double largest = 1;
-	double domain;
+	bool limited[2];
+	double a;
+	double b;
 	ListCell *cell;
 
+	*right_keys = 1;
 	foreach(cell, graph->equalities)
 	{
 		const Key *x = narrowest_key(lfirst(cell), left.set);
 		const Key *y = narrowest_key(lfirst(cell), right.set);
+		Link *link;
 
 		if (x == NULL || y == NULL)
 			continue;
-		combine_key(&a, x, domain_size(x, y, left.rows));
-		combine_key(&b, y, domain_size(y, x, right.rows));
-		largest = Max(largest, Max(domain_size(x, y, left.rows), domain_size(y, x, right.rows)));
+		link = palloc(sizeof(Link));
+		*link = (Link){lfirst(cell), {domain_size(x, y, left.rows), domain_size(y, x, right.rows)}};
+		links = lappend(links, link);
+		largest = Max(largest, Max(link->domains[0], link->domains[1]));
 		not_null *= x->not_null * y->not_null;
+		*right_keys = Min(*right_keys * y->left, right.rows);
 	}
-	domain = a.product > a.most && b.product > b.most
-				 ? sqrt(a.most * b.most)
-				 : Max(Min(a.product, a.most), Min(b.product, b.most));
-	*right_keys = Min(b.left, right.rows);
-	return not_null / Max(domain, largest);
+	a = count_combinations(links, 0, left.set, &limited[0]);
+	b = count_combinations(links, 1, right.set, &limited[1]);
+	list_free_deep(links);
+	return not_null / Max(limited[0] && limited[1] ? sqrt(a * b) : Max(a, b), largest);
 }
 
 double

@@ -25,7 +25,7 @@
 #include "planner/join/plan.h"
 
 /* What sharing a table adds: its barriers, as a share of starting workers, and a second copy. */
-#define BARRIER_SHARE 0.075
+#define BARRIER_SHARE 0.01
 #define SHARING_FACTOR 1.5
 
 static bool enable_fuse_join = true;
