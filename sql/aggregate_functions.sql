@@ -109,8 +109,6 @@ FROM generate_series(1, 2) n;
 SELECT var_pop(large), stddev_pop(large), var_pop(in_domain) FROM extreme;
 SELECT trim_scale(variance(fine) * 1e1000) FROM extreme; -- just under 4.5
 SELECT trim_scale(var_pop(declared) * 1e800) FROM extreme;
-EXPLAIN (COSTS OFF) SELECT var_pop(in_domain) FROM extreme;
-EXPLAIN (COSTS OFF) SELECT var_pop(declared) FROM extreme;
 
 SET client_min_messages = warning;
 DROP SCHEMA aggregate_functions CASCADE;

@@ -15,7 +15,7 @@ BEGIN
     digest := format(digest, replace(query, '@', 't'));
     EXECUTE digest INTO groups, got;
     same := got IS NOT DISTINCT FROM wanted;
-    EXECUTE 'EXPLAIN (ANALYZE, TIMING OFF, FORMAT JSON) ' || digest INTO plan;
+    EXECUTE 'EXPLAIN (ANALYZE, TIMING OFF, FORMAT JSON) ' || replace(query, '@', 't') INTO plan;
     plan := jsonb_path_query_first(plan, 'strict $.** ? (@."Custom Plan Provider" == "Fuse Aggregate")');
     parallel := plan -> 'Parallel Aware';
     spilled := (plan -> 'Disk Usage')::int > 0;
@@ -70,7 +70,7 @@ SELECT * FROM compare('SELECT flag, sum(12 / tiny) FILTER (WHERE tiny > 0), sum(
 -- Values that are passed by value, with the highest bit set.
 SELECT * FROM compare('SELECT flag, min((-id)::oid), max((1500 - id)::oid), min((1500 - id)::money) FROM @ GROUP BY 1');
 
--- What can't be hashed, and sums whose rounding depends on sorting, are left to the stock plan.
+-- What can't be hashed is left to the stock plan.  Distinct floats are added in their order.
 SELECT * FROM compare('SELECT cash, count(*) FROM @ GROUP BY 1');
 SELECT * FROM compare('SELECT sum(DISTINCT f8) FROM @');
 DROP TABLE t, oracle;

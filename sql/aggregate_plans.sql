@@ -91,12 +91,10 @@ SELECT name, rows, nodes, same FROM queries, compare(query);
 
 -- These are left to PostgreSQL.
 SELECT c.* FROM unnest(ARRAY[
-    'SELECT small, count(*) FROM %s GROUP BY ROLLUP (1)',
-    'SELECT small, grouping(small) FROM %s GROUP BY 1',
+    'SELECT count(*) FROM %s WHERE id < 9 GROUP BY CUBE (id, id + 1, id + 2, id + 3, id + 4, id + 5, id + 6, id + 7)',
     'SELECT DISTINCT ON (small) small FROM %s',
     'SELECT small, sum(id + (random() * 0)::int) FROM %s GROUP BY 1',
-    'SELECT sum((SELECT count(*) FROM names WHERE small = id OFFSET 0)) FROM %s WHERE id < 9',
-    'SELECT small, array_agg(id ORDER BY id) FROM %s GROUP BY 1'
+    'SELECT sum((SELECT count(*) FROM names WHERE small = id OFFSET 0)) FROM %s WHERE id < 9'
 ]) query, compare(query) c;
 
 -- So is a key that the planner flattens into an output, before PostgreSQL 18.

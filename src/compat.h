@@ -293,6 +293,20 @@ fuse_test_permissions_unhooked(List *rtable, List *infos)
 #define fuse_is_virtual_column(relid, attnum) false
 #endif
 
+/* Takes from expressions the mark which says that grouping sets can make them NULL. */
+#if PG_VERSION_NUM >= 180000
+#include "rewrite/rewriteManip.h"
+#define fuse_before_grouping(root, exprs)                                                          \
+	((root)->parse->hasGroupRTE                                                                    \
+		 ? remove_nulling_relids(exprs, bms_make_singleton((root)->group_rtindex), NULL)           \
+		 : (exprs))
+#else
+#define fuse_before_grouping(root, exprs) (exprs)
+#endif
+
+/* Whether EXPLAIN can show a window function only as an output of its WindowAgg. */
+#define FUSE_WINDOWS_NEED_THEIR_NODE (PG_VERSION_NUM >= 180000)
+
 /* Whether a join clause is another version of one that is listed too. */
 #if PG_VERSION_NUM >= 160000
 #define fuse_is_clause_variant(clause) ((clause)->is_clone)

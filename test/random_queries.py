@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from random import Random
 
+from random_aggregates import general_call, grouping_sets
 from random_bounds import bounds
 from random_expressions import COMPARE, Expression, Expressions, choose
 from random_tables import Tables
@@ -36,6 +37,10 @@ def columns_of(alias: str) -> list[Expression]:
         Expression(f"{alias}.ref", "int"),
         *(Expression(f"{alias}.{k.name}", k.family, k.loose, k.summable) for k in KINDS),
     ]
+
+
+def as_key(expression: Expression) -> Expression:
+    return replace(expression, open=expression.loose)
 
 
 def listed(expressions: list[Expression]) -> str:
@@ -140,7 +145,7 @@ class Generator:
 
     def keys(self, count: int) -> list[Expression]:
         keys = [self.make.expression(depth=self.rng.choice([0, 0, 1, 2])) for _ in range(count)]
-        return [replace(key, open=key.loose) for key in keys]
+        return [as_key(key) for key in keys]
 
     def plain(self, may_fail: bool) -> Query:
         source = self.source(may_fail)
@@ -183,8 +188,15 @@ class Generator:
         clauses = self.source(may_fail)
         keys = self.keys(rng.choice([0, 0, 1, 1, 1, 1, 2, 2, 3, 5]))
         calls = [make.aggregate() for _ in range(rng.choice([1, 1, 2, 3, 5]))]
+        if rng.random() < 0.3:
+            self.features.add("general call")
+            calls += [general_call(make) for _ in range(rng.choice([1, 1, 3]))]
         if keys:
             grouping = ", ".join(str(n + 1) for n in range(len(keys)))
+            if all(key in map(as_key, make.columns) for key in keys) and rng.random() < 0.5:
+                self.features.add("grouping sets")
+                grouping = grouping_sets(rng, len(keys))
+                calls.append(Expression(f"grouping({', '.join(key.sql for key in keys)})", "int"))
             if rng.random() < 0.1:
                 grouping += f", {make.expression(depth=1).sql}"
             clauses += f" GROUP BY {grouping}"

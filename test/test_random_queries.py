@@ -39,6 +39,8 @@ SET plan_cache_mode = force_[generic|generic|custom]_plan"""
 EVIDENCE = {
     "filter": (r"Vectorized Filter", 0.5),
     "aggregate": (r"Fuse Aggregate\).*\(actual", 0.6),
+    "general call": (r"Fuse Aggregate\).*\(actual", 0.6),
+    "grouping sets": (r"Fuse Aggregate\).*(\n[^>\n]*)*Group Key.*\n +Group Key", 0.5),
     "join": (r"Fuse Join\).*\(actual", 0.05),
     "prune": (r"Blocks Pruned( by \w+)?: [1-9]", 0.2),
     "limit": (r"Top-N Bound", 0.3),

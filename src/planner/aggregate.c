@@ -1,6 +1,7 @@
 /*
  * aggregate.c
- *		Fuse Aggregate is offered to the planner for GROUP BY, plain aggregates and SELECT DISTINCT.
+ *		Fuse Aggregate is offered to the planner for GROUP BY, grouping sets, plain aggregates and
+ *		SELECT DISTINCT.
  *
  * The keys and calls are in the plan twice.  custom_scan_tlist has them as the query does, for core
  * to match the target list and HAVING against, and for EXPLAIN.  custom_private has them in terms
@@ -11,8 +12,10 @@
 #include <math.h>
 
 #include "catalog/pg_constraint.h"
+#include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/clauses.h"
 #include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/pathnode.h"
@@ -25,10 +28,15 @@
 #include "compat.h"
 #include "executor/aggregate/aggregate.h"
 #include "executor/aggregate/aggregation.h"
+#include "executor/aggregate/calls.h"
 #include "executor/operator.h"
 #include "planner/aggregate_cost.h"
+#include "planner/input_cost.h"
 #include "planner/paths.h"
 #include "planner/qual_order.h"
+
+/* Each grouping set has tables of its own, which take some memory however small work_mem is. */
+#define MAX_SETS 128
 
 typedef struct AggregatePath
 {
@@ -41,6 +49,7 @@ typedef struct OutputSearch
 {
 	PlannerInfo *root;
 	FuseAggregateSpec *spec;
+	List *tlist;
 } OutputSearch;
 
 /* For bind_to_input(). */
@@ -81,7 +90,8 @@ plan_aggregate(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *tlist
 	scan->scan.plan.qual = fuse_order_quals(root, spec->having);
 	scan->flags = path->flags;
 	scan->custom_plans = children;
-	scan->custom_scan_tlist = add_to_flat_tlist(NIL, list_concat_copy(spec->keys, spec->calls));
+	scan->custom_scan_tlist = add_to_flat_tlist(
+		NIL, list_concat(list_concat_copy(spec->keys, spec->calls), spec->groupings));
 	scan->custom_private = path->custom_private;
 	declare_parameters(list_nth(path->custom_private, FUSE_AGGREGATE_KEYS), &scan->custom_exprs);
 	declare_parameters(list_nth(path->custom_private, FUSE_AGGREGATE_CALLS), &scan->custom_exprs);
@@ -96,6 +106,48 @@ static const CustomPathMethods path_methods = {
 
 /* ---- What to compute ---- */
 
+/* The number of an expression among the keys, or their count. */
+static int
+key_number(const FuseAggregateSpec *spec, Node *key)
+{
+	int number = 0;
+
+	while (number < list_length(spec->keys) && !equal(list_nth(spec->keys, number), key))
+		number++;
+	return number;
+}
+
+/* The numbers of the keys with these sortgrouprefs. */
+static List *
+key_numbers(const FuseAggregateSpec *spec, List *refs, List *tlist)
+{
+	List *numbers = NIL;
+	ListCell *cell;
+
+	foreach(cell, refs)
+		numbers = lappend_int(
+			numbers,
+			key_number(spec, (Node *) get_sortgroupref_tle(lfirst_int(cell), tlist)->expr));
+	return numbers;
+}
+
+static List *
+all_key_numbers(const FuseAggregateSpec *spec)
+{
+	List *numbers = NIL;
+
+	for (int i = 0; i < list_length(spec->keys); i++)
+		numbers = lappend_int(numbers, i);
+	return numbers;
+}
+
+static void
+add_key(FuseAggregateSpec *spec, Node *key, Oid equality)
+{
+	spec->keys = lappend(spec->keys, key);
+	spec->equalities = lappend_oid(spec->equalities, equality);
+}
+
 /* Adds the keys of GROUP BY or DISTINCT.  False if one can't be hashed. */
 static bool
 add_keys(FuseAggregateSpec *spec, List *clauses, List *tlist)
@@ -106,21 +158,38 @@ add_keys(FuseAggregateSpec *spec, List *clauses, List *tlist)
 	{
 		SortGroupClause *clause = lfirst_node(SortGroupClause, cell);
 		Node *key = get_sortgroupclause_expr(clause, tlist);
-		int known = 0;
+		int known = key_number(spec, key);
 
-		if (!clause->hashable)
+		if (!clause->hashable || !enable_hashagg)
 			return false;
-		while (known < list_length(spec->keys) && !equal(list_nth(spec->keys, known), key))
-			known++;
 		if (known == list_length(spec->keys))
-		{
-			spec->keys = lappend(spec->keys, key);
-			spec->equalities = lappend_oid(spec->equalities, clause->eqop);
-		}
+			add_key(spec, key, clause->eqop);
 		else if (list_nth_oid(spec->equalities, known) != clause->eqop ||
 				 contain_volatile_functions(key))
 			return false;
 	}
+	return true;
+}
+
+/*
+ * Adds the query's grouping sets, which core has expanded and sorted by length.  False if an output
+ * couldn't tell which key it is: core finds ours by their expressions, and never looks for a constant.
+ */
+static bool
+add_sets(FuseAggregateSpec *spec, const Query *query, List *tlist)
+{
+	ListCell *cell;
+
+	if (list_length(query->groupingSets) > MAX_SETS ||
+		list_length(spec->keys) != list_length(query->groupClause))
+		return false;
+	foreach(cell, spec->keys)
+	{
+		if (IsA(lfirst(cell), Const))
+			return false;
+	}
+	foreach(cell, query->groupingSets)
+		spec->sets = lcons(list_union_int(NIL, key_numbers(spec, lfirst(cell), tlist)), spec->sets);
 	return true;
 }
 
@@ -135,13 +204,12 @@ add_dependent_key(PlannerInfo *root, FuseAggregateSpec *spec, Var *column)
 	Oid equality = lookup_type_cache(column->vartype, TYPECACHE_EQ_OPR)->eq_opr;
 	List *constraints = NIL;
 
-	if (rte->rtekind != RTE_RELATION || rte->tablesample != NULL ||
+	if (spec->sets != NIL || rte->rtekind != RTE_RELATION || rte->tablesample != NULL ||
 		(rte->inh && rte->relkind != RELKIND_PARTITIONED_TABLE) || !OidIsValid(equality) ||
 		!op_hashjoinable(equality, column->vartype) ||
 		!check_functional_grouping(rte->relid, column->varno, 0, spec->keys, &constraints))
 		return false;
-	spec->keys = lappend(spec->keys, column);
-	spec->equalities = lappend_oid(spec->equalities, equality);
+	add_key(spec, (Node *) column, equality);
 	return true;
 }
 
@@ -156,11 +224,22 @@ find_outputs(Node *node, OutputSearch *search)
 	if (IsA(node, Aggref))
 	{
 		spec->calls = list_append_unique(spec->calls, node);
+		return find_outputs((Node *) ((Aggref *) node)->aggdirectargs, search);
+	}
+	if (IsA(node, GroupingFunc))
+	{
+		/* Without grouping sets it is 0, and its arguments may no longer be keys. */
+		List *refs = spec->sets != NIL ? ((GroupingFunc *) node)->refs : NIL;
+
+		if (list_member(spec->groupings, node))
+			return false;
+		spec->groupings = lappend(spec->groupings, node);
+		spec->grouping_keys = lappend(spec->grouping_keys, key_numbers(spec, refs, search->tlist));
 		return false;
 	}
 	if (IsA(node, Var))
 		return !add_dependent_key(search->root, spec, (Var *) node);
-	if (IsA(node, PlaceHolderVar) || IsA(node, GroupingFunc))
+	if (IsA(node, PlaceHolderVar))
 		return true;
 	return expression_tree_walker(node, find_outputs, search);
 }
@@ -193,25 +272,67 @@ estimate_groups(PlannerInfo *root, List *keys, double rows)
 	return clamp_row_est(sqrt(most * estimate_num_groups(root, known, rows, NULL, NULL)));
 }
 
+static void
+estimate_sets(PlannerInfo *root, FuseAggregateSpec *spec, double rows)
+{
+	ListCell *set;
+	ListCell *cell;
+
+	foreach(set, spec->sets)
+	{
+		List *keys = NIL;
+		double groups;
+
+		foreach(cell, lfirst(set))
+			keys = lappend(keys, list_nth(spec->input_keys, lfirst_int(cell)));
+		groups = estimate_groups(root, keys, rows);
+		spec->estimates = lappend(spec->estimates, makeFloat(psprintf("%.1f", groups)));
+		spec->groups += groups;
+	}
+}
+
 /*
- * Describes a grouping by these clauses, or returns NULL.  They are the query's own: a key that the
+ * Describes the query's grouping, or returns false.  The clauses are the query's own: a key that the
  * planner has found redundant is still an output.
  */
-static FuseAggregateSpec *
-make_spec(PlannerInfo *root, RelOptInfo *input_rel, List *clauses, List *tlist, PathTarget *target,
-		  List *having)
+static bool
+describe_grouping(PlannerInfo *root, FuseAggregateSpec *spec, List *tlist)
 {
-	FuseAggregateSpec *spec = palloc0(sizeof(FuseAggregateSpec));
-	OutputSearch search = {root, spec};
+	const Query *query = root->parse;
+	OutputSearch search = {root, spec, tlist};
 
-	if ((clauses != NIL && !enable_hashagg) || !add_keys(spec, clauses, tlist))
-		return NULL;
-	spec->target = target;
-	spec->having = having;
-	spec->groups = estimate_groups(root, spec->keys, input_rel->cheapest_total_path->rows);
-	if (find_outputs((Node *) target->exprs, &search) || find_outputs((Node *) having, &search))
-		return NULL;
-	return spec->keys != NIL || spec->calls != NIL ? spec : NULL;
+	if (!add_keys(spec, query->groupClause, tlist) ||
+		(query->groupingSets != NIL && !add_sets(spec, query, tlist)) ||
+		find_outputs((Node *) spec->target->exprs, &search) ||
+		find_outputs((Node *) spec->having, &search))
+		return false;
+	if (spec->sets == NIL)
+		spec->sets = list_make1(all_key_numbers(spec));
+	spec->input_keys = (List *) fuse_before_grouping(root, (Node *) spec->keys);
+	return spec->keys != NIL || spec->calls != NIL;
+}
+
+/*
+ * Likewise for its DISTINCT.  The target may also have columns that only GROUP BY or a window has
+ * needed.  Nothing will look at those again, so they become keys that are in no set.
+ */
+static bool
+describe_distinct(PlannerInfo *root, FuseAggregateSpec *spec)
+{
+	const Query *query = root->parse;
+	ListCell *cell;
+
+	if (query->hasDistinctOn || !add_keys(spec, query->distinctClause, query->targetList) ||
+		(FUSE_WINDOWS_NEED_THEIR_NODE && contain_window_function((Node *) spec->target->exprs)))
+		return false;
+	spec->sets = list_make1(all_key_numbers(spec));
+	foreach(cell, spec->target->exprs)
+	{
+		if (!list_member(spec->keys, lfirst(cell)))
+			add_key(spec, lfirst(cell), InvalidOid);
+	}
+	spec->input_keys = spec->keys;
+	return true;
 }
 
 /* ---- Paths ---- */
@@ -241,37 +362,56 @@ bind_to_input(Node *node, Binding *binding)
 	return expression_tree_mutator(node, bind_to_input, binding);
 }
 
+static void *
+bind_exprs(void *exprs, List *columns, bool *failed)
+{
+	Binding binding = {columns};
+
+	exprs = bind_to_input(exprs, &binding);
+	*failed |= binding.failed;
+	if (!binding.failed)
+		fix_opfuncids(exprs);
+	return exprs;
+}
+
+static Aggref *
+bind_call(const FuseAggregateSpec *spec, Aggref *call, List *columns, bool *failed)
+{
+	Aggref *bound = makeNode(Aggref);
+
+	*bound = *call;
+	bound->args = bind_exprs(call->args, columns, failed);
+	bound->aggfilter = bind_exprs(call->aggfilter, columns, failed);
+	bound->aggdirectargs = bind_exprs(call->aggdirectargs, spec->keys, failed);
+	*failed = *failed || !fuse_call_is_possible(bound);
+	return bound;
+}
+
 /* Makes custom_private for an input.  NIL if the grouping can't be computed from it. */
 static List *
 bind_spec(const FuseAggregateSpec *spec, Path *input)
 {
-	Binding binding = {.columns = input->pathtarget->exprs};
-	List *keys = (List *) bind_to_input((Node *) spec->keys, &binding);
-	List *calls = (List *) bind_to_input((Node *) spec->calls, &binding);
+	List *columns = input->pathtarget->exprs;
+	List *keys;
+	List *calls = NIL;
+	bool failed = false;
 	ListCell *cell;
 
-	if (binding.failed)
-		return NIL;
-	fix_opfuncids((Node *) keys);
-	fix_opfuncids((Node *) calls);
+	keys = bind_exprs(spec->input_keys, columns, &failed);
+	foreach(cell, spec->calls)
+		calls = lappend(calls, bind_call(spec, lfirst(cell), columns, &failed));
+	foreach(cell, columns)
+		failed |= get_typlen(exprType(lfirst(cell))) < -1;
+	foreach(cell, failed ? NIL : keys)
+	{
+		Oid equality = list_nth_oid(spec->equalities, foreach_current_index(cell));
 
-	foreach(cell, binding.columns)
-	{
-		if (get_typlen(exprType(lfirst(cell))) < -1)
-			return NIL;
+		failed |= OidIsValid(equality) && !fuse_aggregation_accepts_key(lfirst(cell), equality);
 	}
-	foreach(cell, keys)
-	{
-		if (!fuse_aggregation_accepts_key(
-				lfirst(cell), list_nth_oid(spec->equalities, foreach_current_index(cell))))
-			return NIL;
-	}
-	foreach(cell, calls)
-	{
-		if (!fuse_aggregation_accepts_call(lfirst_node(Aggref, cell)))
-			return NIL;
-	}
-	return list_make4(makeFloat(psprintf("%.1f", spec->groups)), keys, spec->equalities, calls);
+	if (failed)
+		return NIL;
+	return lappend(list_make5(keys, spec->equalities, spec->sets, spec->estimates, calls),
+				   spec->grouping_keys);
 }
 
 /* Makes a path over an input, which may be partial.  NULL if there can be none. */
@@ -324,37 +464,41 @@ add_parallel_paths(PlannerInfo *root, RelOptInfo *rel, const FuseAggregateSpec *
 		rel->partial_pathlist = list_make1(partial);
 }
 
-/* Adds the paths that group the rows of input_rel. */
-static void
-add_paths(PlannerInfo *root, RelOptInfo *input_rel, RelOptInfo *rel, List *clauses, List *tlist,
-		  PathTarget *target, List *having)
+/* Whether a path reads some table otherwise than from end to end. */
+static bool
+uses_index(Path *path)
 {
-	Path *whole = fuse_aggregate_choose_input(input_rel->pathlist);
-	Path *part =
-		rel->consider_parallel ? fuse_aggregate_choose_input(input_rel->partial_pathlist) : NULL;
-	FuseAggregateSpec *spec;
-	Path *path;
+	ListCell *cell;
 
-	if (whole == NULL && part == NULL)
-		return;
-	spec = make_spec(root, input_rel, clauses, tlist, target, having);
-	if (spec == NULL)
-		return;
-
-	if ((path = make_path(root, rel, spec, whole, false)) != NULL)
-		add_path(rel, path);
-	if ((path = make_path(root, rel, spec, part, true)) != NULL)
-		add_parallel_paths(root, rel, spec, path);
+	check_stack_depth();
+	if (IsA(path, IndexPath) || IsA(path, BitmapHeapPath) || IsA(path, TidPath) ||
+		IsA(path, TidRangePath))
+		return true;
+	foreach(cell, fuse_path_children(path))
+	{
+		if (uses_index(lfirst(cell)))
+			return true;
+	}
+	return false;
 }
 
-/* Whether a query's DISTINCT applies to whole rows that come straight from its tables. */
-static bool
-is_plain_distinct(PlannerInfo *root)
+/*
+ * Drops the paths in which core's nodes group rows that we could take as batches.  They can be a little
+ * cheaper for very few rows, but estimates are often far too low, and then they cost many times more.
+ */
+static void
+drop_stock_paths(RelOptInfo *rel)
 {
-	const Query *query = root->parse;
+	ListCell *cell;
 
-	return !query->hasDistinctOn && !query->hasAggs && !query->hasWindowFuncs &&
-		   query->groupClause == NIL && !root->hasHavingQual;
+	foreach(cell, rel->pathlist)
+	{
+		Path *path = lfirst(cell);
+
+		if ((path->pathtype == T_Agg || path->pathtype == T_Group || path->pathtype == T_Unique) &&
+			fuse_path_reads_batches(path) && !uses_index(path))
+			rel->pathlist = foreach_delete_current(rel->pathlist, cell);
+	}
 }
 
 /* Partitionwise aggregation calls this for each partition, too. */
@@ -362,19 +506,36 @@ void
 fuse_add_aggregate_paths(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input_rel,
 						 RelOptInfo *rel, void *extra)
 {
-	const Query *query = root->parse;
-	bool enabled = fuse_enable_vectorization && query->groupingSets == NIL;
+	const GroupPathExtraData *group = extra;
+	FuseAggregateSpec *spec;
+	Path *whole;
+	Path *part;
+	Path *path;
 
-	if (enabled && stage == UPPERREL_GROUP_AGG)
+	if (!fuse_enable_vectorization || (stage != UPPERREL_GROUP_AGG && stage != UPPERREL_DISTINCT))
+		return;
+	whole = fuse_aggregate_choose_input(input_rel->pathlist);
+	part = rel->consider_parallel ? fuse_aggregate_choose_input(input_rel->partial_pathlist) : NULL;
+	if (whole == NULL && part == NULL)
+		return;
+
+	spec = palloc0(sizeof(FuseAggregateSpec));
+	spec->target =
+		stage == UPPERREL_DISTINCT ? input_rel->cheapest_total_path->pathtarget : rel->reltarget;
+	spec->having = stage == UPPERREL_DISTINCT ? NIL : (List *) group->havingQual;
+	if (stage == UPPERREL_DISTINCT ? !describe_distinct(root, spec)
+								   : !describe_grouping(root, spec, group->targetList))
+		return;
+	estimate_sets(root, spec, input_rel->cheapest_total_path->rows);
+
+	if ((path = make_path(root, rel, spec, whole, false)) != NULL)
 	{
-		const GroupPathExtraData *group = extra;
-
-		add_paths(root, input_rel, rel, query->groupClause, group->targetList, rel->reltarget,
-				  (List *) group->havingQual);
+		if (fuse_batched_share(part != NULL ? part : whole) > 0.5)
+			drop_stock_paths(rel);
+		add_path(rel, path);
 	}
-	else if (enabled && stage == UPPERREL_DISTINCT && is_plain_distinct(root))
-		add_paths(root, input_rel, rel, query->distinctClause, query->targetList,
-				  input_rel->reltarget, NIL);
+	if ((path = make_path(root, rel, spec, part, true)) != NULL)
+		add_parallel_paths(root, rel, spec, path);
 }
 
 void

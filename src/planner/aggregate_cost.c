@@ -13,6 +13,7 @@
 #include "optimizer/optimizer.h"
 
 #include "compat.h"
+#include "executor/aggregate/function/function.h"
 #include "executor/operator.h"
 #include "executor/scan/summary.h"
 #include "planner/aggregate_cost.h"
@@ -23,6 +24,7 @@
 #define CALL_COST 0.15
 #define MISS_COST 1.0 /* probing a hash table that is larger than the processor's cache */
 #define DISTINCT_COST 2.0
+#define GENERAL_COST 2.0 /* a call without a vector form */
 
 /* For each group: handing it to the process that finishes it. */
 #define EXCHANGE_COST 2.0
@@ -75,6 +77,8 @@ calls_cost(PlannerInfo *root, List *calls)
 		cost_qual_eval(&operands, list_make2(call->args, call->aggfilter), root);
 		cost += FUSE_VECTOR_FRACTION * operands.per_tuple +
 				cpu_operator_cost * (call->aggdistinct != NIL ? DISTINCT_COST : CALL_COST);
+		if (fuse_function_is_general(call))
+			cost += cpu_operator_cost * GENERAL_COST;
 	}
 	return cost;
 }
@@ -98,7 +102,10 @@ void
 fuse_aggregate_cost(PlannerInfo *root, Path *path, Path *input, const FuseAggregateSpec *spec)
 {
 	double processes = path->parallel_aware ? Max(input->parent->rows / input->rows, 1) : 1;
-	double met = Min(spec->groups, input->rows);
+	double met = Min(spec->groups, input->rows * list_length(spec->sets));
+
+	/* The coarser grouping sets are usually made from the groups of the finer ones. */
+	double added = input->rows + (list_length(spec->sets) > 1 ? met : 0);
 	double finished = spec->groups / processes;
 	QualCost having;
 
@@ -106,8 +113,8 @@ fuse_aggregate_cost(PlannerInfo *root, Path *path, Path *input, const FuseAggreg
 	path->rows =
 		clamp_row_est(finished * clauselist_selectivity(root, spec->having, 0, JOIN_INNER, NULL));
 
-	path->startup_cost = fuse_input_cost(input) + input->rows * calls_cost(root, spec->calls) +
-						 hashing_cost(spec, input->rows, met) + having.startup +
+	path->startup_cost = fuse_input_cost(input) + added * calls_cost(root, spec->calls) +
+						 hashing_cost(spec, added, met) + having.startup +
 						 spec->target->cost.startup;
 	if (!path->parallel_aware && spec->keys == NIL && fuse_summary_is_likely(input, spec->calls))
 		path->startup_cost *= SUMMARY_FRACTION;

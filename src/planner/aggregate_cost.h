@@ -11,11 +11,16 @@
 typedef struct FuseAggregateSpec
 {
 	List *keys;
-	List *equalities; /* an Oid list: the operator of each key */
-	List *calls;	  /* Aggrefs */
+	List *input_keys;	 /* the same, as the input has them */
+	List *equalities;	 /* an Oid list: the operator of each key */
+	List *sets;			 /* lists of keys' numbers, the longer ones first */
+	List *estimates;	 /* Floats: the groups of each set */
+	List *calls;		 /* Aggrefs */
+	List *groupings;	 /* GroupingFuncs */
+	List *grouping_keys; /* for each of those, the numbers of its keys */
 	List *having;
 	PathTarget *target;
-	double groups; /* before HAVING */
+	double groups; /* of all sets, before HAVING */
 } FuseAggregateSpec;
 
 /*

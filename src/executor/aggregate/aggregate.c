@@ -7,10 +7,10 @@
  */
 #include "postgres.h"
 
-#include "optimizer/tlist.h"
-
+#include "compat.h"
 #include "executor/aggregate/aggregate.h"
 #include "executor/aggregate/aggregation.h"
+#include "executor/aggregate/function/function.h"
 #include "executor/input.h"
 #include "executor/pushdown.h"
 #include "executor/scan/scan.h"
@@ -24,28 +24,30 @@ typedef struct AggregateState
 	bool consumed; /* this process's share of the input */
 } AggregateState;
 
-static void *
-plan_member(const FuseOperator *op, FuseAggregatePrivate member)
+static bool
+has_only_vector_forms(List *calls)
 {
-	return list_nth(fuse_operator_plan(op)->custom_private, member);
+	ListCell *cell;
+
+	foreach(cell, calls)
+	{
+		if (fuse_function_is_general(lfirst(cell)))
+			return false;
+	}
+	return true;
 }
 
 static void
 begin_aggregate(FuseOperator *op, int eflags)
 {
 	AggregateState *state = (AggregateState *) op;
-	List *keys = plan_member(op, FUSE_AGGREGATE_KEYS);
-	List *calls = plan_member(op, FUSE_AGGREGATE_CALLS);
-	ListCell *cell;
+	Plan *child = linitial(fuse_operator_plan(op)->custom_plans);
+	List *calls = fuse_aggregate_member(op, FUSE_AGGREGATE_CALLS);
 
-	state->input = fuse_input_begin(op, linitial(fuse_operator_plan(op)->custom_plans), eflags);
-	foreach(cell, calls)
-		fuse_operator_check_function(lfirst_node(Aggref, cell)->aggfnoid, OBJECT_AGGREGATE);
-	if (keys == NIL)
+	state->input = fuse_input_begin(op, child, eflags);
+	if (fuse_aggregate_member(op, FUSE_AGGREGATE_KEYS) == NIL && has_only_vector_forms(calls))
 		fuse_scan_summarize(fuse_input_node(state->input), calls);
-	state->aggregation =
-		fuse_aggregation_create(op, keys, plan_member(op, FUSE_AGGREGATE_EQUALITIES), calls,
-								floatVal(plan_member(op, FUSE_AGGREGATE_GROUPS)));
+	state->aggregation = fuse_aggregation_create(op, child->plan_rows);
 }
 
 static FuseBatch *
@@ -80,12 +82,25 @@ rescan(FuseOperator *op)
 	fuse_input_rescan(((AggregateState *) op)->input);
 }
 
-/* A filter on a key drops whole groups, and so can drop their rows. */
+static bool
+is_in_all_sets(const FuseOperator *op, int key)
+{
+	ListCell *cell;
+
+	foreach(cell, fuse_aggregate_member(op, FUSE_AGGREGATE_SETS))
+	{
+		if (!list_member_int(lfirst(cell), key))
+			return false;
+	}
+	return true;
+}
+
+/* A filter on a key that all sets have drops whole groups, and so can drop their rows. */
 static void
 push_filter(FuseOperator *op, const FuseKeyFilter *filter, AttrNumber attnum)
 {
-	List *keys = plan_member(op, FUSE_AGGREGATE_KEYS);
-	Var *column = attnum <= list_length(keys) ? fuse_expr_column(list_nth(keys, attnum - 1)) : NULL;
+	List *keys = fuse_aggregate_member(op, FUSE_AGGREGATE_KEYS);
+	Var *column = is_in_all_sets(op, attnum - 1) ? fuse_expr_column(list_nth(keys, attnum - 1)) : NULL;
 
 	if (column == NULL)
 		return;
@@ -105,14 +120,43 @@ detach(FuseOperator *op)
 	fuse_aggregation_detach(((AggregateState *) op)->aggregation);
 }
 
+static List *
+keys_of_set(const FuseOperator *op, List *set)
+{
+	List *keys = NIL;
+	ListCell *cell;
+
+	foreach(cell, set)
+		keys = lappend(keys, list_nth_node(TargetEntry, fuse_operator_plan(op)->custom_scan_tlist,
+										   lfirst_int(cell))
+								 ->expr);
+	return keys;
+}
+
+/* Grouping sets are shown as an Agg node shows them. */
 static void
 explain_aggregate(FuseOperator *op, List *context, ExplainState *es)
 {
-	List *columns = get_tlist_exprs(fuse_operator_plan(op)->custom_scan_tlist, true);
+	List *sets = fuse_aggregate_member(op, FUSE_AGGREGATE_SETS);
+	ListCell *cell;
 
-	fuse_explain_exprs("Group Key",
-					   list_truncate(columns, list_length(plan_member(op, FUSE_AGGREGATE_KEYS))),
-					   context, es);
+	if (list_length(sets) == 1)
+	{
+		fuse_explain_exprs("Group Key", keys_of_set(op, linitial(sets)), context, es);
+		return;
+	}
+	ExplainOpenGroup("Grouping Sets", "Grouping Sets", false, es);
+	foreach(cell, sets)
+	{
+		ExplainOpenGroup("Grouping Set", NULL, true, es);
+		if (lfirst(cell) != NIL)
+			fuse_explain_exprs("Group Key", keys_of_set(op, lfirst(cell)), context, es);
+		else
+			ExplainPropertyList("Group Key",
+								es->format == EXPLAIN_FORMAT_TEXT ? list_make1("()") : NIL, es);
+		ExplainCloseGroup("Grouping Set", NULL, true, es);
+	}
+	ExplainCloseGroup("Grouping Sets", "Grouping Sets", false, es);
 }
 
 const FuseOperatorMethods fuse_aggregate_methods = {

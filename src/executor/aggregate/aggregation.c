@@ -3,70 +3,76 @@
  *		An aggregation evaluates the keys and arguments of each batch, and adds the rows to its
  *		groupings.
  *
- * The main grouping has the states of all calls.  An argument of DISTINCT calls has a grouping of
- * its own, by the keys and itself, whose finished groups are added to the main one like rows.
+ * Each grouping set, of which there is usually one, has a main grouping with the states of all calls.
+ * The arguments of DISTINCT calls have a grouping of their own, by the set's keys and themselves, whose
+ * finished groups are added to the main one like rows.
+ *
+ * If merging states is exact, a set whose keys are among those of another takes no rows.  It inherits
+ * the groups of the smallest such set, so that each level of a rollup is made from the one before.
  */
 #include "postgres.h"
 
-#include "catalog/pg_type.h"
 #include "miscadmin.h"
-#include "nodes/nodeFuncs.h"
-#include "utils/lsyscache.h"
 
 #include "compat.h"
+#include "executor/aggregate/aggregate.h"
 #include "executor/aggregate/aggregation.h"
+#include "executor/aggregate/calls.h"
 #include "executor/aggregate/grouping.h"
-#include "expr/expression.h"
 #include "rows/key.h"
 #include "rows/slice.h"
+#include "vector/gather.h"
 #include "vector/selection.h"
+#include "vector/type.h"
 
 /* A grouping checks its memory after it has copied at most this share of its limit. */
 #define SLICES_PER_LIMIT 4
 #define MIN_SLICE_LIMIT ((Size) 128 * 1024)
 
+/* The sets divide this share of hash_mem equally, and the rest by their estimates. */
+#define EQUAL_SHARE 0.25
+
 /* The phases of a pass, which are those of the barrier in a parallel plan. */
 typedef enum Phase
 {
 	PHASE_INPUT,
-	PHASE_DISTINCT, /* the distinct values go to the main grouping */
+	PHASE_DISTINCT, /* the distinct values go to the main groupings */
 	PHASE_OUTPUT
 } Phase;
+
+typedef struct GroupSet
+{
+	List *keys; /* their numbers */
+	double estimate;
+	bool takes_rows;
+	FuseGrouping *main;
+	FuseGrouping **distinct; /* for each call set; NULL unless it has DISTINCT */
+} GroupSet;
 
 struct FuseAggregation
 {
 	FuseOperator *op;
 	int nkeys;
-	FuseExpression **keys;
-	const FuseVector **vectors; /* of the keys, and then of a DISTINCT argument */
-	FuseVector *distinct_columns;
-	List *call_sets;
-	FuseCopied *copied; /* room for each key and call set */
-	Size slice_limit;
-	FuseGrouping *main;
+	FuseExpression **keys; /* NULL for one that is in no set */
+	FuseCalls *calls;
+	int nsets;
+	GroupSet *sets;
 	List *groupings; /* all of them */
-	FuseBatch *output;
+	Size slice_limit;
+
+	/* Work space. */
+	const FuseVector **key_vectors;
+	const FuseVector **vectors; /* of a set's keys, and then of DISTINCT arguments */
+	FuseVector *distinct_columns;
+	FuseCopied *copied;
+	int32 *masks; /* the value of each GROUPING() */
+
+	/* The pass. */
 	Phase phase;
 	bool input_ended;
+	GroupSet *current; /* the one whose groups are being returned */
+	FuseBatch *output;
 };
-
-/* The calls that have the same argument, FILTER and DISTINCT. */
-typedef struct CallSet
-{
-	Aggref *call;			  /* the first of them */
-	List *functions;		  /* their numbers */
-	FuseExpression *argument; /* NULL for count(*) */
-	FuseExpression *filter;
-	FuseGrouping *distinct;
-	bool is_copied; /* many groups may keep a value of the argument */
-
-	/* Of the present batch. */
-	const FuseSelection *selection; /* the batch's, or "passed" */
-	FuseSelection *passed;
-	const FuseVector *vector;
-} CallSet;
-
-/* ---- What can be aggregated ---- */
 
 bool
 fuse_aggregation_accepts_key(Expr *key, Oid equality)
@@ -74,131 +80,198 @@ fuse_aggregation_accepts_key(Expr *key, Oid equality)
 	return fuse_expression_is_supported(key) && fuse_key_is_supported(key, equality);
 }
 
-/* The operator of a call's DISTINCT. */
-static Oid
-distinct_equality(const Aggref *call)
-{
-	return linitial_node(SortGroupClause, call->aggdistinct)->eqop;
-}
-
-bool
-fuse_aggregation_accepts_call(Aggref *call)
-{
-	if (call->aggorder != NIL || call->aggdirectargs != NIL || !fuse_function_is_supported(call))
-		return false;
-	if (call->aggfilter != NULL && !fuse_expression_is_supported(call->aggfilter))
-		return false;
-	if (call->aggdistinct == NIL)
-		return call->args == NIL || fuse_expression_is_supported(fuse_function_argument(call));
-
-	/* PostgreSQL adds distinct floats in ascending order, on which the rounding depends. */
-	return call->aggtype != FLOAT4OID && call->aggtype != FLOAT8OID &&
-		   fuse_aggregation_accepts_key(fuse_function_argument(call), distinct_equality(call));
-}
-
 /* ---- Making one ---- */
 
-/* The set that a call belongs to, which is made if no earlier call is like it. */
-static CallSet *
-call_set_for(FuseAggregation *aggregation, Aggref *call)
+static int
+position_of(List *numbers, int number)
 {
-	CallSet *set;
 	ListCell *cell;
 
-	foreach(cell, aggregation->call_sets)
+	foreach(cell, numbers)
 	{
-		set = lfirst(cell);
-		if (equal(fuse_function_argument(set->call), fuse_function_argument(call)) &&
-			equal(set->call->aggfilter, call->aggfilter) &&
-			equal(set->call->aggdistinct, call->aggdistinct))
-			return set;
+		if (lfirst_int(cell) == number)
+			return foreach_current_index(cell);
 	}
-
-	set = palloc0(sizeof(CallSet));
-	set->call = call;
-	if (call->args != NIL)
-		set->argument =
-			fuse_expression_compile(fuse_function_argument(call), &aggregation->op->css.ss.ps);
-	if (call->aggfilter != NULL)
-	{
-		set->filter = fuse_expression_compile(call->aggfilter, &aggregation->op->css.ss.ps);
-		set->passed = palloc(sizeof(FuseSelection));
-	}
-	aggregation->call_sets = lappend(aggregation->call_sets, set);
-	return set;
+	return -1;
 }
 
-/* Makes the groupings, which get equal shares of hash_mem. */
-static void
-create_groupings(FuseAggregation *aggregation, List *keys, List *equalities, List *functions,
-				 double estimated_groups)
+/* Makes a grouping by a set's keys and, unless that is NULL, the arguments of a call set. */
+static FuseGrouping *
+add_grouping(FuseAggregation *aggregation, const GroupSet *set, const FuseCallSet *distinct,
+			 Size limit)
 {
-	int count = 1;
-	Size limit;
+	List *all_keys = fuse_aggregate_member(aggregation->op, FUSE_AGGREGATE_KEYS);
+	List *all_equalities = fuse_aggregate_member(aggregation->op, FUSE_AGGREGATE_EQUALITIES);
+	List *keys = NIL;
+	List *equalities = NIL;
 	ListCell *cell;
 
-	foreach(cell, aggregation->call_sets)
-		count += ((CallSet *) lfirst(cell))->call->aggdistinct != NIL;
-	limit = get_hash_memory_limit() / count;
-	aggregation->slice_limit = Max(limit / SLICES_PER_LIMIT, MIN_SLICE_LIMIT);
-
-	aggregation->main = fuse_grouping_create(keys, equalities, functions, limit, estimated_groups);
-	aggregation->groupings = list_make1(aggregation->main);
-	foreach(cell, aggregation->call_sets)
+	foreach(cell, set->keys)
 	{
-		CallSet *set = lfirst(cell);
+		int key = lfirst_int(cell);
 
-		if (set->call->aggdistinct == NIL)
-			continue;
-		set->distinct =
-			fuse_grouping_create(lappend(list_copy(keys), fuse_function_argument(set->call)),
-								 lappend_oid(list_copy(equalities), distinct_equality(set->call)),
-								 NIL, limit, estimated_groups);
-		aggregation->groupings = lappend(aggregation->groupings, set->distinct);
+		keys = lappend(keys, list_nth(all_keys, key));
+		equalities = lappend_oid(equalities, list_nth_oid(all_equalities, key));
+		if (aggregation->keys[key] == NULL)
+			aggregation->keys[key] =
+				fuse_expression_compile(llast(keys), &aggregation->op->css.ss.ps);
 	}
+	if (distinct != NULL)
+	{
+		keys = list_concat(keys, distinct->arguments);
+		equalities = list_concat(equalities, distinct->equalities);
+	}
+	aggregation->groupings = lappend(
+		aggregation->groupings,
+		fuse_grouping_create(keys, equalities, distinct != NULL ? NIL : aggregation->calls->owners,
+							 limit, set->estimate));
+	return llast(aggregation->groupings);
+}
+
+/* Makes a set's groupings, which get equal shares of its memory. */
+static void
+create_groupings(FuseAggregation *aggregation, GroupSet *set, Size limit)
+{
+	List *call_sets = aggregation->calls->sets;
+	int count = 1;
+	ListCell *cell;
+
+	foreach(cell, call_sets)
+		count += ((FuseCallSet *) lfirst(cell))->equalities != NIL;
+	limit /= count;
+	aggregation->slice_limit =
+		Max(Min(aggregation->slice_limit, limit / SLICES_PER_LIMIT), MIN_SLICE_LIMIT);
+
+	set->main = add_grouping(aggregation, set, NULL, limit);
+	set->distinct = palloc0(list_length(call_sets) * sizeof(FuseGrouping *));
+	foreach(cell, call_sets)
+	{
+		if (((FuseCallSet *) lfirst(cell))->equalities != NIL)
+			set->distinct[foreach_current_index(cell)] =
+				add_grouping(aggregation, set, lfirst(cell), limit);
+	}
+}
+
+/* Makes a set the heir of the smallest earlier one that has all of its keys.  False if none has. */
+static bool
+find_parent(FuseAggregation *aggregation, const GroupSet *set)
+{
+	const GroupSet *parent = NULL;
+	List *positions = NIL;
+	ListCell *cell;
+
+	for (const GroupSet *other = aggregation->sets; other < set; other++)
+	{
+		if (list_difference_int(set->keys, other->keys) == NIL &&
+			(parent == NULL || other->estimate <= parent->estimate))
+			parent = other;
+	}
+	if (parent == NULL)
+		return false;
+	foreach(cell, set->keys)
+		positions = lappend_int(positions, position_of(parent->keys, lfirst_int(cell)));
+	fuse_grouping_add_heir(parent->main, set->main, positions);
+	return true;
+}
+
+static void
+create_sets(FuseAggregation *aggregation)
+{
+	List *sets = fuse_aggregate_member(aggregation->op, FUSE_AGGREGATE_SETS);
+	List *estimates = fuse_aggregate_member(aggregation->op, FUSE_AGGREGATE_GROUPS);
+	double total = 0;
+
+	aggregation->nsets = list_length(sets);
+	aggregation->sets = aggregation->current = palloc(aggregation->nsets * sizeof(GroupSet));
+	aggregation->slice_limit = get_hash_memory_limit();
+	for (int i = 0; i < aggregation->nsets; i++)
+	{
+		aggregation->sets[i] = (GroupSet){list_nth(sets, i), floatVal(list_nth(estimates, i))};
+		total += aggregation->sets[i].estimate;
+	}
+	for (GroupSet *set = aggregation->sets; set < aggregation->sets + aggregation->nsets; set++)
+	{
+		double share = EQUAL_SHARE / aggregation->nsets + (1 - EQUAL_SHARE) * set->estimate / total;
+
+		create_groupings(aggregation, set, (Size) (share * (double) get_hash_memory_limit()));
+		set->takes_rows = aggregation->calls->needs_rows || !find_parent(aggregation, set);
+	}
+}
+
+/* The value of a GROUPING() for the current set, as a vector. */
+static void
+load_mask(FuseAggregation *aggregation, int number, FuseVector *vector)
+{
+	static const uint32 codes[FUSE_BATCH_ROWS] = {0};
+	uint32 mask = 0;
+	ListCell *cell;
+
+	foreach(cell,
+			list_nth(fuse_aggregate_member(aggregation->op, FUSE_AGGREGATE_GROUPINGS), number))
+		mask = mask << 1 | !list_member_int(aggregation->current->keys, lfirst_int(cell));
+	aggregation->masks[number] = (int32) mask;
+	*vector = (FuseVector){.rep = FUSE_REP_INT32,
+						   .count = aggregation->output->count,
+						   .values = &aggregation->masks[number],
+						   .codes = codes,
+						   .dictionary_size = 1,
+						   .dictionary_id = fuse_dictionary_new_id()};
 }
 
 static void
 load_output(FuseBatch *batch, AttrNumber attnum, FuseVector *vector)
 {
-	fuse_grouping_column(batch->owner, attnum - 1, &batch->selection, vector);
+	FuseAggregation *aggregation = batch->owner;
+	const GroupSet *set = aggregation->current;
+	int position = position_of(set->keys, attnum - 1);
+	int number = attnum - 1 - aggregation->nkeys;
+
+	if (position >= 0)
+		fuse_grouping_key(set->main, position, &batch->selection, vector);
+	else if (number < 0)
+		fuse_gather_nulls(fuse_column_type(TupleDescAttr(batch->desc, attnum - 1)->atttypid)->rep,
+						  batch->count, vector);
+	else if (number < aggregation->calls->count)
+	{
+		FuseCall *call = &aggregation->calls->calls[number];
+
+		fuse_call_prepare(call, batch);
+		fuse_grouping_result(set->main, call->state, call->function, &batch->selection, vector);
+	}
+	else
+		load_mask(aggregation, number - aggregation->calls->count, vector);
 }
 
 FuseAggregation *
-fuse_aggregation_create(FuseOperator *op, List *keys, List *equalities, List *calls,
-						double estimated_groups)
+fuse_aggregation_create(FuseOperator *op, double estimated_rows)
 {
 	FuseAggregation *aggregation = palloc0(sizeof(FuseAggregation));
-	int nkeys = list_length(keys);
-	List *functions = NIL;
+	TupleDesc desc = op->css.ss.ss_ScanTupleSlot->tts_tupleDescriptor;
+	int nkeys = list_length(fuse_aggregate_member(op, FUSE_AGGREGATE_KEYS));
+	double groups = floatVal(linitial(fuse_aggregate_member(op, FUSE_AGGREGATE_GROUPS)));
+	int nvectors = nkeys;
 	ListCell *cell;
 
 	aggregation->op = op;
 	aggregation->nkeys = nkeys;
-	aggregation->keys = palloc(nkeys * sizeof(FuseExpression *));
-	aggregation->vectors = palloc((nkeys + 1) * sizeof(FuseVector *));
-	aggregation->distinct_columns = palloc((nkeys + 1) * sizeof(FuseVector));
-	for (int i = 0; i < nkeys; i++)
-		aggregation->keys[i] = fuse_expression_compile(list_nth(keys, i), &op->css.ss.ps);
-
-	foreach(cell, calls)
-	{
-		Aggref *call = lfirst(cell);
-		CallSet *set = call_set_for(aggregation, call);
-
-		set->is_copied |= call->aggdistinct != NIL || (nkeys > 0 && get_typlen(call->aggtype) < 0);
-		set->functions = lappend_int(set->functions, list_length(functions));
-		functions = lappend(functions, fuse_function_create(call));
-	}
-	aggregation->copied = palloc((nkeys + list_length(calls)) * sizeof(FuseCopied));
-	create_groupings(aggregation, keys, equalities, functions, estimated_groups);
+	aggregation->keys = palloc0(nkeys * sizeof(FuseExpression *));
+	aggregation->calls = fuse_calls_create(fuse_aggregate_member(op, FUSE_AGGREGATE_CALLS),
+										   &op->css.ss.ps, nkeys > 0, estimated_rows / groups);
+	create_sets(aggregation);
 	op->nexchanges = list_length(aggregation->groupings);
-	aggregation->output = fuse_batch_derive(op->css.ss.ss_ScanTupleSlot->tts_tupleDescriptor,
-											load_output, aggregation->main);
+
+	foreach(cell, aggregation->calls->sets)
+		nvectors += list_length(((FuseCallSet *) lfirst(cell))->arguments);
+	aggregation->key_vectors = palloc0(nkeys * sizeof(FuseVector *));
+	aggregation->vectors = palloc(nvectors * sizeof(FuseVector *));
+	aggregation->distinct_columns = palloc(nvectors * sizeof(FuseVector));
+	aggregation->copied = palloc(nvectors * sizeof(FuseCopied));
+	aggregation->masks = palloc(desc->natts * sizeof(int32));
+	aggregation->output = fuse_batch_derive(desc, load_output, aggregation);
 	return aggregation;
 }
 
-/* ---- A pass ---- */
+/* ---- Input ---- */
 
 bool
 fuse_aggregation_begin(FuseAggregation *aggregation)
@@ -214,50 +287,77 @@ fuse_aggregation_begin(FuseAggregation *aggregation)
 	aggregation->phase = team != NULL ? BarrierAttach(team->barrier) : PHASE_INPUT;
 	if (aggregation->phase != PHASE_INPUT)
 		return false;
-	if (aggregation->nkeys == 0)
-		fuse_grouping_find(aggregation->main, NULL, &(FuseSelection){.count = 1});
+	for (int i = 0; i < aggregation->nsets; i++)
+	{
+		if (aggregation->sets[i].keys == NIL)
+			fuse_grouping_find(aggregation->sets[i].main, NULL, &(FuseSelection){.count = 1});
+	}
 	return true;
 }
 
-/* Adds rows, whose groups have been found, to the functions of a call set. */
+/* Adds rows, whose groups have been found, to the states of a call set. */
 static void
-add_to_functions(FuseAggregation *aggregation, const CallSet *set, const FuseVector *argument,
-				 const FuseSelection *selection)
+add_to_states(FuseGrouping *main, const FuseCallSet *call_set, const FuseVector *arguments,
+			  const FuseSelection *selection)
 {
 	ListCell *cell;
 
-	foreach(cell, set->functions)
-		fuse_grouping_add(aggregation->main, lfirst_int(cell), argument, selection);
+	foreach(cell, call_set->states)
+		fuse_grouping_add(main, lfirst_int(cell), arguments, selection);
 }
 
-/* Evaluates a call set's FILTER, and its argument for the rows that pass. */
-static void
-evaluate_call_set(CallSet *set, FuseBatch *batch)
+/* The selected rows from "first" to before "end", which are copied to "space" unless they are all. */
+static const FuseSelection *
+rows_within(const FuseSelection *selection, int first, int end, FuseSelection *space)
 {
-	set->selection = &batch->selection;
-	set->vector = NULL;
-	if (set->filter != NULL)
-	{
-		fuse_selection_slice(set->passed, &batch->selection, 0, batch->selection.count);
-		fuse_expression_select(set->filter, batch, set->passed);
-		set->selection = set->passed;
-	}
-	if (set->argument != NULL && set->selection->count > 0)
-		set->vector = fuse_expression_evaluate(set->argument, batch, set->selection);
+	if (first == 0 && end == FUSE_BATCH_ROWS)
+		return selection;
+	fuse_slice_select(space, selection, first, end);
+	return space;
 }
 
-/* Adds rows of an evaluated call set, whose groups have been found. */
+/* Adds the evaluated rows from "first" to before "end" to one set. */
 static void
-add_call_set(FuseAggregation *aggregation, const CallSet *set, const FuseSelection *selection)
+add_to_set(FuseAggregation *aggregation, const GroupSet *set, const FuseBatch *batch, int first,
+		   int end)
 {
-	if (selection->count == 0)
+	const FuseVector **vectors = aggregation->vectors;
+	int nkeys = list_length(set->keys);
+	FuseSelection space;
+	const FuseSelection *rows = rows_within(&batch->selection, first, end, &space);
+	ListCell *cell;
+
+	if (rows->count == 0)
 		return;
-	if (set->distinct == NULL)
-		add_to_functions(aggregation, set, set->vector, selection);
-	else
+	for (int i = 0; i < nkeys; i++)
+		vectors[i] = aggregation->key_vectors[list_nth_int(set->keys, i)];
+	fuse_grouping_find(set->main, vectors, rows);
+
+	foreach(cell, aggregation->calls->sets)
 	{
-		aggregation->vectors[aggregation->nkeys] = set->vector;
-		fuse_grouping_find(set->distinct, aggregation->vectors, selection);
+		const FuseCallSet *call_set = lfirst(cell);
+		FuseGrouping *distinct = set->distinct[foreach_current_index(cell)];
+
+		rows = rows_within(call_set->selection, first, end, &space);
+		if (rows->count == 0)
+			continue;
+		for (int i = 0; i < list_length(call_set->equalities); i++)
+			vectors[nkeys + i] = &call_set->vectors[i];
+		if (distinct != NULL)
+			fuse_grouping_find(distinct, vectors, rows);
+		else
+			add_to_states(set->main, call_set, call_set->vectors, rows);
+	}
+}
+
+static void
+add_to_sets(FuseAggregation *aggregation, const FuseBatch *batch, int first, int end)
+{
+	for (int i = 0; i < aggregation->nsets; i++)
+	{
+		CHECK_FOR_INTERRUPTS();
+		if (aggregation->sets[i].takes_rows)
+			add_to_set(aggregation, &aggregation->sets[i], batch, first, end);
 	}
 }
 
@@ -270,91 +370,78 @@ list_copied(FuseAggregation *aggregation, const FuseSelection *selection)
 
 	for (int i = 0; i < aggregation->nkeys; i++)
 	{
-		if (aggregation->vectors[i]->rep == FUSE_REP_BYTES)
-			aggregation->copied[count++] = (FuseCopied){aggregation->vectors[i], selection};
+		if (aggregation->keys[i] != NULL && aggregation->key_vectors[i]->rep == FUSE_REP_BYTES)
+			aggregation->copied[count++] = (FuseCopied){aggregation->key_vectors[i], selection};
 	}
-	foreach(cell, aggregation->call_sets)
+	foreach(cell, aggregation->calls->sets)
 	{
-		const CallSet *set = lfirst(cell);
+		const FuseCallSet *set = lfirst(cell);
 
-		if (set->is_copied && set->vector != NULL && set->vector->rep == FUSE_REP_BYTES)
-			aggregation->copied[count++] = (FuseCopied){set->vector, set->selection};
+		for (int i = 0; set->is_copied && i < list_length(set->arguments); i++)
+		{
+			if (set->selection->count > 0 && set->vectors[i].rep == FUSE_REP_BYTES)
+				aggregation->copied[count++] = (FuseCopied){&set->vectors[i], set->selection};
+		}
 	}
 	return count;
 }
 
-/* Adds evaluated rows a few at a time, so that the groupings can spill in between. */
-static void
-add_slices(FuseAggregation *aggregation, const FuseBatch *batch, int ncopied)
-{
-	Size sizes[FUSE_BATCH_ROWS];
-	FuseSelection slice;
-	ListCell *cell;
-
-	fuse_slice_measure(aggregation->copied, ncopied, sizes);
-	for (int first = 0, end; first < batch->count; first = end)
-	{
-		CHECK_FOR_INTERRUPTS();
-		end = fuse_slice_end(sizes, first, aggregation->slice_limit);
-		fuse_slice_select(&slice, &batch->selection, first, end);
-		if (slice.count == 0)
-			continue;
-		fuse_grouping_find(aggregation->main, aggregation->vectors, &slice);
-		foreach(cell, aggregation->call_sets)
-		{
-			fuse_slice_select(&slice, ((CallSet *) lfirst(cell))->selection, first, end);
-			add_call_set(aggregation, lfirst(cell), &slice);
-		}
-	}
-}
-
+/* Rows with wide values are added a few at a time, so that the groupings can spill in between. */
 void
 fuse_aggregation_add(FuseAggregation *aggregation, FuseBatch *batch)
 {
+	Size sizes[FUSE_BATCH_ROWS];
 	int ncopied;
-	ListCell *cell;
 
 	Assert(aggregation->phase == PHASE_INPUT);
-	CHECK_FOR_INTERRUPTS();
 	if (batch->selection.count == 0)
 		return;
 	for (int i = 0; i < aggregation->nkeys; i++)
-		aggregation->vectors[i] =
-			fuse_expression_evaluate(aggregation->keys[i], batch, &batch->selection);
-	foreach(cell, aggregation->call_sets)
-		evaluate_call_set(lfirst(cell), batch);
+	{
+		if (aggregation->keys[i] != NULL)
+			aggregation->key_vectors[i] =
+				fuse_expression_evaluate(aggregation->keys[i], batch, &batch->selection);
+	}
+	fuse_calls_evaluate(aggregation->calls, batch);
 
 	ncopied = list_copied(aggregation, &batch->selection);
-	if (!fuse_slice_is_needless(aggregation->copied, ncopied, aggregation->slice_limit))
+	if (fuse_slice_is_needless(aggregation->copied, ncopied, aggregation->slice_limit))
 	{
-		add_slices(aggregation, batch, ncopied);
+		add_to_sets(aggregation, batch, 0, FUSE_BATCH_ROWS);
 		return;
 	}
-	fuse_grouping_find(aggregation->main, aggregation->vectors, &batch->selection);
-	foreach(cell, aggregation->call_sets)
-		add_call_set(aggregation, lfirst(cell), ((CallSet *) lfirst(cell))->selection);
+	fuse_slice_measure(aggregation->copied, ncopied, sizes);
+	for (int first = 0, end; first < batch->count; first = end)
+	{
+		end = fuse_slice_end(sizes, first, aggregation->slice_limit);
+		add_to_sets(aggregation, batch, first, end);
+	}
 }
 
-/* Adds this process's share of a call set's distinct values to its functions. */
+/* ---- Between input and output ---- */
+
+/* Adds this process's share of a call set's distinct values to its states. */
 static void
-add_distinct_values(FuseAggregation *aggregation, const CallSet *set)
+add_distinct_values(FuseAggregation *aggregation, const GroupSet *set, const FuseCallSet *call_set,
+					FuseGrouping *distinct)
 {
 	FuseVector *columns = aggregation->distinct_columns;
+	int nkeys = list_length(set->keys);
 	FuseSelection all;
 	int count;
 
-	while ((count = fuse_grouping_next(set->distinct)) > 0)
+	while ((count = fuse_grouping_next(distinct)) > 0)
 	{
 		fuse_selection_fill(&all, count, NULL);
-		for (int i = 0; i <= aggregation->nkeys; i++)
+		for (int i = 0; i < nkeys + list_length(call_set->arguments); i++)
 		{
-			fuse_grouping_column(set->distinct, i, &all, &columns[i]);
+			fuse_grouping_key(distinct, i, &all, &columns[i]);
 			aggregation->vectors[i] = &columns[i];
 		}
-		fuse_grouping_find(aggregation->main, aggregation->vectors, &all);
-		add_to_functions(aggregation, set, &columns[aggregation->nkeys], &all);
+		fuse_grouping_find(set->main, aggregation->vectors, &all);
+		add_to_states(set->main, call_set, &columns[nkeys], &all);
 	}
-	fuse_grouping_reset(set->distinct);
+	fuse_grouping_reset(distinct);
 }
 
 /* Waits until all processes have done their part of the phase, and moves to the next. */
@@ -368,29 +455,44 @@ end_phase(FuseAggregation *aggregation)
 	aggregation->phase++;
 }
 
+static void
+finish_distinct(FuseAggregation *aggregation)
+{
+	List *call_sets = aggregation->calls->sets;
+	GroupSet *end = aggregation->sets + aggregation->nsets;
+
+	for (GroupSet *set = aggregation->sets; set < end; set++)
+	{
+		for (int i = 0; i < list_length(call_sets); i++)
+		{
+			if (set->distinct[i] != NULL)
+				fuse_grouping_end_input(set->distinct[i]);
+		}
+	}
+	if (aggregation->phase == PHASE_INPUT)
+		end_phase(aggregation);
+	for (GroupSet *set = aggregation->sets; set < end; set++)
+	{
+		for (int i = 0; aggregation->phase == PHASE_DISTINCT && i < list_length(call_sets); i++)
+		{
+			if (set->distinct[i] != NULL)
+				add_distinct_values(aggregation, set, list_nth(call_sets, i), set->distinct[i]);
+		}
+	}
+}
+
 /* Goes through the phases before the output.  A latecomer helps with those that are left. */
 static void
 end_input(FuseAggregation *aggregation)
 {
-	bool has_distinct = list_length(aggregation->groupings) > 1;
-	ListCell *cell;
+	bool has_distinct = list_length(aggregation->groupings) > aggregation->nsets;
 
-	for_each_from(cell, aggregation->groupings, 1)
-		fuse_grouping_end_input(lfirst(cell));
 	if (has_distinct)
-	{
-		if (aggregation->phase == PHASE_INPUT)
-			end_phase(aggregation);
-		foreach(cell, aggregation->call_sets)
-		{
-			if (aggregation->phase == PHASE_DISTINCT &&
-				((CallSet *) lfirst(cell))->distinct != NULL)
-				add_distinct_values(aggregation, lfirst(cell));
-		}
-	}
+		finish_distinct(aggregation);
+	for (int i = 0; i < aggregation->nsets; i++)
+		fuse_grouping_end_input(aggregation->sets[i].main);
 
 	/* Without DISTINCT, the barrier has one phase less. */
-	fuse_grouping_end_input(aggregation->main);
 	if (aggregation->phase == (has_distinct ? PHASE_DISTINCT : PHASE_INPUT))
 		end_phase(aggregation);
 	if (aggregation->op->team != NULL)
@@ -398,6 +500,8 @@ end_input(FuseAggregation *aggregation)
 	aggregation->phase = PHASE_OUTPUT;
 	aggregation->input_ended = true;
 }
+
+/* ---- Output ---- */
 
 static void
 note_usage(FuseAggregation *aggregation)
@@ -413,6 +517,7 @@ note_usage(FuseAggregation *aggregation)
 	aggregation->op->usage = total;
 }
 
+/* An Agg node runs support functions, which may fail, even for a group that HAVING rejects. */
 FuseBatch *
 fuse_aggregation_next(FuseAggregation *aggregation)
 {
@@ -420,11 +525,19 @@ fuse_aggregation_next(FuseAggregation *aggregation)
 
 	if (!aggregation->input_ended)
 		end_input(aggregation);
-	count = fuse_grouping_next(aggregation->main);
+	while ((count = fuse_grouping_next(aggregation->current->main)) == 0 &&
+		   aggregation->current < aggregation->sets + aggregation->nsets - 1)
+		aggregation->current++;
 	note_usage(aggregation);
 	if (count == 0)
 		return NULL;
+
 	fuse_batch_renew(aggregation->output, count, NULL);
+	for (int i = 0; i < aggregation->calls->count; i++)
+	{
+		if (aggregation->calls->calls[i].is_general)
+			fuse_batch_column(aggregation->output, (AttrNumber) (aggregation->nkeys + i + 1));
+	}
 	return aggregation->output;
 }
 
@@ -436,18 +549,14 @@ fuse_aggregation_reset(FuseAggregation *aggregation)
 	foreach(cell, aggregation->groupings)
 		fuse_grouping_reset(lfirst(cell));
 	for (int i = 0; i < aggregation->nkeys; i++)
-		fuse_expression_reset(aggregation->keys[i]);
-	foreach(cell, aggregation->call_sets)
 	{
-		CallSet *set = lfirst(cell);
-
-		if (set->argument != NULL)
-			fuse_expression_reset(set->argument);
-		if (set->filter != NULL)
-			fuse_expression_reset(set->filter);
+		if (aggregation->keys[i] != NULL)
+			fuse_expression_reset(aggregation->keys[i]);
 	}
+	fuse_calls_reset(aggregation->calls);
 	aggregation->phase = PHASE_INPUT;
 	aggregation->input_ended = false;
+	aggregation->current = aggregation->sets;
 }
 
 void

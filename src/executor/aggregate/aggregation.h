@@ -16,16 +16,11 @@ typedef struct FuseAggregation FuseAggregation;
 /* Whether an expression can be a key, given the equality operator that groups it. */
 extern bool fuse_aggregation_accepts_key(Expr *key, Oid equality);
 
-/* Whether a call can be computed, with its argument, FILTER and DISTINCT. */
-extern bool fuse_aggregation_accepts_call(Aggref *call);
-
 /*
- * Makes an aggregation in CurrentMemoryContext, cheaply enough for EXPLAIN.  The Vars of the keys
- * and calls are columns of the batches that go in.  Those that come out have the keys and then the
- * calls, as the operator's scan tuple does.  Without keys there is always one group.
+ * Makes the aggregation that an operator's plan describes, in CurrentMemoryContext, cheaply enough for
+ * EXPLAIN.  The batches that come out are of its scan tuples.  A set without keys always has one group.
  */
-extern FuseAggregation *fuse_aggregation_create(FuseOperator *op, List *keys, List *equalities,
-												List *calls, double estimated_groups);
+extern FuseAggregation *fuse_aggregation_create(FuseOperator *op, double estimated_rows);
 
 /*
  * Call before taking the first row of a pass.  False for a parallel worker that comes after the

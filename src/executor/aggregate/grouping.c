@@ -4,6 +4,10 @@
  *
  * It flushes the table to partitions when that is full.  If the table will be flushed anyway and
  * merges few rows, it is flushed early, so that it stays in the processor's cache.
+ *
+ * Whenever the table is about to be flushed, and at the end of the input, its groups are also merged into
+ * those of its heirs.  Each row thus reaches an heir once, within some partial state, and no process has
+ * to wait until its parent's groups are complete.
  */
 #include "postgres.h"
 
@@ -11,6 +15,7 @@
 #include "port/pg_bitutils.h"
 
 #include "executor/aggregate/grouping_internal.h"
+#include "vector/selection.h"
 
 /* A smaller limit would not hold the groups of one batch. */
 #define MIN_LIMIT ((Size) 128 * 1024)
@@ -29,6 +34,14 @@
  */
 #define FUTILE_GROUPS_PER_ROW 0.85
 #define BLIND_FLUSHES 15
+
+typedef struct Heir
+{
+	FuseGrouping *grouping;
+	List *keys;
+	FuseVector *decoded;
+	const FuseVector **vectors; /* points at those */
+} Heir;
 
 FuseGrouping *
 fuse_grouping_create(List *keys, List *equalities, List *functions, Size limit,
@@ -51,6 +64,8 @@ fuse_grouping_create(List *keys, List *equalities, List *functions, Size limit,
 		grouping->functions[i] = list_nth(functions, i);
 		grouping->state_offsets[i] = key_size + state_size;
 		state_size += fuse_function_state_size(grouping->functions[i]);
+		if (fuse_function_collects(grouping->functions[i]))
+			grouping->collectors = lappend_int(grouping->collectors, i);
 	}
 
 	/* The buffers of the partitions' files take at most a quarter. */
@@ -60,6 +75,7 @@ fuse_grouping_create(List *keys, List *equalities, List *functions, Size limit,
 	grouping->limit = limit - Min((Size) BLCKSZ << grouping->partition_bits, limit / 4);
 	grouping->table =
 		fuse_group_table_create(grouping->keys, state_size, grouping->limit, estimated_groups);
+	fuse_store_init(&grouping->store, grouping->table->state_context);
 
 	grouping->records = palloc(FUSE_BATCH_ROWS * key_size);
 	grouping->groups = palloc0(FUSE_BATCH_ROWS * sizeof(uint32));
@@ -69,12 +85,69 @@ fuse_grouping_create(List *keys, List *equalities, List *functions, Size limit,
 }
 
 void
+fuse_grouping_add_heir(FuseGrouping *grouping, FuseGrouping *coarser, List *keys)
+{
+	Heir *heir = palloc(sizeof(Heir));
+
+	*heir = (Heir){coarser, keys, palloc(list_length(keys) * sizeof(FuseVector)),
+				   palloc(list_length(keys) * sizeof(FuseVector *))};
+	for (int i = 0; i < list_length(keys); i++)
+		heir->vectors[i] = &heir->decoded[i];
+	grouping->heirs = lappend(grouping->heirs, heir);
+}
+
+void
 fuse_grouping_join(FuseGrouping *grouping, const FuseExchange *exchange)
 {
 	grouping->exchange = *exchange;
 }
 
 /* ---- Input ---- */
+
+static void
+decode_key(FuseGrouping *grouping, int key, uint32 first, int count, const FuseSelection *selection,
+		   FuseVector *vector)
+{
+	FuseGroupTable *table = grouping->table;
+
+	fuse_keys_decode(grouping->keys, key, table->groups.data + first * table->stride, table->stride,
+					 count, selection, vector);
+}
+
+/* Merges some consecutive groups into those of an heir. */
+static void
+hand_down_groups(FuseGrouping *grouping, const Heir *heir, uint32 first, const FuseSelection *all)
+{
+	for (int i = 0; i < list_length(heir->keys); i++)
+		decode_key(grouping, list_nth_int(heir->keys, i), first, all->count, all,
+				   &heir->decoded[i]);
+	fuse_grouping_find(heir->grouping, heir->vectors, all);
+	for (int i = 0; i < grouping->nfunctions; i++)
+	{
+		FuseStates from = states_of(grouping, i);
+		FuseStates to = states_of(heir->grouping, i);
+
+		fuse_function_combine(grouping->functions[i], &to, heir->grouping->groups, &from, first,
+							  all->count);
+	}
+}
+
+static void
+hand_down(FuseGrouping *grouping)
+{
+	uint32 total = grouping->table->count;
+	FuseSelection all;
+	ListCell *cell;
+
+	check_stack_depth();
+	for (uint32 first = 0; grouping->heirs != NIL && first < total; first += FUSE_BATCH_ROWS)
+	{
+		CHECK_FOR_INTERRUPTS();
+		fuse_selection_fill(&all, Min(total - first, FUSE_BATCH_ROWS), NULL);
+		foreach(cell, grouping->heirs)
+			hand_down_groups(grouping, lfirst(cell), first, &all);
+	}
+}
 
 /* Flushes the table if it is full, or larger than is useful. */
 static void
@@ -92,6 +165,7 @@ make_room(FuseGrouping *grouping)
 			grouping->blind_flushes--;
 		else if (grouping->reduces_poorly && count > grouping->rows * FUTILE_GROUPS_PER_ROW)
 			grouping->blind_flushes = BLIND_FLUSHES;
+		hand_down(grouping);
 		fuse_grouping_flush(grouping);
 		clear_table(grouping, grouping->reduces_poorly ? FLUSH_GROUPS : count);
 	}
@@ -116,6 +190,7 @@ fuse_grouping_find(FuseGrouping *grouping, const FuseVector *const *keys,
 	int count = selection->count;
 	FuseSelection unknown;
 
+	make_room(grouping);
 	if (grouping->keys->count == 0)
 	{
 		if (grouping->table->count == 0)
@@ -123,7 +198,6 @@ fuse_grouping_find(FuseGrouping *grouping, const FuseVector *const *keys,
 		return;
 	}
 
-	make_room(grouping);
 	grouping->rows += count;
 	if (fuse_code_map_find(grouping->codes, keys, selection, grouping->groups, &unknown))
 	{
@@ -144,19 +218,20 @@ fuse_grouping_find(FuseGrouping *grouping, const FuseVector *const *keys,
 }
 
 void
-fuse_grouping_add(FuseGrouping *grouping, int function, const FuseVector *argument,
+fuse_grouping_add(FuseGrouping *grouping, int function, const FuseVector *arguments,
 				  const FuseSelection *selection)
 {
 	FuseStates states = states_of(grouping, function);
 
 	fuse_function_add(grouping->functions[function], &states,
-					  grouping->keys->count > 0 ? grouping->groups : NULL, argument, selection);
+					  grouping->keys->count > 0 ? grouping->groups : NULL, arguments, selection);
 }
 
 void
 fuse_grouping_end_input(FuseGrouping *grouping)
 {
 	measure_memory(grouping);
+	hand_down(grouping);
 	if (grouping->writing != NULL || grouping->exchange.shared != NULL)
 		fuse_grouping_end_writing(grouping);
 }
@@ -183,23 +258,19 @@ fuse_grouping_next(FuseGrouping *grouping)
 }
 
 void
-fuse_grouping_column(FuseGrouping *grouping, int column, const FuseSelection *selection,
-					 FuseVector *vector)
+fuse_grouping_key(FuseGrouping *grouping, int key, const FuseSelection *selection,
+				  FuseVector *vector)
 {
-	FuseGroupTable *table = grouping->table;
-	int function = column - grouping->keys->count;
-	FuseStates states;
+	decode_key(grouping, key, grouping->first, grouping->count, selection, vector);
+}
 
-	if (function < 0)
-	{
-		fuse_keys_decode(grouping->keys, column,
-						 table->groups.data + grouping->first * table->stride, table->stride,
-						 grouping->count, selection, vector);
-		return;
-	}
-	states = states_of(grouping, function);
-	fuse_function_finish(grouping->functions[function], &states, grouping->first, grouping->count,
-						 selection, vector);
+void
+fuse_grouping_result(FuseGrouping *grouping, int n, FuseFunction *function,
+					 const FuseSelection *selection, FuseVector *vector)
+{
+	FuseStates states = states_of(grouping, n);
+
+	fuse_function_finish(function, &states, grouping->first, grouping->count, selection, vector);
 }
 
 /* The table stays, since the values last returned may point into it. */
@@ -214,6 +285,8 @@ void
 fuse_grouping_reset(FuseGrouping *grouping)
 {
 	fuse_grouping_close_partitions(grouping);
+	ReScanExprContext(&grouping->store.callbacks);
+	fuse_store_close(&grouping->store);
 	fuse_group_table_release(grouping->table);
 	if (grouping->codes != NULL)
 		fuse_code_map_forget(grouping->codes);
@@ -228,5 +301,5 @@ fuse_grouping_reset(FuseGrouping *grouping)
 FuseUsage
 fuse_grouping_usage(const FuseGrouping *grouping)
 {
-	return grouping->usage;
+	return (FuseUsage){grouping->usage.peak_memory, grouping->usage.spilled + grouping->store.spilled};
 }

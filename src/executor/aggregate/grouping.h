@@ -14,6 +14,12 @@ typedef struct FuseGrouping FuseGrouping;
 extern FuseGrouping *fuse_grouping_create(List *keys, List *equalities, List *functions, Size limit,
 										  double estimated_groups);
 
+/*
+ * Has a grouping hand its groups down to another, which then needs no rows.  That has the same functions,
+ * and its i-th key is this one's keys[i].  Its input must end after this one's.
+ */
+extern void fuse_grouping_add_heir(FuseGrouping *grouping, FuseGrouping *heir, List *keys);
+
 /* From the next pass on, groups are merged with those of other processes. */
 extern void fuse_grouping_join(FuseGrouping *grouping, const FuseExchange *exchange);
 
@@ -27,7 +33,7 @@ extern void fuse_grouping_find(FuseGrouping *grouping, const FuseVector *const *
 							   const FuseSelection *selection);
 
 /* Adds some of the rows last found to their groups' states of one function. */
-extern void fuse_grouping_add(FuseGrouping *grouping, int function, const FuseVector *argument,
+extern void fuse_grouping_add(FuseGrouping *grouping, int function, const FuseVector *arguments,
 							  const FuseSelection *selection);
 
 /* Ends this process's input.  With an exchange, all must have done so before any goes on. */
@@ -38,11 +44,13 @@ extern void fuse_grouping_end_input(FuseGrouping *grouping);
 /* Moves to the next finished groups, and returns how many they are; 0 at the end. */
 extern int fuse_grouping_next(FuseGrouping *grouping);
 
-/*
- * A column of them: the keys come first, and then the functions.  It lasts until the next groups.
- */
-extern void fuse_grouping_column(FuseGrouping *grouping, int column, const FuseSelection *selection,
-								 FuseVector *vector);
+/* One of their keys.  It lasts until the next groups. */
+extern void fuse_grouping_key(FuseGrouping *grouping, int key, const FuseSelection *selection,
+							  FuseVector *vector);
+
+/* Their results for a function that is, or shares the states of, the grouping's n-th. */
+extern void fuse_grouping_result(FuseGrouping *grouping, int n, FuseFunction *function,
+								 const FuseSelection *selection, FuseVector *vector);
 
 /* Forgets the pass, frees its memory and closes its files. */
 extern void fuse_grouping_reset(FuseGrouping *grouping);

@@ -5,6 +5,8 @@
 #ifndef FUSE_EXECUTOR_AGGREGATE_GROUPING_INTERNAL_H
 #define FUSE_EXECUTOR_AGGREGATE_GROUPING_INTERNAL_H
 
+#include "executor/executor.h"
+
 #include "executor/aggregate/grouping.h"
 #include "rows/code_map.h"
 #include "rows/group_table.h"
@@ -30,6 +32,9 @@ struct FuseGrouping
 	Size *state_offsets;
 	FuseGroupTable *table;
 	FuseCodeMap *codes;
+	FuseStateStore store;
+	List *collectors; /* the numbers of the functions whose states keep their rows */
+	List *heirs;
 
 	Size limit;
 	int partition_bits;
@@ -56,12 +61,12 @@ struct FuseGrouping
 
 /* The states of a function. */
 static inline FuseStates
-states_of(const FuseGrouping *grouping, int function)
+states_of(FuseGrouping *grouping, int function)
 {
 	const FuseGroupTable *table = grouping->table;
 
 	return (FuseStates){table->groups.data + grouping->state_offsets[function], table->stride,
-						table->count, table->state_context};
+						table->count, table->state_context, &grouping->store};
 }
 
 /* The memory in use, whose peak it notes. */
@@ -77,6 +82,7 @@ measure_memory(FuseGrouping *grouping)
 static inline void
 clear_table(FuseGrouping *grouping, uint32 expected)
 {
+	ReScanExprContext(&grouping->store.callbacks);
 	fuse_group_table_clear(grouping->table, expected);
 	if (grouping->codes != NULL)
 		fuse_code_map_forget(grouping->codes);

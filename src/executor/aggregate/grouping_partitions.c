@@ -6,6 +6,9 @@
  * A table that is full, or that holds only one process's share, is flushed: its groups are packed
  * into partitions by the next bits of their hashes.  Each partition is later merged in the same
  * table, which may overflow into partitions again.
+ *
+ * No partition can divide a group whose states keep all of its rows.  Such a state is flushed in parts, so
+ * that no chunk is large, and is evicted to a file of this process when no other will need it.
  */
 #include "postgres.h"
 
@@ -16,6 +19,16 @@
 /* The size to aim at for a chunk of wide groups. */
 #define CHUNK_BYTES ((Size) 256 * 1024)
 
+/* So much of the groups of several partitions may go out together.  More is left to other processes. */
+#define TOGETHER_BYTES ((Size) 1024 * 1024)
+
+/* A chunk begins with this, which the keys of its groups follow, and then their states. */
+typedef struct ChunkHeader
+{
+	int32 count;
+	int32 function; /* the only one that has states here; -1 for all */
+} ChunkHeader;
+
 /* ---- Flushing ---- */
 
 /* The hash bits that partitions of the table's groups would have been divided by. */
@@ -25,7 +38,27 @@ next_used_bits(const FuseGrouping *grouping)
 	return (grouping->reading ? grouping->reading->used_bits : 0) + grouping->partition_bits;
 }
 
-/* Whether the table has passed the limit, and partitions could divide its groups. */
+/* Only the partitions of the input are shared. */
+static bool
+flushes_to_others(const FuseGrouping *grouping)
+{
+	return grouping->reading == NULL && grouping->exchange.shared != NULL;
+}
+
+static void
+evict(FuseGrouping *grouping)
+{
+	ListCell *cell;
+
+	foreach(cell, grouping->collectors)
+	{
+		FuseStates states = states_of(grouping, lfirst_int(cell));
+
+		fuse_function_evict(grouping->functions[lfirst_int(cell)], &states);
+	}
+}
+
+/* Whether the table has passed the limit, and flushing is the way to make room. */
 bool
 fuse_grouping_is_full(FuseGrouping *grouping)
 {
@@ -33,6 +66,14 @@ fuse_grouping_is_full(FuseGrouping *grouping)
 
 	if (measure_memory(grouping) <= grouping->limit && count <= FUSE_MAX_GROUPS)
 		return false;
+	if (grouping->collectors != NIL && flushes_to_others(grouping))
+		return count > 0;
+	if (grouping->collectors != NIL && count <= FUSE_MAX_GROUPS)
+	{
+		evict(grouping);
+		if (fuse_group_table_memory(grouping->table) <= grouping->limit / 2)
+			return false;
+	}
 	if (next_used_bits(grouping) <= FUSE_KEY_HASH_BITS)
 		return count > 1;
 	if (count > FUSE_MAX_GROUPS)
@@ -41,12 +82,12 @@ fuse_grouping_is_full(FuseGrouping *grouping)
 	return false;
 }
 
-/* Opens the partitions that the table is flushed to.  Only those of the input are shared. */
+/* Opens the partitions that the table is flushed to. */
 static void
 start_writing(FuseGrouping *grouping)
 {
 	MemoryContext caller = MemoryContextSwitchTo(grouping->context);
-	bool is_shared = grouping->reading == NULL && grouping->exchange.shared != NULL;
+	bool is_shared = flushes_to_others(grouping);
 	Level *level = palloc(sizeof(Level));
 
 	level->partitions =
@@ -61,25 +102,59 @@ start_writing(FuseGrouping *grouping)
 	MemoryContextSwitchTo(caller);
 }
 
-/* Writes a chunk: the number of groups, their keys, and the states of each function. */
 static void
-write_chunk(FuseGrouping *grouping, int partition, const uint32 *groups, int count, Size allowance)
+begin_chunk(FuseGrouping *grouping, const uint32 *groups, ChunkHeader header)
 {
 	FuseGroupTable *table = grouping->table;
-	StringInfo chunk = &grouping->chunk;
 
 	CHECK_FOR_INTERRUPTS();
-	resetStringInfo(chunk);
-	appendBinaryStringInfo(chunk, (const char *) &(uint64){count}, sizeof(uint64));
-	fuse_keys_pack(grouping->keys, table->groups.data, table->stride, groups, count, chunk);
+	resetStringInfo(&grouping->chunk);
+	appendBinaryStringInfo(&grouping->chunk, (const char *) &header, sizeof(header));
+	fuse_keys_pack(grouping->keys, table->groups.data, table->stride, groups, header.count,
+				   &grouping->chunk);
+}
+
+static void
+end_chunk(FuseGrouping *grouping, int partition, Size allowance)
+{
+	grouping->usage.spilled += fuse_partitions_write(
+		grouping->writing->partitions, partition, grouping->chunk.data, grouping->chunk.len, allowance);
+}
+
+/* Writes a function's large states, until what is left of them is small. */
+static void
+write_parts(FuseGrouping *grouping, int function, int partition, const uint32 *groups, int count,
+			Size allowance)
+{
+	FuseStates states = states_of(grouping, function);
+
+	for (const uint32 *group = groups; group < groups + count; group++)
+	{
+		while (fuse_function_is_large(grouping->functions[function], &states, *group))
+		{
+			begin_chunk(grouping, group, (ChunkHeader){1, function});
+			fuse_function_pack_part(grouping->functions[function], &states, *group,
+									&grouping->chunk);
+			end_chunk(grouping, partition, allowance);
+		}
+	}
+}
+
+static void
+write_groups(FuseGrouping *grouping, int partition, const uint32 *groups, int count, Size allowance)
+{
+	ListCell *cell;
+
+	foreach(cell, grouping->collectors)
+		write_parts(grouping, lfirst_int(cell), partition, groups, count, allowance);
+	begin_chunk(grouping, groups, (ChunkHeader){count, -1});
 	for (int i = 0; i < grouping->nfunctions; i++)
 	{
 		FuseStates states = states_of(grouping, i);
 
-		fuse_function_pack(grouping->functions[i], &states, groups, count, chunk);
+		fuse_function_pack(grouping->functions[i], &states, groups, count, &grouping->chunk);
 	}
-	grouping->usage.spilled += fuse_partitions_write(grouping->writing->partitions, partition,
-													 chunk->data, chunk->len, allowance);
+	end_chunk(grouping, partition, allowance);
 }
 
 /* Sorts some consecutive groups by partition, into "order".  Sets where each partition ends. */
@@ -117,13 +192,13 @@ fuse_grouping_flush(FuseGrouping *grouping)
 {
 	uint32 total = grouping->table->count;
 	Size memory = fuse_group_table_memory(grouping->table);
-	int chunk_groups = Min(CHUNK_BYTES * total / memory + 1, FUSE_BATCH_ROWS);
+	int chunk_groups = Min(CHUNK_BYTES * total / Max(memory, 1) + 1, FUSE_BATCH_ROWS);
 	int ends[FUSE_MAX_PARTITIONS];
 
 	/* Shared memory gets what the table leaves, and leaves half for the tables to come. */
 	Size allowance = Min(grouping->limit - Min(memory, grouping->limit), grouping->limit / 2);
 
-	if (grouping->reading != NULL || grouping->exchange.shared == NULL)
+	if (!flushes_to_others(grouping))
 		allowance = 0;
 	if (grouping->writing == NULL)
 		start_writing(grouping);
@@ -138,7 +213,7 @@ fuse_grouping_flush(FuseGrouping *grouping)
 			{
 				int count = Min(ends[partition] - done, chunk_groups);
 
-				write_chunk(grouping, partition, grouping->order + done, count, allowance);
+				write_groups(grouping, partition, grouping->order + done, count, allowance);
 				done += count;
 			}
 		}
@@ -165,7 +240,8 @@ fuse_grouping_end_writing(FuseGrouping *grouping)
 static void
 merge_chunk(FuseGrouping *grouping, const char *packed)
 {
-	int count = *(const uint64 *) packed;
+	ChunkHeader header = *(const ChunkHeader *) packed;
+	int count = header.count;
 
 	CHECK_FOR_INTERRUPTS();
 	if (fuse_grouping_is_full(grouping))
@@ -173,14 +249,14 @@ merge_chunk(FuseGrouping *grouping, const char *packed)
 		fuse_grouping_flush(grouping);
 		clear_table(grouping, grouping->table->count);
 	}
-	packed = fuse_keys_unpack(grouping->keys, packed + sizeof(uint64), count, grouping->records);
+	packed = fuse_keys_unpack(grouping->keys, packed + sizeof(header), count, grouping->records);
 	fuse_group_table_find(grouping->table, grouping->records, count, grouping->found);
 	for (int i = 0; i < grouping->nfunctions; i++)
 	{
 		FuseStates states = states_of(grouping, i);
 
-		packed =
-			fuse_function_merge(grouping->functions[i], &states, grouping->found, count, packed);
+		if (header.function < 0 || header.function == i)
+			packed = fuse_function_merge(grouping->functions[i], &states, grouping->found, count, packed);
 	}
 }
 
@@ -223,7 +299,7 @@ fuse_grouping_merge(FuseGrouping *grouping)
 		if (grouping->writing != NULL)
 			fuse_grouping_end_writing(grouping);
 		else if (table->count >= FUSE_BATCH_ROWS / 2 ||
-				 (table->count > 0 && measure_memory(grouping) > grouping->limit / 8))
+				 (table->count > 0 && fuse_group_table_memory(table) > Min(grouping->limit / 8, TOGETHER_BYTES)))
 			return;
 	}
 }

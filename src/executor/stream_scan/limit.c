@@ -85,7 +85,8 @@ static bool
 is_plain_aggregate(const PlanState *node)
 {
 	if (is_operator(node, &fuse_aggregate_methods))
-		return list_nth(((CustomScan *) node->plan)->custom_private, FUSE_AGGREGATE_KEYS) == NIL;
+		return equal(fuse_aggregate_member((const FuseOperator *) node, FUSE_AGGREGATE_SETS),
+					 list_make1(NIL));
 	return IsA(node, AggState) && ((Agg *) node->plan)->aggstrategy == AGG_PLAIN;
 }
 

@@ -43,7 +43,9 @@ static void
 count_finish(FuseFunction *function, const FuseOutput *output)
 {
 	output->vector->rep = FUSE_REP_INT64;
-	FUSE_EACH_RESULT(output, int64, ((int64 *) output->values)[row] = *state);
+	FUSE_EACH_RESULT(output, int64,
+					 ((int64 *) output->values)[row] =
+						 function->shared != NULL ? function->shared->rows(state) : *state);
 }
 
 const FuseFamily fuse_count_family = {sizeof(int64), count_add, count_merge, count_finish};

@@ -5,9 +5,13 @@
  */
 #include "postgres.h"
 
+#include "utils/memutils.h"
+
 #include "compat.h"
 #include "executor/aggregate/function/family.h"
+#include "vector/column.h"
 #include "vector/decimal.h"
+#include "vector/type.h"
 
 void
 fuse_pack_bytes(StringInfo out, FuseBytes bytes)
@@ -57,4 +61,50 @@ fuse_output_decimals(const FuseOutput *output, int scale)
 		((int64 *) output->values)[row] = (int64) wide[row];
 	output->vector->rep = fits ? FUSE_REP_DECIMAL64 : FUSE_REP_DECIMAL128;
 	output->vector->scale = scale;
+}
+
+static FuseVectorBuilder *
+make_builder(const FuseFunction *function)
+{
+	MemoryContext caller = MemoryContextSwitchTo(function->context);
+	FuseVectorBuilder *builder = palloc(sizeof(FuseVectorBuilder));
+	TupleDesc desc = CreateTemplateTupleDesc(1);
+
+	TupleDescInitEntry(desc, 1, NULL, function->result_type, -1, 0);
+	fuse_builder_init(builder, TupleDescAttr(desc, 0), fuse_column_type(function->result_type)->rep,
+					  0, FUSE_BATCH_ROWS);
+	MemoryContextSwitchTo(caller);
+	return builder;
+}
+
+void
+fuse_output_datums(FuseFunction *function, const FuseOutput *output, FuseDatumResult compute)
+{
+	int count = output->vector->count;
+	Datum *values = output->values;
+	bool *isnull = memset(palloc(count), true, count);
+
+	MemoryContextSwitchTo(function->scratch);
+	for (int i = 0; i < output->selection->count; i++)
+	{
+		int row = output->selection->rows[i];
+		NullableDatum result = compute(function, &output->states, row);
+
+		values[row] = result.value;
+		isnull[row] = result.isnull;
+		if (!function->scratch->isReset)
+			MemoryContextReset(function->scratch);
+	}
+	MemoryContextSwitchTo(function->results);
+
+	if (function->builder == NULL)
+		function->builder = make_builder(function);
+	function->builder->vector.count = 0;
+	fuse_builder_append(function->builder, values, isnull, count);
+	*output->vector = function->builder->vector;
+}
+
+void
+fuse_share_always(FuseFunction *owner, const FuseFunction *other)
+{
 }

@@ -35,6 +35,8 @@ typedef struct FuseArguments
 	FuseVector vector;
 	const uint16 *rows; /* NULL for the first "count" */
 	int count;
+	const FuseVector *all;			/* of the arguments, of which "vector" is the first */
+	const FuseSelection *selection; /* with the NULL rows */
 } FuseArguments;
 
 /* The groups to finish.  The arrays start as zeros, and the vector points at them. */
@@ -65,6 +67,15 @@ typedef struct FuseFamily
 
 	/* Optional: sets function->extra. */
 	void (*bind)(FuseFunction *function, const Aggref *call);
+
+	/* Optional: makes the owner's states serve another function of the family too. */
+	void (*share)(FuseFunction *owner, const FuseFunction *other);
+
+	/* Optional: how many rows a state has had. */
+	int64 (*rows)(const void *state);
+
+	bool takes_nulls; /* rows are added even if their first argument is NULL */
+	bool needs_rows;  /* see fuse_function_needs_rows() */
 } FuseFamily;
 
 #define FUSE_MAX_STATE_SIZE 64
@@ -79,6 +90,22 @@ struct FuseFunction
 	MemoryContext results; /* what the latest results point to */
 	void *values;
 	uint8 *nulls;
+	uint8 *display_scales;
+
+	Oid result_type;
+	List *arguments;
+	const FuseFamily *shared;  /* that of the states, if they are another function's */
+	struct FuseAffine *affine; /* what the argument is of the one that is added, or NULL */
+	List *overflows;		   /* those of the functions that use these states, if they can fail */
+
+	/* Of a general function. */
+	const Aggref *call;
+	EState *estate;
+	TupleDesc desc; /* of the arguments */
+	TupleDesc direct_desc;
+	const FuseVector *direct;
+	FuseStateStore *store; /* during pack() and merge() */
+	struct FuseVectorBuilder *builder;
 };
 
 #define FUSE_STATE(states, group) ((void *) ((states).base + (group) * (states).stride))
@@ -185,6 +212,16 @@ extern FuseBytes *fuse_output_bytes(const FuseOutput *output);
 /* Narrows an output of int128 decimals, each of at most 38 digits, to int64 if they all fit. */
 extern void fuse_output_decimals(const FuseOutput *output, int scale);
 
+/* Computes the result of a row of states.  If passed by reference, it is in function->results. */
+typedef NullableDatum (*FuseDatumResult)(FuseFunction *function, const FuseStates *states, int row);
+
+/* Makes the output from Datums. */
+extern void fuse_output_datums(FuseFunction *function, const FuseOutput *output,
+							   FuseDatumResult compute);
+
+/* The share() of a family whose states are the same for all of its functions. */
+extern void fuse_share_always(FuseFunction *owner, const FuseFunction *other);
+
 /* count.c */
 extern const FuseFamily fuse_count_family;
 
@@ -198,6 +235,16 @@ extern const FuseFamily fuse_variance_family;
 extern const FuseFamily fuse_sum_float4_family;
 extern const FuseFamily fuse_sum_float8_family;
 extern const FuseFamily fuse_float_moments_family;
+
+/* regression.c */
+extern const FuseFamily fuse_regression_family;
+
+/* bits.c */
+extern const FuseFamily fuse_bit_and_family, fuse_bit_or_family, fuse_bit_xor_family;
+
+/* The general ones: combined.c and collected.c */
+extern const FuseFamily fuse_combined_family;
+extern const FuseFamily fuse_collected_family;
 
 /* interval.c */
 extern const FuseFamily fuse_sum_interval_family;

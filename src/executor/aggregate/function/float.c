@@ -51,7 +51,7 @@
 	}                                                                                              \
                                                                                                    \
 	const FuseFamily fuse_sum_##type##_family = {sizeof(Sum_##type), type##_add, type##_merge,     \
-												 type##_finish}
+												 type##_finish, .needs_rows = true}
 
 SUM_FAMILY(float4, FUSE_REP_FLOAT4);
 SUM_FAMILY(float8, FUSE_REP_FLOAT8);
@@ -110,10 +110,11 @@ moments_add(FuseFunction *function, const FuseArguments *input)
 	const float4 *reals = input->vector.values;
 	const float8 *doubles = input->vector.values;
 	bool is_real = input->vector.rep == FUSE_REP_FLOAT4;
+	bool only_averages = function->result == FUSE_RESULT_AVG && function->extra == NULL;
 
-	if (function->result == FUSE_RESULT_AVG && is_real)
+	if (only_averages && is_real)
 		FUSE_EACH_STATE(input, Moments, average_step(state, reals[entry]));
-	else if (function->result == FUSE_RESULT_AVG)
+	else if (only_averages)
 		FUSE_EACH_STATE(input, Moments, average_step(state, doubles[entry]));
 	else
 		FUSE_EACH_STATE(input, Moments,
@@ -167,5 +168,13 @@ moments_finish(FuseFunction *function, const FuseOutput *output)
 					 output->nulls[row] = !moments_result(state, function->result, &values[row]));
 }
 
-const FuseFamily fuse_float_moments_family = {sizeof(Moments), moments_add, moments_merge,
-											  moments_finish};
+/* Notes, in "extra", that another function needs the deviations. */
+static void
+moments_share(FuseFunction *owner, const FuseFunction *other)
+{
+	if (other->result != FUSE_RESULT_AVG)
+		owner->extra = owner;
+}
+
+const FuseFamily fuse_float_moments_family = {
+	sizeof(Moments), moments_add, moments_merge, moments_finish, .share = moments_share, .needs_rows = true};

@@ -2,18 +2,27 @@
  * function.c
  *		A table maps each supported aggregate function to the family that computes it.
  *
+ * A call that isn't in the table, or that has an ORDER BY, goes to one of the two general families.
+ *
  * The work that is the same for all families is done here too: leaving out NULLs, copying states in
  * and out of their packed form, and managing memory.
  */
 #include "postgres.h"
 
+#include "executor/executor.h"
+#include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/tlist.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
 #include "compat.h"
-#include "executor/aggregate/function/family.h"
+#include "executor/aggregate/function/affine.h"
+#include "executor/aggregate/function/log.h"
+#include "executor/aggregate/function/transition.h"
+#include "expr/expression.h"
+#include "rows/key.h"
 
 typedef struct FunctionEntry
 {
@@ -39,6 +48,11 @@ typedef struct FunctionEntry
 #define ORDERED(type) \
 	{F_MIN_##type, &fuse_ordered_family, FUSE_RESULT_MIN}, \
 	{F_MAX_##type, &fuse_ordered_family, FUSE_RESULT_MAX}
+#define BITS(type) \
+	{F_BIT_AND_##type, &fuse_bit_and_family}, \
+	{F_BIT_OR_##type, &fuse_bit_or_family}, \
+	{F_BIT_XOR_##type, &fuse_bit_xor_family}
+#define REGRESSION(name) {F_##name, &fuse_regression_family}
 /* clang-format on */
 
 static const FunctionEntry functions[] = {
@@ -87,6 +101,23 @@ static const FunctionEntry functions[] = {
 	ORDERED(XID8),
 	ORDERED(ANYENUM),
 	ORDERED(ANYARRAY),
+
+	BITS(INT2),
+	BITS(INT4),
+	BITS(INT8),
+
+	REGRESSION(CORR),
+	REGRESSION(COVAR_POP),
+	REGRESSION(COVAR_SAMP),
+	REGRESSION(REGR_AVGX),
+	REGRESSION(REGR_AVGY),
+	REGRESSION(REGR_COUNT),
+	REGRESSION(REGR_INTERCEPT),
+	REGRESSION(REGR_R2),
+	REGRESSION(REGR_SLOPE),
+	REGRESSION(REGR_SXX),
+	REGRESSION(REGR_SXY),
+	REGRESSION(REGR_SYY),
 };
 
 /* The entry of a call's function, or NULL. */
@@ -116,13 +147,61 @@ is_unbounded_numeric(Expr *expr)
  * numerics, which overflow or round where PostgreSQL's internal ones don't; a declared precision
  * keeps them far from that.
  */
-bool
-fuse_function_is_supported(const Aggref *call)
+static bool
+has_vector_form(const Aggref *call)
 {
 	const FunctionEntry *entry = find_entry(call);
 
 	return entry != NULL && (entry->family != &fuse_variance_family ||
 							 !is_unbounded_numeric(fuse_function_argument(call)));
+}
+
+bool
+fuse_function_is_supported(const Aggref *call)
+{
+	return list_length(call->args) <= 1 && has_vector_form(call);
+}
+
+/* A general function needs no vector of a constant, whose type can be one that no vector holds. */
+static bool
+has_arguments_on_vectors(const Aggref *call, bool constants_too)
+{
+	ListCell *cell;
+
+	foreach(cell, call->args)
+	{
+		Expr *argument = lfirst_node(TargetEntry, cell)->expr;
+
+		if ((constants_too || !IsA(argument, Const)) && !fuse_expression_is_supported(argument))
+			return false;
+	}
+	return true;
+}
+
+bool
+fuse_function_is_possible(const Aggref *call)
+{
+	ListCell *cell;
+
+	foreach(cell, call->aggdirectargs)
+	{
+		if (!fuse_expression_is_supported(lfirst(cell)))
+			return false;
+	}
+	return has_arguments_on_vectors(call, false) && get_typlen(call->aggtype) >= -1;
+}
+
+bool
+fuse_function_is_general(const Aggref *call)
+{
+	if (call->aggorder != NIL || !has_vector_form(call) || !has_arguments_on_vectors(call, true))
+		return true;
+
+	/* PostgreSQL adds distinct floats in ascending order, on which the rounding depends. */
+	return call->aggdistinct != NIL &&
+		   (find_entry(call)->family->needs_rows ||
+			!fuse_key_is_supported(fuse_function_argument(call),
+								   linitial_node(SortGroupClause, call->aggdistinct)->eqop));
 }
 
 Expr *
@@ -140,23 +219,114 @@ fuse_function_direction(const Aggref *call)
 	return entry ? (entry->result == FUSE_RESULT_MAX) - (entry->result == FUSE_RESULT_MIN) : 0;
 }
 
-FuseFunction *
-fuse_function_create(const Aggref *call)
+static FuseFunction *
+make_function(const Aggref *call, const FuseFamily *family)
 {
-	const FunctionEntry *entry = find_entry(call);
 	FuseFunction *function = palloc0(sizeof(FuseFunction));
 
-	Assert(entry->family->state_size <= FUSE_MAX_STATE_SIZE);
-	function->family = entry->family;
-	function->result = entry->result;
+	Assert(family->state_size <= FUSE_MAX_STATE_SIZE);
+	function->family = family;
+	function->result_type = call->aggtype;
 	function->context = CurrentMemoryContext;
 	function->scratch =
 		AllocSetContextCreate(CurrentMemoryContext, "fuse function", ALLOCSET_START_SMALL_SIZES);
 	function->results = AllocSetContextCreate(CurrentMemoryContext, "fuse function results",
 											  ALLOCSET_START_SMALL_SIZES);
+	return function;
+}
+
+FuseFunction *
+fuse_function_create(const Aggref *call)
+{
+	const FunctionEntry *entry = find_entry(call);
+	FuseFunction *function = make_function(call, entry->family);
+
+	function->result = entry->result;
+	function->arguments = call->args;
 	if (entry->family->bind != NULL)
 		entry->family->bind(function, call);
 	return function;
+}
+
+/* The state of string_agg can be combined since PostgreSQL 16, but takes a kilobyte for each group. */
+static FuseFunction *
+create_general(const Aggref *call, EState *estate)
+{
+	bool combines = fuse_transition_can_combine(call) && call->aggfnoid != F_STRING_AGG_TEXT_TEXT &&
+					call->aggfnoid != F_STRING_AGG_BYTEA_BYTEA;
+	FuseFunction *function =
+		make_function(call, combines ? &fuse_combined_family : &fuse_collected_family);
+	ListCell *cell;
+
+	foreach(cell, call->args)
+	{
+		if (!IsA(lfirst_node(TargetEntry, cell)->expr, Const))
+			function->arguments = lappend(function->arguments, lfirst(cell));
+	}
+	function->call = call;
+	function->estate = estate;
+	function->desc = ExecTypeFromExprList(get_tlist_exprs(function->arguments, true));
+	function->direct_desc = ExecTypeFromExprList(call->aggdirectargs);
+	function->family->bind(function, call);
+	return function;
+}
+
+static void
+note_overflow(FuseFunction *owner, FuseAffine *affine)
+{
+	if (affine != NULL && affine->can_overflow)
+		owner->overflows = lappend(owner->overflows, affine);
+}
+
+FuseFunction *
+fuse_function_create_any(const Aggref *call, EState *estate)
+{
+	FuseFunction *function;
+	Expr *argument = fuse_function_argument(call);
+
+	if (fuse_function_is_general(call))
+		return create_general(call, estate);
+	function = fuse_function_create(call);
+	if (call->aggdistinct == NIL &&
+		(function->family == &fuse_sum_int32_family || function->family == &fuse_sum_int64_family))
+	{
+		function->affine = fuse_affine_extract(&argument);
+		function->arguments = list_make1(makeTargetEntry(argument, 1, NULL, false));
+		note_overflow(function, function->affine);
+	}
+	return function;
+}
+
+List *
+fuse_function_arguments(const FuseFunction *function)
+{
+	return function->arguments;
+}
+
+void
+fuse_function_set_direct(FuseFunction *function, const FuseVector *vectors)
+{
+	function->direct = vectors;
+}
+
+bool
+fuse_function_needs_rows(const FuseFunction *function)
+{
+	return function->family->needs_rows;
+}
+
+bool
+fuse_function_share(FuseFunction *owner, FuseFunction *function)
+{
+	const FuseFamily *family = owner->family;
+
+	if (function->family == family && family->share != NULL)
+		family->share(owner, function);
+	else if (function->family != &fuse_count_family || family->rows == NULL)
+		return false;
+	function->shared = family;
+	note_overflow(owner, function->affine);
+	return true;
 }
 
 Size
@@ -184,7 +354,11 @@ void
 fuse_function_add(FuseFunction *function, const FuseStates *states, const uint32 *groups,
 				  const FuseVector *argument, const FuseSelection *selection)
 {
-	FuseArguments input = {.states = *states, .groups = groups, .count = selection->count};
+	FuseArguments input = {.states = *states,
+						   .groups = groups,
+						   .count = selection->count,
+						   .all = argument,
+						   .selection = selection};
 	uint16 rows[FUSE_BATCH_ROWS];
 	MemoryContext caller;
 
@@ -194,11 +368,13 @@ fuse_function_add(FuseFunction *function, const FuseStates *states, const uint32
 		input.rows = selection->rows;
 	if (argument != NULL)
 		input.vector = *argument;
-	if (input.vector.nulls != NULL)
+	if (input.vector.nulls != NULL && !function->family->takes_nulls)
 		skip_nulls(&input, rows);
 	if (input.count == 0)
 		return;
 
+	if (function->overflows != NIL)
+		fuse_affine_check(function->overflows, &input);
 	caller = MemoryContextSwitchTo(function->scratch);
 	function->family->add(function, &input);
 	MemoryContextSwitchTo(caller);
@@ -213,6 +389,7 @@ fuse_function_pack(FuseFunction *function, const FuseStates *states, const uint3
 	const FuseFamily *family = function->family;
 	Size size = fuse_function_state_size(function);
 
+	function->store = states->store;
 	for (int i = 0; i < count; i++)
 	{
 		const char *state = FUSE_STATE(*states, groups[i]);
@@ -234,6 +411,7 @@ fuse_function_merge(FuseFunction *function, const FuseStates *states, const uint
 	MemoryContext caller = MemoryContextSwitchTo(function->scratch);
 	Size words = fuse_function_state_size(function) / sizeof(uint64);
 
+	function->store = states->store;
 	for (int i = 0; i < count; i++)
 	{
 		uint64 other[FUSE_MAX_STATE_SIZE / sizeof(uint64)];
@@ -250,6 +428,60 @@ fuse_function_merge(FuseFunction *function, const FuseStates *states, const uint
 }
 
 void
+fuse_function_combine(FuseFunction *function, const FuseStates *states, const uint32 *groups,
+					  const FuseStates *others, uint32 first, int count)
+{
+	MemoryContext caller = MemoryContextSwitchTo(function->scratch);
+	const FuseFamily *family = function->family;
+	StringInfoData buffer;
+
+	Assert(!family->needs_rows);
+	initStringInfo(&buffer);
+	for (int i = 0; i < count; i++)
+	{
+		const void *other = FUSE_STATE(*others, first + i);
+		const char *packed;
+
+		buffer.len = 0;
+		if (family->pack != NULL)
+			family->pack(function, other, &buffer);
+		packed = buffer.data;
+		family->merge(function, FUSE_STATE(*states, groups[i]), other, &packed, states->context);
+	}
+	MemoryContextSwitchTo(caller);
+	MemoryContextReset(function->scratch);
+}
+
+bool
+fuse_function_collects(const FuseFunction *function)
+{
+	return function->family == &fuse_collected_family;
+}
+
+bool
+fuse_function_is_large(const FuseFunction *function, const FuseStates *states, uint32 group)
+{
+	Assert(fuse_function_collects(function));
+	return ((const FuseLog *) FUSE_STATE(*states, group))->memory > FUSE_SMALL_LOG_BYTES;
+}
+
+void
+fuse_function_pack_part(FuseFunction *function, const FuseStates *states, uint32 group,
+						StringInfo out)
+{
+	Assert(fuse_function_collects(function));
+	fuse_log_pack_part(FUSE_STATE(*states, group), out);
+}
+
+void
+fuse_function_evict(FuseFunction *function, const FuseStates *states)
+{
+	Assert(fuse_function_collects(function));
+	for (uint32 group = 0; group < states->count; group++)
+		fuse_log_evict(FUSE_STATE(*states, group), states);
+}
+
+void
 fuse_function_finish(FuseFunction *function, const FuseStates *states, uint32 first, int count,
 					 const FuseSelection *selection, FuseVector *result)
 {
@@ -260,6 +492,7 @@ fuse_function_finish(FuseFunction *function, const FuseStates *states, uint32 fi
 	{
 		function->values = MemoryContextAlloc(function->context, FUSE_BATCH_ROWS * sizeof(int128));
 		function->nulls = MemoryContextAlloc(function->context, FUSE_BATCH_ROWS);
+		function->display_scales = MemoryContextAlloc(function->context, FUSE_BATCH_ROWS);
 	}
 	output.states.base = FUSE_STATE(*states, first);
 	output.values = memset(function->values, 0, count * sizeof(int128));

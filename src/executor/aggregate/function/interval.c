@@ -74,4 +74,4 @@ intervals_finish(FuseFunction *function, const FuseOutput *output)
 }
 
 const FuseFamily fuse_sum_interval_family = {sizeof(IntervalSum), intervals_add, intervals_merge,
-											 intervals_finish};
+											 intervals_finish, .share = fuse_share_always};

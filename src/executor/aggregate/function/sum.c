@@ -11,6 +11,7 @@
 #include "utils/memutils.h"
 
 #include "compat.h"
+#include "executor/aggregate/function/affine.h"
 #include "executor/aggregate/function/total.h"
 #include "vector/column.h"
 #include "vector/decimal.h"
@@ -113,41 +114,122 @@ sum_batch(const FuseArguments *input, Partial *partials)
 	return input->groups != NULL ? input->states.count : 1;
 }
 
-/* Computes the result of a state as a numeric.  False if it is NULL. */
-typedef bool (*NumericResult)(const void *state, FuseResult result, Datum *value);
+/* ---- Results ---- */
 
-/* Makes an output of numerics. */
-static void
-output_numerics(FuseFunction *function, const FuseOutput *output, NumericResult compute)
+/* Finds the totals that a state stands for.  "squares" is NULL unless the result is a spread. */
+typedef void (*TotalsOf)(const FuseFunction *function, const void *state, FuseTotal *values,
+						 const FuseTotal **squares);
+
+static inline bool
+decimal_result(const FuseTotal *values, const FuseTotal *squares, FuseResult result,
+			   FuseDecimal *decimal)
 {
-	FuseBytes *values = fuse_output_bytes(output);
+	if (result == FUSE_RESULT_STATE)
+		return fuse_total_decimal_value(values, decimal);
+	if (result == FUSE_RESULT_AVG)
+		return fuse_total_decimal_average(values, decimal);
+	return fuse_total_decimal_spread(values, squares, result, decimal);
+}
+
+static Datum
+numeric_result(const FuseTotal *values, const FuseTotal *squares, FuseResult result)
+{
+	FuseDecimal decimal;
+
+	if (decimal_result(values, squares, result, &decimal))
+		return fuse_decimal_to_numeric(decimal.value, decimal.scale);
+	if (result == FUSE_RESULT_STATE)
+		return fuse_total_value(values);
+	if (result == FUSE_RESULT_AVG)
+		return fuse_total_average(values);
+	return fuse_total_spread(values, squares, result);
+}
+
+static void
+output_numerics(FuseFunction *function, const FuseOutput *output, TotalsOf totals_of)
+{
+	FuseBytes *results = fuse_output_bytes(output);
 
 	MemoryContextSwitchTo(function->scratch);
 	FUSE_EACH_RESULT(output, char, {
-		Datum value = (Datum) 0;
+		FuseTotal values;
+		const FuseTotal *squares = NULL;
 
-		output->nulls[row] = !compute(state, function->result, &value);
+		totals_of(function, state, &values, &squares);
+		output->nulls[row] = fuse_total_rows(&values) <= FUSE_RESULT_IS_SAMPLE(function->result);
 		if (!output->nulls[row])
-			values[row] = fuse_varlena_payload(
-				fuse_varlena_from(fuse_varlena_payload(value), function->results));
+			results[row] = fuse_varlena_payload(fuse_varlena_from(
+				fuse_varlena_payload(numeric_result(&values, squares, function->result)),
+				function->results));
 		MemoryContextReset(function->scratch);
 	});
 	MemoryContextSwitchTo(function->results);
 }
 
-/* The sum or average of a total. */
+/* Brings decimals, each at its display scale, to one scale.  False if one doesn't fit. */
 static bool
-total_result(const void *state, FuseResult result, Datum *value)
+align_decimals(const FuseOutput *output, uint8 *display_scales, int scale)
 {
-	const FuseTotal *total = state;
+	int128 *results = output->values;
 
-	if (fuse_total_rows(total) == 0)
-		return false;
-	*value = result == FUSE_RESULT_AVG ? fuse_total_average(total) : fuse_total_value(total);
+	for (int row = 0; row < output->vector->count; row++)
+	{
+		int digits = scale - display_scales[row];
+
+		if (fuse_decimal_magnitude(results[row]) >=
+			fuse_powers_of_ten[FUSE_DECIMAL128_DIGITS - digits])
+			return false;
+		results[row] *= fuse_powers_of_ten[digits];
+	}
 	return true;
 }
 
+/* Makes an output of decimals if all results fit one scale, and else of numerics. */
+static pg_attribute_always_inline void
+output_totals(FuseFunction *function, const FuseOutput *output, TotalsOf totals_of)
+{
+	uint8 *display_scales = memset(function->display_scales, 0, output->vector->count);
+	int least = FUSE_DECIMAL128_DIGITS;
+	int greatest = 0;
+
+	FUSE_EACH_RESULT(output, char, {
+		FuseTotal values;
+		const FuseTotal *squares = NULL;
+		FuseDecimal decimal;
+
+		totals_of(function, state, &values, &squares);
+		output->nulls[row] = fuse_total_rows(&values) <= FUSE_RESULT_IS_SAMPLE(function->result);
+		if (output->nulls[row])
+			continue;
+		if (!decimal_result(&values, squares, function->result, &decimal))
+		{
+			output_numerics(function, output, totals_of);
+			return;
+		}
+		((int128 *) output->values)[row] = decimal.value;
+		display_scales[row] = decimal.scale;
+		least = Min(least, decimal.scale);
+		greatest = Max(greatest, decimal.scale);
+	});
+	if (least < greatest && !align_decimals(output, display_scales, greatest))
+	{
+		output_numerics(function, output, totals_of);
+		return;
+	}
+	fuse_output_decimals(output, greatest);
+	output->vector->display_scales = least < greatest ? display_scales : NULL;
+}
+
 /* ---- Integers, whose sums have twice their width and can't overflow ---- */
+
+/* The sum of a function's own argument. */
+static inline int128
+affine_sum(const FuseFunction *function, int128 sum, int64 rows)
+{
+	const FuseAffine *affine = function->affine;
+
+	return affine != NULL ? affine->factor * sum + affine->offset * rows : sum;
+}
 
 /* Defines the family of a type. */
 #define INTEGER_FAMILY(type, wide)                                                                 \
@@ -181,30 +263,37 @@ total_result(const void *state, FuseResult result, Datum *value)
 		type##_step(state, ((const Sum_##type *) other)->sum, ((const Sum_##type *) other)->rows); \
 	}                                                                                              \
                                                                                                    \
-	static bool type##_result(const void *state, FuseResult result, Datum *value)                  \
+	static int64 type##_rows(const void *state)                                                    \
+	{                                                                                              \
+		return ((const Sum_##type *) state)->rows;                                                 \
+	}                                                                                              \
+                                                                                                   \
+	static inline void type##_totals(const FuseFunction *function, const void *state,              \
+									 FuseTotal *values, const FuseTotal **squares)                 \
 	{                                                                                              \
 		const Sum_##type *sum = state;                                                             \
                                                                                                    \
-		return total_result(&(FuseTotal){sum->sum, sum->rows * FUSE_TALLY_ROW}, result, value);    \
+		*values =                                                                                  \
+			(FuseTotal){affine_sum(function, sum->sum, sum->rows), sum->rows * FUSE_TALLY_ROW};    \
 	}                                                                                              \
                                                                                                    \
 	static void type##_finish(FuseFunction *function, const FuseOutput *output)                    \
 	{                                                                                              \
-		if (function->result == FUSE_RESULT_AVG)                                                   \
+		if (function->result_type == NUMERICOID)                                                   \
 		{                                                                                          \
-			output_numerics(function, output, type##_result);                                      \
+			output_totals(function, output, type##_totals);                                        \
 			return;                                                                                \
 		}                                                                                          \
-		FUSE_EACH_RESULT(output, Sum_##type, ((wide *) output->values)[row] = state->sum;          \
+		output->vector->rep = FUSE_REP_INT64;                                                      \
+		FUSE_EACH_RESULT(output, Sum_##type,                                                       \
+						 ((int64 *) output->values)[row] =                                         \
+							 (int64) affine_sum(function, state->sum, state->rows);                \
 						 output->nulls[row] = state->rows == 0);                                   \
-		if (sizeof(wide) == sizeof(int64))                                                         \
-			output->vector->rep = FUSE_REP_INT64;                                                  \
-		else                                                                                       \
-			fuse_output_decimals(output, 0);                                                       \
 	}                                                                                              \
                                                                                                    \
-	const FuseFamily fuse_sum_##type##_family = {sizeof(Sum_##type), type##_add, type##_merge,     \
-												 type##_finish}
+	const FuseFamily fuse_sum_##type##_family = {                                                  \
+		sizeof(Sum_##type),			type##_add,			type##_merge, type##_finish,               \
+		.share = fuse_share_always, .rows = type##_rows}
 
 INTEGER_FAMILY(int32, int64);
 INTEGER_FAMILY(int64, int128);
@@ -311,31 +400,29 @@ totals_merge(FuseFunction *function, void *state, const void *other, const char 
 	fuse_total_merge(state, other, packed, context);
 }
 
-/* Returns decimals if the results are sums of one scale, and else numerics. */
+static inline void
+numeric_totals(const FuseFunction *function, const void *state, FuseTotal *values,
+			   const FuseTotal **squares)
+{
+	*values = *(const FuseTotal *) state;
+}
+
 static void
 totals_finish(FuseFunction *function, const FuseOutput *output)
 {
-	const int128 limit = fuse_powers_of_ten[FUSE_DECIMAL128_DIGITS];
-	bool uniform = function->result != FUSE_RESULT_AVG;
-	int scale = -1;
-
-	FUSE_EACH_RESULT(output, FuseTotal, {
-		output->nulls[row] = fuse_total_rows(state) == 0;
-		if (output->nulls[row])
-			continue;
-		scale = scale < 0 ? fuse_total_scale(state) : scale;
-		uniform &= (uint16) state->tally == FUSE_TALLY_SCALES(scale, scale) &&
-				   state->rest == NULL && state->sum > -limit && state->sum < limit;
-		((int128 *) output->values)[row] = state->sum;
-	});
-	if (uniform)
-		fuse_output_decimals(output, Max(scale, 0));
-	else
-		output_numerics(function, output, total_result);
+	output_totals(function, output, numeric_totals);
 }
 
-const FuseFamily fuse_sum_numeric_family = {sizeof(FuseTotal), totals_add, totals_merge,
-											totals_finish, totals_pack};
+/* For any state that begins with a total. */
+static int64
+totals_rows(const void *state)
+{
+	return fuse_total_rows((const FuseTotal *) state);
+}
+
+const FuseFamily fuse_sum_numeric_family = {
+	sizeof(FuseTotal),			totals_add,			totals_merge, totals_finish, totals_pack,
+	.share = fuse_share_always, .rows = totals_rows};
 
 /* ---- Variances of integers and numerics ---- */
 
@@ -385,6 +472,35 @@ spread_step_numeric(Spread *state, FuseBytes bytes, MemoryContext context)
 	}
 }
 
+/* Adds the rows of few groups, if their values are small.  "width" is a constant. */
+static pg_attribute_always_inline bool
+add_small_spreads(const FuseArguments *input, int width, int scale)
+{
+	const void *values = input->vector.values;
+	const uint32 *groups = input->groups;
+	Partial sums[FUSE_FEW_GROUPS];
+	uint128 squares[FUSE_FEW_GROUPS];
+	int count = sum_batch(input, sums);
+
+	if (count == 0)
+		return false;
+	memset(squares, 0, count * sizeof(uint128));
+	FUSE_EACH_ROW(input, squares[groups ? groups[row] : 0] +=
+						 value_at(values, width, entry) * value_at(values, width, entry));
+	for (int group = 0; group < count; group++)
+	{
+		Spread *state = FUSE_STATE(input->states, group);
+
+		if (sums[group].rows == 0)
+			continue;
+		fuse_total_add(&state->values, sums[group].sum, sums[group].rows, scale, scale,
+					   input->states.context);
+		fuse_total_add(&state->squares, (int128) squares[group], sums[group].rows, 2 * scale,
+					   2 * scale, input->states.context);
+	}
+	return true;
+}
+
 static void
 spreads_add(FuseFunction *function, const FuseArguments *input)
 {
@@ -393,6 +509,10 @@ spreads_add(FuseFunction *function, const FuseArguments *input)
 
 	if (vector.rep == FUSE_REP_INT32 || vector.rep == FUSE_REP_INT64)
 		vector.scale = 0;
+	if (vector.rep == FUSE_REP_INT32 ? add_small_spreads(input, sizeof(int32), 0)
+									 : width == sizeof(int64) && vector.display_scales == NULL &&
+										   add_small_spreads(input, sizeof(int64), vector.scale))
+		return;
 	for (int i = 0; i < input->count; i++)
 	{
 		int row = fuse_argument_row(input, i);
@@ -426,23 +546,21 @@ spreads_merge(FuseFunction *function, void *state, const void *other, const char
 	fuse_total_merge(&to->squares, &from->squares, packed, context);
 }
 
-/* The variance or standard deviation of a state. */
-static bool
-spread_result(const void *state, FuseResult result, Datum *value)
+static inline void
+spread_totals(const FuseFunction *function, const void *state, FuseTotal *values,
+			  const FuseTotal **squares)
 {
-	const Spread *spread = state;
-
-	if (fuse_total_rows(&spread->values) <= FUSE_RESULT_IS_SAMPLE(result))
-		return false;
-	*value = fuse_total_spread(&spread->values, &spread->squares, result);
-	return true;
+	*values = ((const Spread *) state)->values;
+	*squares = &((const Spread *) state)->squares;
 }
 
 static void
 spreads_finish(FuseFunction *function, const FuseOutput *output)
 {
-	output_numerics(function, output, spread_result);
+	output_totals(function, output, spread_totals);
 }
 
-const FuseFamily fuse_variance_family = {sizeof(Spread), spreads_add, spreads_merge, spreads_finish,
-										 spreads_pack};
+const FuseFamily fuse_variance_family = {sizeof(Spread),	 spreads_add,
+										 spreads_merge,		 spreads_finish,
+										 spreads_pack,		 .share = fuse_share_always,
+										 .rows = totals_rows};

@@ -8,6 +8,8 @@
  */
 #include "postgres.h"
 
+#include <math.h>
+
 #include "utils/fmgrprotos.h"
 
 #include "compat.h"
@@ -15,8 +17,8 @@
 #include "vector/column.h"
 #include "vector/decimal.h"
 
-#define NUMERIC_BASE 10000
-#define NUMERIC_BASE_DIGITS 4
+/* Below this, the square of a root's estimate is less than 2^127 from that of the root. */
+#define MAX_DECIMAL_ROOT 1e25
 
 #define add(a, b) DirectFunctionCall2(numeric_add, a, b)
 #define subtract(a, b) DirectFunctionCall2(numeric_sub, a, b)
@@ -105,52 +107,85 @@ fuse_total_value(const FuseTotal *total)
 	return total->rest != NULL ? add(sum, NumericGetDatum(total->rest)) : sum;
 }
 
-/* Returns the first of a number's digits in numeric's base, and adds its place to *weight. */
-static inline int
-leading_digit(uint64 number, int *weight)
+bool
+fuse_total_decimal_value(const FuseTotal *total, FuseDecimal *value)
 {
-	for (; number >= NUMERIC_BASE; number /= NUMERIC_BASE)
-		(*weight)++;
-	return (int) number;
+	*value = (FuseDecimal){total->sum, fuse_total_display_scale(total)};
+	if (value->scale < fuse_total_scale(total))
+		value->value /= fuse_powers_of_ten[fuse_total_scale(total) - value->scale];
+	return total->rest == NULL &&
+		   fuse_decimal_magnitude(value->value) < fuse_powers_of_ten[FUSE_DECIMAL128_DIGITS];
 }
 
-/* The scale that numeric division gives to (sum / 10^scale) / rows. */
-static int
-quotient_scale(uint64 sum, int scale, uint64 rows)
+bool
+fuse_total_decimal_average(const FuseTotal *total, FuseDecimal *average)
 {
-	int places = (scale + NUMERIC_BASE_DIGITS - 1) / NUMERIC_BASE_DIGITS;
-	int padding = (int) fuse_powers_of_ten[places * NUMERIC_BASE_DIGITS - scale];
-	int above = sum != 0 ? -places : 0;
-	int below = 0;
+	FuseDecimal sum;
 
-	if (leading_digit(sum * padding, &above) <= leading_digit(rows, &below))
-		above--;
-	return Max(NUMERIC_MIN_SIG_DIGITS - (above - below) * NUMERIC_BASE_DIGITS, scale);
+	return fuse_total_decimal_value(total, &sum) &&
+		   fuse_decimal_divide(sum.value, sum.scale, fuse_total_rows(total), 0, &average->value,
+							   &average->scale);
 }
 
-/* The average, as numeric division gives it.  Integers do that much faster where they suffice. */
 Datum
 fuse_total_average(const FuseTotal *total)
 {
-	uint128 size = total->sum < 0 ? -(uint128) total->sum : (uint128) total->sum;
-	int64 rows = fuse_total_rows(total);
-	int scale = fuse_total_scale(total);
+	FuseDecimal average;
 
-	if (total->rest == NULL && scale == fuse_total_display_scale(total) &&
-		size <= PG_UINT64_MAX / NUMERIC_BASE)
+	if (fuse_total_decimal_average(total, &average))
+		return fuse_decimal_to_numeric(average.value, average.scale);
+	return divide(fuse_total_value(total), integer(fuse_total_rows(total)));
+}
+
+/*
+ * Replaces a decimal by its square root, rounded to the same scale.  That is the integer nearest to the
+ * root of value * 10^scale.  This product may overflow, but its distance from the square of a good
+ * estimate doesn't, and so can be computed modulo 2^128.
+ */
+static bool
+take_decimal_root(FuseDecimal *number)
+{
+	int128 power = fuse_powers_of_ten[number->scale];
+	double estimate = sqrt((double) number->value * (double) power);
+	uint128 square = (uint128) number->value * (uint128) power;
+	int128 root;
+
+	if (estimate > MAX_DECIMAL_ROOT || number->value == 0)
+		return number->value == 0;
+	for (root = (int128) estimate;;)
 	{
-		int wanted = quotient_scale((uint64) size, scale, rows);
-		int128 scaled;
+		int128 excess = (int128) (square - (uint128) root * (uint128) root);
+		int64 step = (int64) ((double) excess / (2 * estimate));
 
-		if (wanted <= FUSE_DECIMAL128_DIGITS &&
-			fuse_decimal_scale_up((int128) size, wanted - scale, &scaled))
-		{
-			int128 rounded = (int128) (((uint128) scaled + rows / 2) / (uint64) rows);
-
-			return fuse_decimal_to_numeric(total->sum < 0 ? -rounded : rounded, wanted);
-		}
+		if (excess > -root && excess <= root)
+			break;
+		root += step != 0 ? step : excess > 0 ? 1 : -1;
 	}
-	return divide(fuse_total_value(total), integer(rows));
+	number->value = root;
+	return true;
+}
+
+bool
+fuse_total_decimal_spread(const FuseTotal *total, const FuseTotal *squares, FuseResult result,
+						  FuseDecimal *spread)
+{
+	int128 rows = fuse_total_rows(total);
+	FuseDecimal sum;
+	FuseDecimal excess;
+
+	if (!fuse_total_decimal_value(total, &sum) || !fuse_total_decimal_value(squares, &excess) ||
+		excess.scale != 2 * sum.scale || __builtin_mul_overflow(sum.value, sum.value, &sum.value) ||
+		__builtin_mul_overflow(excess.value, rows, &excess.value))
+		return false;
+	excess.value -= sum.value;
+	*spread = (FuseDecimal){0};
+	if (excess.value <= 0)
+		return true;
+	return excess.value < fuse_powers_of_ten[FUSE_DECIMAL128_DIGITS] &&
+		   fuse_decimal_divide(excess.value, excess.scale,
+							   rows * (rows - FUSE_RESULT_IS_SAMPLE(result)), 0, &spread->value,
+							   &spread->scale) &&
+		   (!FUSE_RESULT_IS_ROOT(result) || take_decimal_root(spread));
 }
 
 /*

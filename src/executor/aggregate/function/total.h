@@ -57,6 +57,19 @@ extern void fuse_total_merge(FuseTotal *total, const FuseTotal *other, const cha
 /* The total as a numeric. */
 extern Datum fuse_total_value(const FuseTotal *total);
 
+/* A number, times 10^scale. */
+typedef struct FuseDecimal
+{
+	int128 value;
+	int scale;
+} FuseDecimal;
+
+/* These compute what their namesakes do, or return false if they can't with decimals. */
+extern bool fuse_total_decimal_value(const FuseTotal *total, FuseDecimal *value);
+extern bool fuse_total_decimal_average(const FuseTotal *total, FuseDecimal *average);
+extern bool fuse_total_decimal_spread(const FuseTotal *total, const FuseTotal *squares,
+									  FuseResult result, FuseDecimal *spread);
+
 /* The average of a total that has rows. */
 extern Datum fuse_total_average(const FuseTotal *total);
 
