@@ -64,6 +64,7 @@ include $(PGXS)
 
 # Kernels and decoders are plain loops that rely on the compiler's vectorizer.
 src/executor/aggregate/%.o src/executor/join/%.o src/rows/%.o src/expr/%.o src/vector/%.o src/parquet/%.o: CFLAGS += -O3
+src/executor/sort/%.o src/executor/window/%.o: CFLAGS += -O3
 
 # But it only slows the loops that look up a byte for each row.
 src/vector/selection.o: CFLAGS += -fno-tree-vectorize

@@ -326,9 +326,18 @@ fuse_test_permissions_unhooked(List *rtable, List *infos)
 #if PG_VERSION_NUM >= 180000
 #define fuse_disabled_nodes(path) ((path)->disabled_nodes)
 #define fuse_inherit_disabled_nodes(path, input) ((path)->disabled_nodes += (input)->disabled_nodes)
+#define fuse_copy_disabled_nodes(path, input) ((path)->disabled_nodes = (input)->disabled_nodes)
 #else
+#define fuse_copy_disabled_nodes(path, input) ((void) 0)
 #define fuse_disabled_nodes(path) 0
 #define fuse_inherit_disabled_nodes(path, input) ((void) 0)
+#endif
+
+/* The run condition of a WindowAggPath. */
+#if PG_VERSION_NUM >= 170000
+#define fuse_run_condition(path) ((path)->runCondition)
+#else
+#define fuse_run_condition(path) ((path)->winclause->runCondition)
 #endif
 
 /* ---- Foreign tables ---- */

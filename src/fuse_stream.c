@@ -19,6 +19,7 @@
 #include "planner/join/join.h"
 #include "planner/lookup.h"
 #include "planner/paths.h"
+#include "planner/sort/sort.h"
 #include "store/object/chunk_cache.h"
 #include "store/object/run.h"
 #include "stream/backlog.h"
@@ -68,6 +69,7 @@ _PG_init(void)
 	fuse_lookup_init();
 	fuse_join_init();
 	fuse_aggregate_init();
+	fuse_sort_init();
 	fuse_stream_scan_init();
 	fuse_parser_init();
 

@@ -50,6 +50,7 @@
 #include "planner/paths.h"
 #include "planner/rewrite/rewrite.h"
 #include "planner/settings.h"
+#include "planner/sort/sort.h"
 #include "planner/statistics/statistics.h"
 #include "planner/stream_readers.h"
 #include "store/object/external.h"
@@ -207,6 +208,7 @@ plan_query(Query *parse, const char *query_string, int options, ParamListInfo pa
 	}
 	PG_END_TRY();
 
+	fuse_replace_sorts(plan, options);
 	fuse_old_domains_mark(plan, domain_mark);
 	fuse_streams_after_planning(plan, &streams);
 	return plan;
@@ -255,6 +257,7 @@ set_upper_paths(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input, R
 				void *extra)
 {
 	fuse_add_aggregate_paths(root, stage, input, rel, extra);
+	fuse_add_sort_paths(root, stage, input, rel);
 	if (next.upper_paths != NULL)
 		next.upper_paths(root, stage, input, rel, extra);
 }

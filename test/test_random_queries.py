@@ -18,6 +18,7 @@ from random_answers import Failure, Outcome, difference, is_data_error
 from random_expressions import Expression, choose
 from random_queries import Generator, Query
 from random_tables import Tables
+from random_windows import WindowGenerator
 
 FIRST_SEED = int(os.environ.get("FUSE_QUERY_FIRST_SEED", "0"))
 SEEDS = int(os.environ.get("FUSE_QUERY_SEEDS", "6"))
@@ -45,6 +46,14 @@ EVIDENCE = {
     "prune": (r"Blocks Pruned( by \w+)?: [1-9]", 0.2),
     "limit": (r"Top-N Bound", 0.3),
     "parallel": (r"Workers Launched: [1-9]", 0.3),
+}
+SORT_EVIDENCE = {
+    "sort": (r"Fuse Sort\).*\(actual", 0.5),
+    "unique": (r"Fuse Unique\).*\(actual", 0.5),
+    "window": (r"Fuse Window\).*\(actual", 0.5),
+    "sort spill": (r"Sort Key.*\n.*Peak Memory.*\n.*Disk Usage", 0.1),
+    "window spill": (r"Window\).*\n(.*(Key|Condition|Filter|Memory).*\n)*.*Disk Usage", 0.03),
+    "window exchange": (r"Parallel Custom Scan \(Fuse Sort\)", 0.01),
 }
 
 
@@ -136,10 +145,16 @@ class Trial:
         for feature in EVIDENCE.keys() & features:
             tally[feature] += 1
             tally[f"{feature} ran"] += bool(re.search(EVIDENCE[feature][0], plan))
+        for feature, (pattern, _) in SORT_EVIDENCE.items():
+            if feature.split()[0] in features:
+                tally[feature] += 1
+                tally[f"{feature} ran"] += bool(re.search(pattern, plan))
         return None
 
 
-def run_seed(db: Database, seed: int, tally: Counter[str], directory: Path) -> list[str]:
+def run_seed(
+    db: Database, seed: int, tally: Counter[str], directory: Path, kind: type[Generator] = Generator
+) -> list[str]:
     """Return the problems found, each with the path of a script that shows it."""
     rng = Random(seed)
     connection = db.connect(prepare_threshold=None)
@@ -149,7 +164,7 @@ def run_seed(db: Database, seed: int, tally: Counter[str], directory: Path) -> l
     for number in range(QUERIES):
         if number == QUERIES * 3 // 4:
             tables.begin_writing()
-        trial = Trial(connection, rng, Generator(rng, tables).query())
+        trial = Trial(connection, rng, kind(rng, tables).query())
         try:
             problem = trial.problem(tally)
         except psycopg.Error as error:
@@ -181,6 +196,22 @@ def test_random_queries(sandbox: Cluster, tmp_path: Path) -> None:
         return  # too few for their shares to mean much
     assert tally["answered"] > tally["empty"] + tally["failed"] and tally["failed"] > 0
     for feature, (_, share) in EVIDENCE.items():
+        assert tally[f"{feature} ran"] >= share * max(tally[feature], 1), feature
+
+
+def test_random_sorts_and_windows(sandbox: Cluster, tmp_path: Path) -> None:
+    tally: Counter[str] = Counter()
+    problems = []
+    for seed in range(FIRST_SEED, FIRST_SEED + max(SEEDS // 3, 1)):
+        db = sandbox.create_database(f"test_{uuid.uuid4().hex}")
+        try:  # Every eighth seed makes the largest tables.
+            problems += run_seed(db, 8 * seed, tally, tmp_path, WindowGenerator)
+        finally:
+            sandbox.drop_database(db.name)
+        print(f"after seed {seed}:", dict(sorted(tally.items())), flush=True)
+    if problems:
+        pytest.fail(f"{len(problems)} queries went wrong; the first:\n{problems[0]}", pytrace=False)
+    for feature, (_, share) in SORT_EVIDENCE.items() if SEEDS * QUERIES >= 500 else ():
         assert tally[f"{feature} ran"] >= share * max(tally[feature], 1), feature
 
 

@@ -383,9 +383,8 @@ detach_shared(CustomScanState *node)
 
 /* ---- EXPLAIN ---- */
 
-/* Whether the plan reads several relations, so that a column needs the name of its own. */
-static bool
-needs_prefix(const ExplainState *es)
+bool
+fuse_explain_needs_prefix(const ExplainState *es)
 {
 	int relations = 0;
 	ListCell *cell;
@@ -401,7 +400,7 @@ fuse_explain_quals(const char *label, List *quals, List *context, ExplainState *
 	if (quals != NIL)
 		ExplainPropertyText(label,
 							deparse_expression((Node *) make_ands_explicit(quals), context,
-											   needs_prefix(es), false),
+											   fuse_explain_needs_prefix(es), false),
 							es);
 }
 
@@ -412,7 +411,8 @@ fuse_explain_exprs(const char *label, List *exprs, List *context, ExplainState *
 	ListCell *cell;
 
 	foreach(cell, exprs)
-		texts = lappend(texts, deparse_expression(lfirst(cell), context, needs_prefix(es), true));
+		texts = lappend(
+			texts, deparse_expression(lfirst(cell), context, fuse_explain_needs_prefix(es), true));
 	if (texts != NIL)
 		ExplainPropertyList(label, texts, es);
 }

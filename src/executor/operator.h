@@ -126,6 +126,9 @@ extern void fuse_operator_keep_filter(FuseOperator *op, const FuseKeyFilter *fil
 /* Raises an error unless the user may execute a function that a stock node would have called. */
 extern void fuse_operator_check_function(Oid function, ObjectType kind);
 
+/* Whether the plan reads several relations, so that EXPLAIN gives a column the name of its own. */
+extern bool fuse_explain_needs_prefix(const ExplainState *es);
+
 /* For explain(): shows a list of quals unless it is empty, or a list of expressions. */
 extern void fuse_explain_quals(const char *label, List *quals, List *context, ExplainState *es);
 extern void fuse_explain_exprs(const char *label, List *exprs, List *context, ExplainState *es);

@@ -9,6 +9,7 @@
 #include "postgres.h"
 
 #include "rows/array.h"
+#include "vector/column.h"
 #include "vector/decimal.h"
 #include "vector/gather.h"
 
@@ -137,6 +138,24 @@ begin_vector(const FuseArray *array, int count, FuseVector *vector)
 {
 	*vector = (FuseVector){
 		.rep = array->shape.format.rep, .scale = Max(array->shape.format.scale, 0), .count = count};
+}
+
+Datum
+fuse_array_datum(Form_pg_attribute attr, const FuseArray *array, uint32 row)
+{
+	const FuseArrayFormat *format = &array->shape.format;
+	FuseVector vector;
+	FuseBytes bytes;
+
+	begin_vector(array, 1, &vector);
+	vector.values = array->values + (Size) row * fuse_array_width(format->rep);
+	vector.display_scales = format->mixed ? array->display_scales + row : NULL;
+	if (format->rep == FUSE_REP_BYTES)
+	{
+		bytes = fuse_array_entry(array, *(const uint32 *) vector.values);
+		vector.values = &bytes;
+	}
+	return fuse_column_datum(attr, &vector, 0);
 }
 
 static FuseGatherSpace *

@@ -64,6 +64,15 @@ fuse_array_decimal(const FuseArray *array, uint32 row)
 														 : ((const int128 *) array->values)[row];
 }
 
+static inline bool
+fuse_array_is_null(const FuseArray *array, uint32 row)
+{
+	return array->shape.format.has_nulls && array->nulls[row];
+}
+
+/* The Datum of a row that isn't NULL, in CurrentMemoryContext. */
+extern Datum fuse_array_datum(Form_pg_attribute attr, const FuseArray *array, uint32 row);
+
 /* The format that holds the values of two. */
 extern FuseArrayFormat fuse_array_format_union(FuseArrayFormat a, FuseArrayFormat b);
 

@@ -413,6 +413,9 @@ fuse_array_append(FuseArrayWriter *writer, const FuseVector *vector, const uint1
 	bool has_nulls = append_nulls(writer, vector, rows, count, nulls);
 
 	Assert(count > 0);
+	if (writer->is_numeric && array->shape.count == 0 && format->scale < 0 &&
+		format->rep == FUSE_REP_DECIMAL64 && vector->rep == FUSE_REP_DECIMAL64 && !has_nulls)
+		format->scale = (int8) vector->scale;
 	if (writer->is_numeric &&
 		(vector->rep != FUSE_REP_DECIMAL64 || format->rep != FUSE_REP_DECIMAL64 ||
 		 vector->scale != format->scale || vector->display_scales != NULL || format->mixed))
