@@ -156,6 +156,18 @@ def choose(rng: Random, template: str) -> str:
     return re.sub(r"\[([^][]+|\[\d\])\]", lambda m: rng.choice(m[1].split("|")), template)
 
 
+def columns_of(alias: str) -> list[Expression]:
+    return [
+        Expression(f"{alias}.id", "int"),
+        Expression(f"{alias}.ref", "int"),
+        *(Expression(f"{alias}.{k.name}", k.family, k.loose, k.summable) for k in KINDS),
+    ]
+
+
+def listed(expressions: list[Expression]) -> str:
+    return ", ".join(f"{each.sql} AS c{n}" for n, each in enumerate(expressions, 1))
+
+
 class Expressions:
     """Makes the expressions of one query, and keeps its parameters."""
 
@@ -235,6 +247,14 @@ class Expressions:
         return self.fill(template, family, family, depth - 1)
 
     def aggregate(self) -> Expression:
+        """A call that belongs to this query, as one of outer values alone would not."""
+        while True:
+            call = self.call()
+            is_outer = self.outer and self.outer in call.sql
+            if not is_outer or any(column.sql in call.sql for column in self.columns):
+                return call
+
+    def call(self) -> Expression:
         rng = self.rng
         distinct = "DISTINCT " if rng.random() < 0.15 else ""
         function = choose(

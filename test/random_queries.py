@@ -9,7 +9,8 @@ from random import Random
 
 from random_aggregates import general_call, grouping_sets
 from random_bounds import bounds
-from random_expressions import COMPARE, Expression, Expressions, choose
+from random_expressions import COMPARE, Expression, Expressions, choose, columns_of, listed
+from random_joins import several_tables
 from random_tables import Tables
 from random_values import KINDS
 
@@ -31,20 +32,8 @@ class Query:
     more: Callable[[], Expression] | None = None  # makes a sort key that is no output
 
 
-def columns_of(alias: str) -> list[Expression]:
-    return [
-        Expression(f"{alias}.id", "int"),
-        Expression(f"{alias}.ref", "int"),
-        *(Expression(f"{alias}.{k.name}", k.family, k.loose, k.summable) for k in KINDS),
-    ]
-
-
 def as_key(expression: Expression) -> Expression:
     return replace(expression, open=expression.loose)
-
-
-def listed(expressions: list[Expression]) -> str:
-    return ", ".join(f"{each.sql} AS c{n}" for n, each in enumerate(expressions, 1))
 
 
 class Generator:
@@ -66,51 +55,14 @@ class Generator:
         [table] = self.rng.choices(tables, [20, 3, 4, 1, 0 if self.prunes else 1, 1])
         return table
 
-    def join_condition(self, left: str, right: str) -> str:
-        rng = self.rng
-        kind = rng.choice([k for k in KINDS if not k.loose or rng.random() < 0.3])
-        other = rng.choice([kind, rng.choice([k for k in KINDS if k.family == kind.family])])
-        return choose(
-            rng,
-            rng.choice(
-                [f"{left}.{kind.name} = {right}.{other.name}"] * 2
-                + [f"{left}.[ref % 30|ref % 30|id|i2|tally] = {right}.[id|ref]"]
-            ),
-        )
-
-    def join(self) -> str:
-        rng, make = self.rng, self.make
-        self.features.add("join")
-        if rng.random() < (0.7 if self.prunes else 0.2):
-            inner, condition = "t", choose(rng, "[a.ref = b.id|a.id = b.ref|a.id = b.id]")
-            if self.prunes:  # The keys that are left prune the other side.
-                inner = f"(SELECT * FROM t WHERE {' AND '.join(bounds(make, self.tables, 't'))})"
-        else:
-            inner, condition = "u", self.join_condition("a", "b")
-        if rng.random() < 0.15:
-            condition += f" AND {self.join_condition('a', 'b')}"
-        make.columns = columns_of("a") + columns_of("b")
-        if rng.random() < 0.25:
-            condition += f" AND {make.expression('bool', 1).sql}"
-        kind = choose(rng, "[JOIN|JOIN|JOIN|JOIN|LEFT JOIN|LEFT JOIN|RIGHT JOIN|FULL JOIN|EXISTS]")
-        if kind == "EXISTS":
-            make.columns = columns_of("a")
-            test = f"{choose(rng, '[|NOT]')} EXISTS (SELECT FROM {inner} b WHERE {condition})"
-            return f"(SELECT * FROM {self.table()} a WHERE {test}) a"
-        sql = f"{self.table()} a {kind} {inner} b ON {condition}"
-        if rng.random() < 0.2:
-            make.columns += columns_of("c")
-            sql += choose(rng, " [|LEFT] JOIN u c ON [a|b].ref % 20 = c.id")
-        return sql
-
     def source(self, may_fail: bool) -> str:
         """FROM and WHERE. Afterwards expressions use its columns, and fail if they may."""
         rng, make = self.rng, self.make
         make.may_fail = False
         dice = 1 if self.only_scans else rng.random()
-        if dice < 0.22:
-            sql = self.join()
-        elif dice < 0.28:
+        if dice < 0.36:
+            sql = several_tables(self)
+        elif dice < 0.41:
             inner = self.grouped(may_fail=False)
             make.columns = [
                 replace(output, sql=f"g.c{n}", summable=False)

@@ -22,17 +22,18 @@ from random_windows import WindowGenerator
 
 FIRST_SEED = int(os.environ.get("FUSE_QUERY_FIRST_SEED", "0"))
 SEEDS = int(os.environ.get("FUSE_QUERY_SEEDS", "6"))
-QUERIES = int(os.environ.get("FUSE_QUERY_COUNT", "90"))
+QUERIES = int(os.environ.get("FUSE_QUERY_COUNT", "200"))
 ROWS = int(os.environ.get("FUSE_QUERY_ROWS", "5000"))
 
 SESSION = """SET jit = off; SET statement_timeout = '5min'; SET intervalstyle = iso_8601;
-SET enable_nestloop = off; SET hash_mem_multiplier = 1; SET parallel_setup_cost = 0;
+SET hash_mem_multiplier = 1; SET parallel_setup_cost = 0;
 SET parallel_tuple_cost = 0; SET min_parallel_table_scan_size = 0"""
-HEAP = "SET search_path = on_heap, public; SET max_parallel_workers_per_gather = 0; RESET work_mem"
+HEAP = """SET search_path = on_heap, public; SET max_parallel_workers_per_gather = 0;
+SET enable_nestloop = off; RESET work_mem"""
 FUSE = """SET search_path = on_fuse, public; SET work_mem = '[64kB|64kB|256kB|4MB|64MB]';
-SET max_parallel_workers_per_gather = [0|0|0|0|0|0|0|0|0|0|0|0|1|2|3];
+SET max_parallel_workers_per_gather = [0|0|0|0|0|0|0|0|0|1|2|3];
 SET parallel_leader_participation = [on|on|off]; SET enable_mergejoin = [on|off|off];
-SET enable_partitionwise_aggregate = [on|off|off]"""
+SET enable_nestloop = [on|on|off]; SET enable_partitionwise_aggregate = [on|off|off]"""
 BOTH = """SET timezone = '[UTC|UTC|Europe/Berlin|America/St_Johns]';
 SET plan_cache_mode = force_[generic|generic|custom]_plan"""
 
@@ -42,7 +43,17 @@ EVIDENCE = {
     "aggregate": (r"Fuse Aggregate\).*\(actual", 0.6),
     "general call": (r"Fuse Aggregate\).*\(actual", 0.6),
     "grouping sets": (r"Fuse Aggregate\).*(\n[^>\n]*)*Group Key.*\n +Group Key", 0.5),
-    "join": (r"Fuse Join\).*\(actual", 0.05),
+    "join": (r"Fuse Join\).*\(actual", 0.7),
+    "wide join": (r"(?s)Fuse Join\)((?!->  ).)*Disk Usage", 0.2),
+    "parallel join": (r"Parallel Custom Scan \(Fuse Join\).*\(actual", 0.1),
+    "rescan join": (r"Fuse Join\).*loops=[2-9]", 0.2),
+    "keyless join": (r"Join Type: .*\n *Join Filter", 0.2),
+    "not in": (r"Join Type: Not In", 0.3),
+    "subquery": (r"(?s)\A(?!.*SubPlan)", 0.4),
+    "lookup": (r"Fuse Lookup\).*\(actual", 0.1),
+    "set operation": (r"(?s)\A(?!.*SetOp).*Fuse Aggregate", 0.5),
+    "kept with": (r"Fuse CTE Scan\).*\(actual", 0.5),
+    "copied with": (r"(?s)\A(?!.*CTE)", 0.05),
     "prune": (r"Blocks Pruned( by \w+)?: [1-9]", 0.2),
     "limit": (r"Top-N Bound", 0.3),
     "parallel": (r"Workers Launched: [1-9]", 0.3),
@@ -86,6 +97,8 @@ class Trial:
         self.query = query
         self.script: list[str] = []
         self.both, self.fuse = choose(rng, BOTH), choose(rng, FUSE)
+        if "lookup" in query.features:
+            self.fuse += "; RESET work_mem"
         self.wants_empty = rng.random() < 0.3  # Random conditions too often leave no row.
         self.statement = query.sql
         self.preparation = ""
@@ -142,6 +155,7 @@ class Trial:
         if "Execution Time" not in plan:
             return f"EXPLAIN ANALYZE gives {plan}"
         features = query.features | ({"parallel"} if "Gather" in plan else set())
+        features |= {f"{a} {b}" for a in features & {"parallel", "rescan"} for b in features}
         for feature in EVIDENCE.keys() & features:
             tally[feature] += 1
             tally[f"{feature} ran"] += bool(re.search(EVIDENCE[feature][0], plan))

@@ -255,12 +255,17 @@ is_brief(PlannerInfo *root, RelOptInfo *rel, const ScanCost *cost)
 		   cost->cpu + output.per_tuple * rel->rows < parallel_setup_cost;
 }
 
-/* The workers that the same rows would get in a heap: compression doesn't make them less work. */
+/*
+ * The workers that the same rows would get in a heap: compression doesn't make them less work.  In a join
+ * even a small table gets one, since only a partial path can probe a hash table that workers build together.
+ */
 static int
-choose_workers(RelOptInfo *rel, const ScanCost *cost)
+choose_workers(PlannerInfo *root, RelOptInfo *rel, const ScanCost *cost)
 {
 	double heap_pages = rel->tuples * (cost->row_width + SizeofHeapTupleHeader) / BLCKSZ;
 
+	if (bms_membership(root->all_baserels) == BMS_MULTIPLE)
+		heap_pages = Max(heap_pages, min_parallel_table_scan_size);
 	return compute_parallel_worker(rel, Max(heap_pages, rel->pages), -1,
 								   max_parallel_workers_per_gather);
 }
@@ -338,7 +343,7 @@ fuse_set_scan_paths(PlannerInfo *root, RelOptInfo *rel, Index rti, RangeTblEntry
 			list_concat_copy(rel->baserestrictinfo, param_info ? param_info->ppi_clauses : NIL);
 		ScanCost cost = estimate_scan(root, rel, rte->relid, clauses);
 		int workers = rel->consider_parallel && !param_info && !is_brief(root, rel, &cost)
-						  ? choose_workers(rel, &cost)
+						  ? choose_workers(root, rel, &cost)
 						  : 0;
 		Path *whole = make_path(rel, param_info, &cost, 0);
 		Expr *point = fuse_past_point(rte);
