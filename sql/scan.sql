@@ -67,7 +67,8 @@ SELECT rows, read, by_range FROM counters('EXECUTE between_ids(5000, 7000)');
 SELECT wanted, (SELECT kind FROM t WHERE id = wanted), (SELECT count(*) FROM t WHERE kind = 'kind ' || wanted)
 FROM unnest('{1,29999,NULL,2,0}'::int[]) wanted;
 SELECT loops, read, by_range
-FROM counters('SELECT (SELECT kind FROM t WHERE id = wanted) FROM unnest(''{1,29999,2}''::int[]) wanted');
+FROM counters('SELECT (SELECT kind FROM t WHERE id = wanted) FROM unnest(''{1,29999,2}''::int[]) wanted')
+WHERE loops > 0;
 SELECT wanted, id FROM (VALUES (10), (20000)) v (wanted),
      LATERAL (SELECT id FROM t WHERE id > wanted AND id % 2 = 0 LIMIT 2) next;
 

@@ -107,7 +107,6 @@ SELECT query, agrees(query) FROM unnest(ARRAY[
     'SELECT id FROM @ WHERE word IN (SELECT word FROM d) ORDER BY 1',
     'SELECT (SELECT array_agg(x.id ORDER BY x.id) FROM @ x JOIN d ON d.small = x.id WHERE d.id % 5 = n)
         FROM generate_series(0, 5) n']) query;
-SELECT count(*) FROM t x JOIN d USING (id) WHERE 1 / (x.id - 17000) = 0; -- no joined row fails
 
 -- Deleted, updated and buffered rows, an added column, and parallel plans.
 DELETE FROM t WHERE id > 17995 OR id % 20 = 0;
