@@ -74,6 +74,12 @@ SELECT faults('SELECT g.* FROM (SELECT few, many, count(*) FROM @ GROUP BY few, 
 SELECT faults('SELECT n, g.* FROM generate_series(0, 2) n,
                LATERAL (SELECT b, sum(i4 + n), percentile_disc(n / 2.0) WITHIN GROUP (ORDER BY i4) FROM @ WHERE few <= n GROUP BY ROLLUP (b)) g');
 
+-- Keys that come in runs, and long ones that many groups share
+SELECT faults('SELECT id / 2, nullif(id / 3 % 4, 0), count(*), sum(cents), sum(odd), min(t) FROM @ GROUP BY 1, 2');
+SELECT faults('SELECT long, t || ''long enough'', (t || ''is padded'')::char(20), count(*), count(DISTINCT few)
+               FROM @ GROUP BY 1, 2, 3');
+SELECT faults('SELECT long, t || ''long enough'', b, sum(cents) FROM @ GROUP BY CUBE (1, 2, 3)');
+
 -- DISTINCT over groups, with a column that only GROUP BY needs
 SELECT faults('SELECT DISTINCT count(*), min(few) FROM @ GROUP BY many');
 SELECT faults('SELECT DISTINCT few FROM @ GROUP BY ROLLUP (few, b)');

@@ -188,7 +188,8 @@ add_group(FuseGroupTable *table, const uint64 *record, int words)
 	memcpy(group, record, words * sizeof(uint64));
 	for (int i = table->keys->first_variable; i < words; i++)
 	{
-		if (fuse_word_is_reference(record[i]))
+		if (fuse_word_is_reference(record[i]) &&
+			!fuse_key_pool_has(table->keys->pool, fuse_word_reference(record[i])))
 			group[i] = keep_value(table, fuse_word_reference(record[i]));
 	}
 	if (state_size == sizeof(uint64))

@@ -16,7 +16,7 @@
 #include "lib/stringinfo.h"
 #include "nodes/primnodes.h"
 
-#include "vector/vector.h"
+#include "rows/key_pool.h"
 
 #define FUSE_KEY_HASH_BITS 48
 
@@ -26,6 +26,7 @@ typedef struct FuseKeys
 	int words; /* in a record */
 	int nvariable;
 	int first_variable; /* the words from this one on may be references */
+	FuseKeyPool *pool;	/* NULL, unless the caller sets it before the first records are made */
 
 	/* Private. */
 	struct FuseKey *keys;

@@ -20,8 +20,15 @@
 
 #define FLAGS_MASK (PG_UINT64_MAX >> FUSE_KEY_HASH_BITS)
 
-/* The entries of a larger dictionary come too seldom to be worth remembering. */
-#define MAX_REMEMBERED_ENTRIES 16384
+/*
+ * The entries of a small dictionary are remembered at once, and those of a larger one when it has had
+ * enough rows to pay for that, and if the pool's limit shows that memory allows it.
+ */
+#define SMALL_DICTIONARY 16384
+#define LARGE_DICTIONARY (128 * 1024)
+
+/* The word of a remembered entry that is neither short nor in the pool.  Its dictionary may move. */
+#define IN_DICTIONARY 2
 
 /* Mixes a value into a hash. */
 static inline uint64
@@ -252,28 +259,79 @@ encode_bytes(FuseKey *key, const FuseBytes *bytes)
 
 /* The place where the encoded entries of the vector's dictionary are remembered, or NULL. */
 static FuseKeyWord *
-remembered_entries(FuseKeys *keys, FuseKey *key, const FuseVector *vector)
+remembered_entries(FuseKeys *keys, FuseKey *key, const FuseVector *vector, int rows)
 {
-	if (vector->codes == NULL || vector->rep != FUSE_REP_BYTES ||
-		vector->dictionary_size > MAX_REMEMBERED_ENTRIES)
-		return NULL;
-	if (key->entries != NULL && key->dictionary_id == vector->dictionary_id)
-		return key->entries;
+	uint64 generation = keys->pool != NULL ? keys->pool->generation : 0;
+	Size size = vector->dictionary_size * sizeof(FuseKeyWord);
 
-	if (key->entries != NULL)
-		pfree(key->entries);
-	key->entries =
-		MemoryContextAllocZero(keys->context, vector->dictionary_size * sizeof(FuseKeyWord));
-	key->dictionary_id = vector->dictionary_id;
+	if (key->dictionary_id != vector->dictionary_id || key->pool_generation != generation)
+	{
+		if (key->entries != NULL)
+			pfree(key->entries);
+		key->entries = NULL;
+		key->dictionary_id = vector->dictionary_id;
+		key->pool_generation = generation;
+		key->rows = 0;
+	}
+	key->rows += rows;
+	if (key->entries == NULL && (vector->dictionary_size <= SMALL_DICTIONARY ||
+								 (keys->pool != NULL && size <= keys->pool->limit / 2 &&
+								  key->rows > vector->dictionary_size / 4)))
+		key->entries = MemoryContextAllocZero(keys->context, size);
 	return key->entries;
 }
 
-/* Adds a key of variable width to the records. */
+/* Encodes an entry of a dictionary.  With a single key, no two groups have the same value. */
+static pg_noinline FuseKeyWord
+encode_entry(FuseKeys *keys, FuseKey *key, const FuseBytes *bytes)
+{
+	FuseKeyWord value = encode_bytes(key, bytes);
+	const FusePooledValue *pooled = NULL;
+
+	if (value.word != (uintptr_t) bytes)
+		return value;
+	if (keys->pool != NULL && keys->count > 1)
+		pooled = fuse_key_pool_add(keys->pool, *bytes, value.hash);
+	value.word = pooled != NULL ? (uintptr_t) pooled : IN_DICTIONARY;
+	return value;
+}
+
+/* Adds a key whose bytes have a dictionary to the records. */
+static void
+encode_coded(FuseKeys *keys, FuseKey *key, FuseVector vector, const FuseSelection *selection,
+			 uint64 *record)
+{
+	FuseKeyWord *entries = remembered_entries(keys, key, &vector, selection->count);
+	const FuseBytes *bytes = vector.values;
+	int count = selection->count;
+	int words = keys->words;
+	int place = key->offset / sizeof(uint64);
+
+	for (int i = 0; i < count; i++, record += words)
+	{
+		uint32 row = selection->rows[i];
+		uint32 entry = vector.codes[row];
+		FuseKeyWord value;
+
+		if (vector.nulls != NULL && vector.nulls[row])
+		{
+			set_null(key, record);
+			continue;
+		}
+		if (entries == NULL)
+			value = encode_entry(keys, key, &bytes[entry]);
+		else if ((value = entries[entry]).word == 0)
+			value = entries[entry] = encode_entry(keys, key, &bytes[entry]);
+		record[place] = value.word != IN_DICTIONARY ? value.word : (uintptr_t) &bytes[entry];
+		add_hash(record, value.hash);
+	}
+}
+
+/* Adds any other key of variable width.  Its bytes are in the pool if they were decoded from there. */
 static void
 encode_variable(FuseKeys *keys, FuseKey *key, FuseVector vector, const FuseSelection *selection,
 				uint64 *record)
 {
-	FuseKeyWord *entries = remembered_entries(keys, key, &vector);
 	const FuseBytes *bytes = vector.values;
 	int count = selection->count;
 	int words = keys->words;
@@ -290,20 +348,16 @@ encode_variable(FuseKeys *keys, FuseKey *key, FuseVector vector, const FuseSelec
 			set_null(key, record);
 			continue;
 		}
-		if (entries != NULL && entries[entry].word != 0)
-		{
-			/* The same dictionary may have moved since. */
-			value = entries[entry];
-			value.word = value.word & 1 ? value.word : (uintptr_t) &bytes[entry];
-		}
-		else if (vector.rep != FUSE_REP_BYTES)
+		if (vector.rep != FUSE_REP_BYTES)
 			value = encode_decimal_entry(&vector, entry);
-		else
+		else if (fuse_key_pool_has(keys->pool, bytes[entry].data))
 		{
-			value = encode_bytes(key, &bytes[entry]);
-			if (entries != NULL)
-				entries[entry] = value;
+			const FusePooledValue *pooled = fuse_key_pool_value(bytes[entry].data);
+
+			value = (FuseKeyWord){(uintptr_t) pooled, pooled->hash};
 		}
+		else
+			value = encode_bytes(key, &bytes[entry]);
 		record[place] = value.word;
 		add_hash(record, value.hash);
 	}
@@ -321,6 +375,9 @@ fuse_keys_encode(FuseKeys *keys, const FuseVector *const *vectors, const FuseSel
 	{
 		if (keys->keys[i].kind < FUSE_KEY_BYTES)
 			encode_fixed(&keys->keys[i], vectors[i], selection, records, keys->words);
+		else if (vectors[i]->rep == FUSE_REP_BYTES && vectors[i]->codes != NULL &&
+				 vectors[i]->dictionary_size <= LARGE_DICTIONARY)
+			encode_coded(keys, &keys->keys[i], *vectors[i], selection, records);
 		else
 			encode_variable(keys, &keys->keys[i], *vectors[i], selection, records);
 	}

@@ -52,6 +52,8 @@ typedef struct FuseKey
 
 	/* The entries of a dictionary that have been encoded; the others are zero. */
 	uint64 dictionary_id;
+	uint64 pool_generation;
+	int64 rows; /* that have used the dictionary */
 	FuseKeyWord *entries;
 
 	/* For the decoded vector. */

@@ -13,6 +13,8 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
+#include "utils/lsyscache.h"
 
 #include "compat.h"
 #include "executor/aggregate/aggregate.h"
@@ -29,7 +31,10 @@
 #define SLICES_PER_LIMIT 4
 #define MIN_SLICE_LIMIT ((Size) 128 * 1024)
 
-/* The sets divide this share of hash_mem equally, and the rest by their estimates. */
+/* The share of hash_mem for the pool of long values, if keys can have any. */
+#define POOL_SHARE 0.125
+
+/* The sets divide this share of their memory equally, and the rest by their estimates. */
 #define EQUAL_SHARE 0.25
 
 /* The phases of a pass, which are those of the barrier in a parallel plan. */
@@ -58,7 +63,9 @@ struct FuseAggregation
 	int nsets;
 	GroupSet *sets;
 	List *groupings; /* all of them */
+	FuseKeyPool *pool;
 	Size slice_limit;
+	double estimated_rows;
 
 	/* Work space. */
 	const FuseVector **key_vectors;
@@ -123,8 +130,9 @@ add_grouping(FuseAggregation *aggregation, const GroupSet *set, const FuseCallSe
 	}
 	aggregation->groupings = lappend(
 		aggregation->groupings,
-		fuse_grouping_create(keys, equalities, distinct != NULL ? NIL : aggregation->calls->owners,
-							 limit, set->estimate));
+		fuse_grouping_create(
+			keys, equalities, distinct != NULL ? NIL : aggregation->calls->owners, limit,
+			(FuseGroupingEstimate){aggregation->estimated_rows, set->estimate}, aggregation->pool));
 	return llast(aggregation->groupings);
 }
 
@@ -174,13 +182,32 @@ find_parent(FuseAggregation *aggregation, const GroupSet *set)
 	return true;
 }
 
+static bool
+has_long_values(List *exprs)
+{
+	ListCell *cell;
+
+	foreach(cell, exprs)
+	{
+		if (get_typlen(exprType(lfirst(cell))) < 0)
+			return true;
+	}
+	return false;
+}
+
 static void
 create_sets(FuseAggregation *aggregation)
 {
 	List *sets = fuse_aggregate_member(aggregation->op, FUSE_AGGREGATE_SETS);
 	List *estimates = fuse_aggregate_member(aggregation->op, FUSE_AGGREGATE_GROUPS);
+	double memory = (double) get_hash_memory_limit();
 	double total = 0;
 
+	if (has_long_values(fuse_aggregate_member(aggregation->op, FUSE_AGGREGATE_KEYS)))
+	{
+		aggregation->pool = fuse_key_pool_create((Size) (memory * POOL_SHARE));
+		memory -= (double) aggregation->pool->limit;
+	}
 	aggregation->nsets = list_length(sets);
 	aggregation->sets = aggregation->current = palloc(aggregation->nsets * sizeof(GroupSet));
 	aggregation->slice_limit = get_hash_memory_limit();
@@ -193,7 +220,7 @@ create_sets(FuseAggregation *aggregation)
 	{
 		double share = EQUAL_SHARE / aggregation->nsets + (1 - EQUAL_SHARE) * set->estimate / total;
 
-		create_groupings(aggregation, set, (Size) (share * (double) get_hash_memory_limit()));
+		create_groupings(aggregation, set, (Size) (share * memory));
 		set->takes_rows = aggregation->calls->needs_rows || !find_parent(aggregation, set);
 	}
 }
@@ -253,6 +280,7 @@ fuse_aggregation_create(FuseOperator *op, double estimated_rows)
 	ListCell *cell;
 
 	aggregation->op = op;
+	aggregation->estimated_rows = estimated_rows;
 	aggregation->nkeys = nkeys;
 	aggregation->keys = palloc0(nkeys * sizeof(FuseExpression *));
 	aggregation->calls = fuse_calls_create(fuse_aggregate_member(op, FUSE_AGGREGATE_CALLS),
@@ -506,7 +534,7 @@ end_input(FuseAggregation *aggregation)
 static void
 note_usage(FuseAggregation *aggregation)
 {
-	FuseUsage total = {0};
+	FuseUsage total = {aggregation->pool != NULL ? fuse_key_pool_memory(aggregation->pool) : 0};
 	ListCell *cell;
 
 	foreach(cell, aggregation->groupings)
@@ -514,7 +542,8 @@ note_usage(FuseAggregation *aggregation)
 		total.peak_memory += fuse_grouping_usage(lfirst(cell)).peak_memory;
 		total.spilled += fuse_grouping_usage(lfirst(cell)).spilled;
 	}
-	aggregation->op->usage = total;
+	fuse_operator_note_memory(aggregation->op, total.peak_memory);
+	aggregation->op->usage.spilled = total.spilled;
 }
 
 /* An Agg node runs support functions, which may fail, even for a group that HAVING rejects. */
@@ -548,6 +577,8 @@ fuse_aggregation_reset(FuseAggregation *aggregation)
 
 	foreach(cell, aggregation->groupings)
 		fuse_grouping_reset(lfirst(cell));
+	if (aggregation->pool != NULL)
+		fuse_key_pool_release(aggregation->pool);
 	for (int i = 0; i < aggregation->nkeys; i++)
 	{
 		if (aggregation->keys[i] != NULL)

@@ -13,6 +13,7 @@
 
 #include "miscadmin.h"
 #include "port/pg_bitutils.h"
+#include "utils/float.h"
 
 #include "executor/aggregate/grouping_internal.h"
 #include "vector/selection.h"
@@ -22,9 +23,11 @@
 
 /*
  * A table that will be flushed anyway, and has reached TRIAL_GROUPS with nearly one for each row,
- * isn't worth its cache misses.  From then on it is flushed at SMALL_TABLE_GROUPS.
+ * isn't worth its cache misses.  From then on it is flushed at SMALL_TABLE_GROUPS.  From
+ * EARLY_TRIAL_GROUPS on, that is also so if there seem to be more groups than rows are expected.
  */
 #define TRIAL_GROUPS 200000
+#define EARLY_TRIAL_GROUPS 30000
 #define POOR_GROUPS_PER_ROW 0.8
 #define SMALL_TABLE_GROUPS (FLUSH_GROUPS - FUSE_BATCH_ROWS)
 
@@ -34,6 +37,17 @@
  */
 #define FUTILE_GROUPS_PER_ROW 0.85
 #define BLIND_FLUSHES 15
+
+/* A smaller table's lookups are too quick for runs to be worth finding. */
+#define MIN_GROUPS_FOR_RUNS 4096
+
+/*
+ * With very few groups, it pays to divide a batch's rows among them once, if several functions can then
+ * keep their states in registers.
+ */
+#define MAX_DIVIDED_GROUPS 16
+#define MIN_DIVIDED_ROWS 32 /* for each group */
+#define MIN_DIVIDED_FUNCTIONS 3
 
 typedef struct Heir
 {
@@ -45,14 +59,17 @@ typedef struct Heir
 
 FuseGrouping *
 fuse_grouping_create(List *keys, List *equalities, List *functions, Size limit,
-					 double estimated_groups)
+					 FuseGroupingEstimate estimate, FuseKeyPool *pool)
 {
 	FuseGrouping *grouping = palloc0(sizeof(FuseGrouping));
 	Size key_size;
 	Size state_size = 0;
+	int faster_alone = 0;
 
 	grouping->context = CurrentMemoryContext;
 	grouping->keys = fuse_keys_create(keys, equalities);
+	grouping->keys->pool = pool;
+	grouping->estimated_rows = estimate.rows;
 	grouping->codes = keys != NIL ? fuse_code_map_create(list_length(keys)) : NULL;
 	key_size = grouping->keys->words * sizeof(uint64);
 
@@ -66,7 +83,9 @@ fuse_grouping_create(List *keys, List *equalities, List *functions, Size limit,
 		state_size += fuse_function_state_size(grouping->functions[i]);
 		if (fuse_function_collects(grouping->functions[i]))
 			grouping->collectors = lappend_int(grouping->collectors, i);
+		faster_alone += fuse_function_is_faster_alone(grouping->functions[i]);
 	}
+	grouping->may_divide = faster_alone >= MIN_DIVIDED_FUNCTIONS || grouping->collectors != NIL;
 
 	/* The buffers of the partitions' files take at most a quarter. */
 	limit = Max(limit, MIN_LIMIT);
@@ -74,7 +93,7 @@ fuse_grouping_create(List *keys, List *equalities, List *functions, Size limit,
 		Min(pg_leftmost_one_pos64(Max(limit / 4 / BLCKSZ, 4)), FUSE_MAX_PARTITION_BITS);
 	grouping->limit = limit - Min((Size) BLCKSZ << grouping->partition_bits, limit / 4);
 	grouping->table =
-		fuse_group_table_create(grouping->keys, state_size, grouping->limit, estimated_groups);
+		fuse_group_table_create(grouping->keys, state_size, grouping->limit, estimate.groups);
 	fuse_store_init(&grouping->store, grouping->table->state_context);
 
 	grouping->records = palloc(FUSE_BATCH_ROWS * key_size);
@@ -149,26 +168,46 @@ hand_down(FuseGrouping *grouping)
 	}
 }
 
+/*
+ * For how many rows of the input a table like the present one would not be worth having.  If n rows are
+ * drawn from many more groups, about n^2 / (2 * groups) of them repeat one.
+ */
+static double
+judge_table(const FuseGrouping *grouping)
+{
+	double rows = (double) grouping->rows;
+	double count = grouping->table->count;
+	double groups = rows * rows / (2 * Max(rows - count, 1));
+
+	if (count < EARLY_TRIAL_GROUPS || count <= rows * POOR_GROUPS_PER_ROW ||
+		(grouping->exchange.shared == NULL && grouping->writing == NULL))
+		return 0;
+	if (count >= TRIAL_GROUPS)
+		return get_float8_infinity();
+	return groups > grouping->estimated_rows && grouping->flushed_rows == 0 ? groups : 0;
+}
+
 /* Flushes the table if it is full, or larger than is useful. */
 static void
 make_room(FuseGrouping *grouping)
 {
 	uint32 count = grouping->table->count;
+	bool is_poor;
 
-	if (count >= TRIAL_GROUPS && count > grouping->rows * POOR_GROUPS_PER_ROW &&
-		(grouping->exchange.shared != NULL || grouping->writing != NULL))
-		grouping->reduces_poorly = true;
+	grouping->poor_until = Max(grouping->poor_until, judge_table(grouping));
+	is_poor = (double) grouping->flushed_rows < grouping->poor_until;
+	if (!fuse_grouping_is_full(grouping) && !(is_poor && count > SMALL_TABLE_GROUPS))
+		return;
 
-	if (fuse_grouping_is_full(grouping) || (grouping->reduces_poorly && count > SMALL_TABLE_GROUPS))
-	{
-		if (grouping->blind_flushes > 0)
-			grouping->blind_flushes--;
-		else if (grouping->reduces_poorly && count > grouping->rows * FUTILE_GROUPS_PER_ROW)
-			grouping->blind_flushes = BLIND_FLUSHES;
-		hand_down(grouping);
-		fuse_grouping_flush(grouping);
-		clear_table(grouping, grouping->reduces_poorly ? FLUSH_GROUPS : count);
-	}
+	grouping->flushed_rows += grouping->rows;
+	is_poor = (double) grouping->flushed_rows < grouping->poor_until;
+	if (grouping->blind_flushes > 0)
+		grouping->blind_flushes = is_poor ? grouping->blind_flushes - 1 : 0;
+	else if (is_poor && count > grouping->rows * FUTILE_GROUPS_PER_ROW)
+		grouping->blind_flushes = BLIND_FLUSHES;
+	hand_down(grouping);
+	fuse_grouping_flush(grouping);
+	clear_table(grouping, is_poor ? FLUSH_GROUPS : count);
 }
 
 /* Sets found[i] to the group of the i-th selected row. */
@@ -183,20 +222,27 @@ find_by_hash(FuseGrouping *grouping, const FuseVector *const *keys, const FuseSe
 		fuse_group_table_find(grouping->table, grouping->records, selection->count, found);
 }
 
-void
-fuse_grouping_find(FuseGrouping *grouping, const FuseVector *const *keys,
-				   const FuseSelection *selection)
+/* Looks up only the first row of each run, if the rows come in runs. */
+static bool
+find_by_runs(FuseGrouping *grouping, const FuseVector *const *keys, const FuseSelection *selection)
+{
+	if (grouping->table->count < MIN_GROUPS_FOR_RUNS && grouping->writing == NULL)
+		return false;
+	if (grouping->runs == NULL)
+		grouping->runs = MemoryContextAlloc(grouping->context, sizeof(FuseKeyRuns));
+	if (!fuse_key_runs_find(grouping->runs, keys, grouping->keys->count, selection))
+		return false;
+	grouping->rows += grouping->runs->heads.count;
+	find_by_hash(grouping, keys, &grouping->runs->heads, grouping->found);
+	fuse_key_runs_spread(grouping->runs, grouping->found, selection, grouping->groups);
+	return true;
+}
+
+static void
+find_by_rows(FuseGrouping *grouping, const FuseVector *const *keys, const FuseSelection *selection)
 {
 	int count = selection->count;
 	FuseSelection unknown;
-
-	make_room(grouping);
-	if (grouping->keys->count == 0)
-	{
-		if (grouping->table->count == 0)
-			fuse_group_table_find(grouping->table, &(uint64){0}, 1, grouping->found);
-		return;
-	}
 
 	grouping->rows += count;
 	if (fuse_code_map_find(grouping->codes, keys, selection, grouping->groups, &unknown))
@@ -218,13 +264,74 @@ fuse_grouping_find(FuseGrouping *grouping, const FuseVector *const *keys,
 }
 
 void
-fuse_grouping_add(FuseGrouping *grouping, int function, const FuseVector *arguments,
+fuse_grouping_find(FuseGrouping *grouping, const FuseVector *const *keys,
+				   const FuseSelection *selection)
+{
+	make_room(grouping);
+	grouping->nfound = selection->count;
+	grouping->are_divided = false;
+	if (grouping->keys->count == 0)
+	{
+		if (grouping->table->count == 0)
+			fuse_group_table_find(grouping->table, &(uint64){0}, 1, grouping->found);
+	}
+	else if (!find_by_runs(grouping, keys, selection))
+		find_by_rows(grouping, keys, selection);
+}
+
+/* Divides the rows among their groups, unless they are only some of those found or it doesn't pay. */
+static bool
+divide_rows(FuseGrouping *grouping, const FuseSelection *selection)
+{
+	uint32 ngroups = grouping->table->count;
+	const uint32 *groups = grouping->groups;
+	uint16 *ends[MAX_DIVIDED_GROUPS];
+	int count = selection->count;
+
+	if (!grouping->may_divide || count < grouping->nfound || ngroups > MAX_DIVIDED_GROUPS ||
+		count < ngroups * MIN_DIVIDED_ROWS)
+		return false;
+	if (grouping->are_divided)
+		return true;
+	if (grouping->rows_by_group == NULL)
+		grouping->rows_by_group =
+			MemoryContextAlloc(grouping->context, MAX_DIVIDED_GROUPS * sizeof(FuseSelection));
+
+	for (uint32 group = 0; group < ngroups; group++)
+		ends[group] = grouping->rows_by_group[group].rows;
+	for (int i = 0; i < count; i++)
+	{
+		uint16 row = selection->rows[i];
+
+		*ends[groups[row]]++ = row;
+	}
+	for (uint32 group = 0; group < ngroups; group++)
+		grouping->rows_by_group[group].count =
+			(int) (ends[group] - grouping->rows_by_group[group].rows);
+	grouping->are_divided = true;
+	return true;
+}
+
+void
+fuse_grouping_add(FuseGrouping *grouping, int n, const FuseVector *arguments,
 				  const FuseSelection *selection)
 {
-	FuseStates states = states_of(grouping, function);
+	FuseFunction *function = grouping->functions[n];
+	FuseStates states = states_of(grouping, n);
 
-	fuse_function_add(grouping->functions[function], &states,
-					  grouping->keys->count > 0 ? grouping->groups : NULL, arguments, selection);
+	if (grouping->keys->count == 0)
+		fuse_function_add(function, &states, NULL, arguments, selection);
+	else if (!fuse_function_is_faster_alone(function) || !divide_rows(grouping, selection))
+		fuse_function_add(function, &states, grouping->groups, arguments, selection);
+	else
+	{
+		states.count = 1;
+		for (uint32 group = 0; group < grouping->table->count; group++)
+		{
+			fuse_function_add(function, &states, NULL, arguments, &grouping->rows_by_group[group]);
+			states.base += states.stride;
+		}
+	}
 }
 
 void
@@ -291,7 +398,8 @@ fuse_grouping_reset(FuseGrouping *grouping)
 	if (grouping->codes != NULL)
 		fuse_code_map_forget(grouping->codes);
 	grouping->rows = 0;
-	grouping->reduces_poorly = false;
+	grouping->flushed_rows = 0;
+	grouping->poor_until = 0;
 	grouping->blind_flushes = 0;
 	grouping->shared_memory = 0;
 	grouping->first = 0;
@@ -301,5 +409,6 @@ fuse_grouping_reset(FuseGrouping *grouping)
 FuseUsage
 fuse_grouping_usage(const FuseGrouping *grouping)
 {
-	return (FuseUsage){grouping->usage.peak_memory, grouping->usage.spilled + grouping->store.spilled};
+	return (FuseUsage){grouping->usage.peak_memory,
+					   grouping->usage.spilled + grouping->store.spilled};
 }

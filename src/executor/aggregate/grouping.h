@@ -7,12 +7,22 @@
 
 #include "executor/aggregate/function/function.h"
 #include "executor/team.h"
+#include "rows/key_pool.h"
 
 typedef struct FuseGrouping FuseGrouping;
 
-/* Makes a grouping by these expressions, with a list of FuseFunctions, in CurrentMemoryContext. */
+typedef struct FuseGroupingEstimate
+{
+	double rows;   /* of one process */
+	double groups; /* of all */
+} FuseGroupingEstimate;
+
+/*
+ * Makes a grouping by these expressions, with a list of FuseFunctions, in CurrentMemoryContext.  The pool
+ * may be emptied only when the grouping has been reset.
+ */
 extern FuseGrouping *fuse_grouping_create(List *keys, List *equalities, List *functions, Size limit,
-										  double estimated_groups);
+										  FuseGroupingEstimate estimate, FuseKeyPool *pool);
 
 /*
  * Has a grouping hand its groups down to another, which then needs no rows.  That has the same functions,

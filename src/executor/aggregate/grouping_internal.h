@@ -10,6 +10,7 @@
 #include "executor/aggregate/grouping.h"
 #include "rows/code_map.h"
 #include "rows/group_table.h"
+#include "rows/key_runs.h"
 
 /* So many groups are sorted into partitions at a time, and stay in the cache meanwhile. */
 #define FLUSH_GROUPS 16384
@@ -35,20 +36,23 @@ struct FuseGrouping
 	FuseStateStore store;
 	List *collectors; /* the numbers of the functions whose states keep their rows */
 	List *heirs;
+	bool may_divide; /* enough functions are faster for one group at a time */
 
 	Size limit;
 	int partition_bits;
 	FuseExchange exchange; /* all NULL if there is none */
 	FuseUsage usage;
+	double estimated_rows;
 
 	/* The pass. */
-	uint64 rows; /* found since the table was empty */
-	bool reduces_poorly;
-	int blind_flushes;	/* left before groups are looked up again */
-	Size shared_memory; /* taken for the exchange */
-	Level *writing;		/* where the table has been flushed to, or NULL */
-	Level *reading;		/* the innermost that has yet to be read to its end */
-	uint32 first;		/* of the groups being returned */
+	uint64 rows;		 /* found since the table was empty */
+	uint64 flushed_rows; /* found before that */
+	double poor_until;	 /* so many rows in all are not worth a large table */
+	int blind_flushes;	 /* left before groups are looked up again */
+	Size shared_memory;	 /* taken for the exchange */
+	Level *writing;		 /* where the table has been flushed to, or NULL */
+	Level *reading;		 /* the innermost that has yet to be read to its end */
+	uint32 first;		 /* of the groups being returned */
 	int count;
 
 	/* Work space. */
@@ -56,6 +60,10 @@ struct FuseGrouping
 	uint32 *groups; /* by row */
 	uint32 *found;	/* by record */
 	uint32 *order;
+	FuseKeyRuns *runs;
+	int nfound;					  /* the rows last found */
+	FuseSelection *rows_by_group; /* those rows, if "are_divided" */
+	bool are_divided;
 	StringInfoData chunk;
 };
 

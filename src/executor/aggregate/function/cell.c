@@ -32,8 +32,8 @@ fuse_row_type(TupleDesc desc)
 		Form_pg_attribute attr = TupleDescAttr(desc, i);
 		FuseRep rep = fuse_column_type(attr->atttypid)->rep;
 
-		type.cells[i] =
-			(FuseCellType){attr, rep == FUSE_REP_BYTES ? Max(attr->attlen, 0) : fuse_rep_width(rep)};
+		type.cells[i] = (FuseCellType){attr, rep == FUSE_REP_BYTES ? Max(attr->attlen, 0)
+																   : fuse_rep_width(rep)};
 	}
 	return type;
 }
@@ -96,7 +96,8 @@ write_number(const Source *source, int width, int row, char *to)
 	}
 	*to = (char) source->tag;
 	memcpy(to + 1,
-		   (const char *) source->vector.values + (Size) fuse_row_entry(&source->vector, row) * width,
+		   (const char *) source->vector.values +
+			   (Size) fuse_row_entry(&source->vector, row) * width,
 		   width);
 	return to + 1 + width;
 }
@@ -147,9 +148,31 @@ write_column(const Source source, const FuseArguments input, char **places)
 	}
 }
 
+/* Fills each block of one log at once.  No row is NULL. */
+static pg_attribute_always_inline void
+write_one_group(const Source source, int width, const FuseArguments input)
+{
+	FuseLog *log = (FuseLog *) input.states.base;
+
+	for (int i = 0; i < input.count;)
+	{
+		char *to = fuse_log_extend(log, 1 + width, input.states.context);
+		int more = Min(input.count - i - 1, (log->last->size - log->last->used) / (1 + width));
+
+		fuse_log_extend(log, (Size) more * (1 + width), input.states.context);
+		for (int end = i + 1 + more; i < end; i++)
+			to = write_number(&source, width, fuse_argument_row(&input, i), to);
+	}
+}
+
 static pg_attribute_always_inline void
 write_lone_numbers(const Source source, int width, const FuseArguments input)
 {
+	if (input.groups == NULL && source.vector.nulls == NULL)
+	{
+		write_one_group(source, width, input);
+		return;
+	}
 	for (int i = 0; i < input.count; i++)
 	{
 		int row = fuse_argument_row(&input, i);

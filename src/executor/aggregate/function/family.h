@@ -74,6 +74,14 @@ typedef struct FuseFamily
 	/* Optional: how many rows a state has had. */
 	int64 (*rows)(const void *state);
 
+	/*
+	 * Optional: a shorter form for the states that are packed together.  The first returns false, and
+	 * appends nothing, if one of them doesn't have it.  The second returns the byte after them.
+	 */
+	bool (*pack_short)(const FuseStates *states, const uint32 *groups, int count, StringInfo out);
+	const char *(*merge_short)(const FuseStates *states, const uint32 *groups, int count,
+							   const char *packed);
+
 	bool takes_nulls; /* rows are added even if their first argument is NULL */
 	bool needs_rows;  /* see fuse_function_needs_rows() */
 } FuseFamily;

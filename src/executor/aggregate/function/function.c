@@ -309,6 +309,13 @@ fuse_function_set_direct(FuseFunction *function, const FuseVector *vectors)
 	function->direct = vectors;
 }
 
+/* These two convert or remember something for a whole vector. */
+bool
+fuse_function_is_faster_alone(const FuseFunction *function)
+{
+	return function->family != &fuse_ordered_family && function->family != &fuse_combined_family;
+}
+
 bool
 fuse_function_needs_rows(const FuseFunction *function)
 {
@@ -381,7 +388,7 @@ fuse_function_add(FuseFunction *function, const FuseStates *states, const uint32
 	MemoryContextReset(function->scratch);
 }
 
-/* Appends states, each followed by what it points to. */
+/* Appends states, each followed by what it points to, after a flag if they could be short. */
 void
 fuse_function_pack(FuseFunction *function, const FuseStates *states, const uint32 *groups,
 				   int count, StringInfo out)
@@ -390,6 +397,13 @@ fuse_function_pack(FuseFunction *function, const FuseStates *states, const uint3
 	Size size = fuse_function_state_size(function);
 
 	function->store = states->store;
+	if (family->pack_short != NULL)
+	{
+		appendStringInfoChar(out, true);
+		if (family->pack_short(states, groups, count, out))
+			return;
+		out->data[out->len - 1] = false;
+	}
 	for (int i = 0; i < count; i++)
 	{
 		const char *state = FUSE_STATE(*states, groups[i]);
@@ -410,9 +424,12 @@ fuse_function_merge(FuseFunction *function, const FuseStates *states, const uint
 {
 	MemoryContext caller = MemoryContextSwitchTo(function->scratch);
 	Size words = fuse_function_state_size(function) / sizeof(uint64);
+	bool is_short = function->family->merge_short != NULL && *packed++;
 
 	function->store = states->store;
-	for (int i = 0; i < count; i++)
+	if (is_short)
+		packed = function->family->merge_short(states, groups, count, packed);
+	for (int i = 0; !is_short && i < count; i++)
 	{
 		uint64 other[FUSE_MAX_STATE_SIZE / sizeof(uint64)];
 

@@ -111,6 +111,9 @@ extern List *fuse_function_arguments(const FuseFunction *function);
 /* Gives the vectors of the direct arguments, a row for each group, to the next fuse_function_finish(). */
 extern void fuse_function_set_direct(FuseFunction *function, const FuseVector *vectors);
 
+/* Whether a function adds rows faster if it is given those of one group at a time. */
+extern bool fuse_function_is_faster_alone(const FuseFunction *function);
+
 /* Whether merging two states can give another result than adding all of their rows to one. */
 extern bool fuse_function_needs_rows(const FuseFunction *function);
 

@@ -57,13 +57,14 @@ take_array(Moments *moments, Datum array)
 	pfree(DatumGetPointer(array));
 }
 
-static pg_noinline void
-step_with_care(Moments *state, float8 y, float8 x)
+static pg_noinline Moments
+step_with_care(Moments state, float8 y, float8 x)
 {
 	MomentsArray array;
 
-	take_array(state, DirectFunctionCall3(float8_regr_accum, as_array(&array, state),
-										  Float8GetDatum(y), Float8GetDatum(x)));
+	take_array(&state, DirectFunctionCall3(float8_regr_accum, as_array(&array, &state),
+										   Float8GetDatum(y), Float8GetDatum(x)));
+	return state;
 }
 
 static inline void
@@ -84,25 +85,20 @@ step(Moments *state, float8 y, float8 x)
 	else if (state->count == 0 && isfinite(x) && isfinite(y))
 		*state = (Moments){.count = 1, .x = next.x, .y = next.y};
 	else
-		step_with_care(state, y, x);
+		*state = step_with_care(*state, y, x);
 }
 
 static void
 regression_add(FuseFunction *function, const FuseArguments *all)
 {
 	const FuseArguments input = *all;
-	const FuseVector y = input.all[0];
+	const float8 *y = input.vector.values;
 	const FuseVector x = input.all[1];
 
-	for (int i = 0; i < input.count; i++)
-	{
-		int row = fuse_argument_row(&input, i);
-
+	FUSE_EACH_STATE(&input, Moments, {
 		if (!fuse_row_is_null(&x, row))
-			step(fuse_argument_state(&input, row),
-				 ((const float8 *) y.values)[fuse_row_entry(&y, row)],
-				 ((const float8 *) x.values)[fuse_row_entry(&x, row)]);
-	}
+			step(state, y[entry], ((const float8 *) x.values)[fuse_row_entry(&x, row)]);
+	});
 }
 
 static void

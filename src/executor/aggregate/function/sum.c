@@ -359,6 +359,30 @@ add_numerics(const FuseArguments *input)
 	}
 }
 
+/* Adds 64-bit decimals of one scale, which a total without rows takes as its own. */
+static void
+add_narrow_decimals(const FuseArguments *input)
+{
+	const int64 *values = input->vector.values;
+	const int scale = input->vector.scale;
+	const uint16 scales = FUSE_TALLY_SCALES(scale, scale);
+	MemoryContext context = input->states.context;
+
+	FUSE_EACH_STATE(input, FuseTotal, {
+		uint64 tally = state->tally | (scales & -(uint64) (state->tally == 0));
+		int128 sum;
+
+		if (likely((uint16) tally == scales &&
+				   !__builtin_add_overflow(state->sum, values[entry], &sum)))
+		{
+			state->sum = sum;
+			state->tally = tally + FUSE_TALLY_ROW;
+		}
+		else
+			fuse_total_add(state, values[entry], 1, scale, scale, context);
+	});
+}
+
 static void
 totals_add(FuseFunction *function, const FuseArguments *input)
 {
@@ -381,7 +405,9 @@ totals_add(FuseFunction *function, const FuseArguments *input)
 			fuse_total_add(FUSE_STATE(input->states, group), partials[group].sum,
 						   partials[group].rows, vector.scale, partials[group].display_scale,
 						   context);
-	if (groups == 0)
+	if (groups == 0 && width == sizeof(int64) && vector.display_scales == NULL)
+		add_narrow_decimals(input);
+	else if (groups == 0)
 		FUSE_EACH_STATE(input, FuseTotal,
 						fuse_total_add(state, value_at(vector.values, width, entry), 1,
 									   vector.scale, display_scale_at(&vector, row), context));
@@ -398,6 +424,50 @@ totals_merge(FuseFunction *function, void *state, const void *other, const char 
 			 MemoryContext context)
 {
 	fuse_total_merge(state, other, packed, context);
+}
+
+/* Nearly all totals fit in half their size. */
+typedef struct ShortTotal
+{
+	int64 sum;
+	uint64 tally;
+} ShortTotal;
+
+static bool
+totals_pack_short(const FuseStates *states, const uint32 *groups, int count, StringInfo out)
+{
+	int size = count * (int) sizeof(ShortTotal);
+	bool fit = true;
+	char *to;
+
+	enlargeStringInfo(out, size);
+	to = out->data + out->len;
+	for (int i = 0; i < count; i++)
+	{
+		const FuseTotal *total = FUSE_STATE(*states, groups[i]);
+		ShortTotal packed = {(int64) total->sum, total->tally};
+
+		fit &= packed.sum == total->sum && total->rest == NULL;
+		memcpy(to + i * sizeof(packed), &packed, sizeof(packed));
+	}
+	out->len += fit ? size : 0;
+	return fit;
+}
+
+static const char *
+totals_merge_short(const FuseStates *states, const uint32 *groups, int count, const char *packed)
+{
+	for (int i = 0; i < count; i++, packed += sizeof(ShortTotal))
+	{
+		ShortTotal other;
+
+		memcpy(&other, packed, sizeof(other));
+		if (other.tally != 0)
+			fuse_total_add(FUSE_STATE(*states, groups[i]), other.sum, fuse_total_rows(&other),
+						   fuse_total_scale(&other), fuse_total_display_scale(&other),
+						   states->context);
+	}
+	return packed;
 }
 
 static inline void
@@ -420,9 +490,15 @@ totals_rows(const void *state)
 	return fuse_total_rows((const FuseTotal *) state);
 }
 
-const FuseFamily fuse_sum_numeric_family = {
-	sizeof(FuseTotal),			totals_add,			totals_merge, totals_finish, totals_pack,
-	.share = fuse_share_always, .rows = totals_rows};
+const FuseFamily fuse_sum_numeric_family = {sizeof(FuseTotal),
+											totals_add,
+											totals_merge,
+											totals_finish,
+											totals_pack,
+											.share = fuse_share_always,
+											.pack_short = totals_pack_short,
+											.merge_short = totals_merge_short,
+											.rows = totals_rows};
 
 /* ---- Variances of integers and numerics ---- */
 

@@ -108,16 +108,6 @@ fuse_total_value(const FuseTotal *total)
 }
 
 bool
-fuse_total_decimal_value(const FuseTotal *total, FuseDecimal *value)
-{
-	*value = (FuseDecimal){total->sum, fuse_total_display_scale(total)};
-	if (value->scale < fuse_total_scale(total))
-		value->value /= fuse_powers_of_ten[fuse_total_scale(total) - value->scale];
-	return total->rest == NULL &&
-		   fuse_decimal_magnitude(value->value) < fuse_powers_of_ten[FUSE_DECIMAL128_DIGITS];
-}
-
-bool
 fuse_total_decimal_average(const FuseTotal *total, FuseDecimal *average)
 {
 	FuseDecimal sum;

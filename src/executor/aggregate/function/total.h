@@ -10,6 +10,7 @@
 #include "utils/numeric.h"
 
 #include "executor/aggregate/function/family.h"
+#include "vector/decimal.h"
 
 /* Stands for sum / 10^scale + rest.  All zeros is the total of no rows. */
 typedef struct FuseTotal
@@ -37,7 +38,9 @@ fuse_total_add(FuseTotal *total, int128 sum, int64 rows, int scale, int display_
 {
 	int128 result;
 
-	total->tally += rows * FUSE_TALLY_ROW;
+	/* A total without rows takes the scales of its first. */
+	total->tally +=
+		rows * FUSE_TALLY_ROW + (total->tally == 0) * FUSE_TALLY_SCALES(scale, display_scale);
 	if (likely(fuse_total_scale(total) == scale &&
 			   fuse_total_display_scale(total) >= display_scale &&
 			   !__builtin_add_overflow(total->sum, sum, &result)))
@@ -65,7 +68,17 @@ typedef struct FuseDecimal
 } FuseDecimal;
 
 /* These compute what their namesakes do, or return false if they can't with decimals. */
-extern bool fuse_total_decimal_value(const FuseTotal *total, FuseDecimal *value);
+static inline bool
+fuse_total_decimal_value(const FuseTotal *total, FuseDecimal *value)
+{
+	*value = (FuseDecimal){total->sum, fuse_total_display_scale(total)};
+	if (unlikely(value->scale < fuse_total_scale(total)))
+		value->value /= fuse_powers_of_ten[fuse_total_scale(total) - value->scale];
+	return total->rest == NULL &&
+		   (likely(value->value == (int64) value->value) ||
+			fuse_decimal_magnitude(value->value) < fuse_powers_of_ten[FUSE_DECIMAL128_DIGITS]);
+}
+
 extern bool fuse_total_decimal_average(const FuseTotal *total, FuseDecimal *average);
 extern bool fuse_total_decimal_spread(const FuseTotal *total, const FuseTotal *squares,
 									  FuseResult result, FuseDecimal *spread);
