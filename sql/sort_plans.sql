@@ -45,6 +45,7 @@ SELECT query, plan(format('SELECT %s FROM t', query), wanted => '^\S') FROM (VAL
 	('sum(x) OVER (ORDER BY x RANGE 3 PRECEDING)'),
 	('sum(x) OVER (ORDER BY x ROWS 3 PRECEDING EXCLUDE CURRENT ROW)'),
 	('array_agg(x) OVER (ORDER BY x ROWS 3 PRECEDING)'),
+	('sum(1 / x) OVER (ORDER BY x ROWS BETWEEN 1 FOLLOWING AND 2 FOLLOWING)'),
 	('lag(1 / x) OVER (ORDER BY x)'),
 	('sum(x + random()) OVER (ORDER BY x)'),
 	('sum(1 / x) OVER (ORDER BY x)'),

@@ -1,6 +1,6 @@
 """Random queries that sort many rows: window functions, DISTINCT ON, ORDER BY and deep pages.
 
-Where the order among peers would show, the table's id ends the ordering. Even floats are then exact.
+Where the order among peers would show, the id ends the ordering. Even floats are then exact.
 """
 
 from dataclasses import replace
@@ -13,7 +13,8 @@ OFFSET = "[0|1|2|3|7|40|2500]"
 PEER_FRAMES = [
     "",
     "",
-    "[RANGE|GROUPS] BETWEEN [UNBOUNDED PRECEDING|CURRENT ROW] AND [CURRENT ROW|UNBOUNDED FOLLOWING]",
+    "[RANGE|GROUPS] BETWEEN [UNBOUNDED PRECEDING|CURRENT ROW] "
+    "AND [CURRENT ROW|UNBOUNDED FOLLOWING]",
     "ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING",
 ]
 ROW_FRAMES = [
@@ -62,7 +63,7 @@ class WindowGenerator(Generator):
             return Expression(choose(rng, "[rank|dense_rank|percent_rank|cume_dist]()"), "float")
         if dice < 0.65 or not total:
             return self.aggregate(total)
-        value = make.expression(depth=rng.choice([0, 0, 0, 1]))
+        value = make.expression(depth=rng.choice([0, 0, 1, 2]))
         other = make.column(value.family).sql
         template = rng.choice(
             [
@@ -79,6 +80,8 @@ class WindowGenerator(Generator):
     def window(self, partition: str, total: bool) -> str:
         terms = self.terms(0, 1, 1, 2) + ([choose(self.rng, "a.id[| DESC]")] if total else [])
         frame = choose(self.rng, self.rng.choice(PEER_FRAMES + (ROW_FRAMES if total else [])))
+        if "CURRENT ROW AND UNBOUNDED" in frame:  # On heap that can take quadratic time.
+            partition = f"{partition}, a.id / 300" if partition else "PARTITION BY a.id / 300"
         if not terms:
             return f"({partition} {frame.replace('GROUPS', 'RANGE')})"
         return f"({partition} ORDER BY {', '.join(terms)} {frame})"
@@ -106,7 +109,7 @@ class WindowGenerator(Generator):
         return Query(sql, outputs)
 
     def joined(self) -> Query:
-        """A join's keys reach a window's or a DISTINCT ON's input, if they are of its partitions."""
+        """A join's keys reach a window's or a DISTINCT ON's input, if it groups by them."""
         source = self.rows()
         inner = choose(
             self.rng,

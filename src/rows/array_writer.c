@@ -103,7 +103,8 @@ add_entry(FuseArrayWriter *writer, FuseBytes value)
 static inline uint32
 find_entry(FuseArrayWriter *writer, FuseBytes value)
 {
-	if (!writer->shares_entries || writer->array.shape.entries >= SLOTS / 2 || value.len == 0)
+	if (!writer->shares_entries || writer->is_diverse || writer->array.shape.entries >= SLOTS / 2 ||
+		value.len == 0)
 		return add_entry(writer, value);
 	if (unlikely(writer->slots == NULL))
 		writer->slots = MemoryContextAllocZero(writer->context, SLOTS * sizeof(uint16));
@@ -148,6 +149,7 @@ append_bytes(FuseArrayWriter *writer, const FuseVector *vector, const uint16 *ro
 	uint32 *codes = (uint32 *) writer->array.values + writer->array.shape.count;
 	uint64 *known = known_entries(writer, vector);
 	const FuseBytes *values = vector->values;
+	bool looks_up = writer->shares_entries && !writer->is_diverse;
 
 	reserve_entries(writer, count);
 	for (int i = 0; i < count; i++)
@@ -156,6 +158,8 @@ append_bytes(FuseArrayWriter *writer, const FuseVector *vector, const uint16 *ro
 
 		if (fuse_row_is_null(vector, rows[i]))
 			codes[i] = 0;
+		else if (known == NULL && !looks_up)
+			codes[i] = add_entry(writer, values[entry]);
 		else if (known == NULL)
 			codes[i] = find_entry(writer, values[entry]);
 		else
@@ -437,6 +441,9 @@ fuse_array_append(FuseArrayWriter *writer, const FuseVector *vector, const uint1
 void
 fuse_array_clear(FuseArrayWriter *writer)
 {
+	const FuseArrayShape *shape = &writer->array.shape;
+
+	writer->is_diverse = shape->entries >= SLOTS / 2 && shape->entries > shape->count / 2;
 	if (writer->slots != NULL)
 		memset(writer->slots, 0, SLOTS * sizeof(uint16));
 	writer->dictionary_id = 0;

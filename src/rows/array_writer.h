@@ -25,6 +25,7 @@ typedef struct FuseArrayWriter
 
 	/* For finding the entry that a value has already. */
 	bool shares_entries;
+	bool is_diverse; /* values seldom repeated before it was cleared, and aren't looked up */
 	uint16 *slots;
 	uint64 dictionary_id; /* of the latest vector that had one */
 	uint32 generation;

@@ -3,7 +3,8 @@
  *		A tape is a row set until that outgrows its allowance.  From then on the set only gathers the
  *		next chunk, and an index in memory tells where each chunk lies in the file.
  *
- * Chunks are read and written whole and in any order, so the file has no buffer.
+ * Chunks are read whole and in any order, so that needs no buffer.  They are written several at a time,
+ * which costs the kernel less.
  */
 #include "postgres.h"
 
@@ -14,6 +15,9 @@
 #include "utils/wait_event.h"
 
 #include "rows/tape.h"
+
+#define CHUNKS_PER_WRITE 8
+#define MAX_WRITE_BYTES ((Size) 256 * 1024)
 
 /* Where a chunk begins. */
 typedef struct Place
@@ -33,8 +37,10 @@ struct FuseTape
 	List *cursors;
 
 	bool has_spilled;
-	File file; /* 0 until it is needed */
+	File file;		/* 0 until it is needed */
+	int chunk_rows; /* that should fit, by the size of the last */
 	StringInfoData packed;
+	StringInfoData unwritten;
 	int64 nchunks;
 	Place *places; /* of each chunk, and of their end */
 	FuseRegion places_region;
@@ -55,39 +61,64 @@ fuse_tape_create(TupleDesc desc, Size allowance, Size chunk_bytes, uint64 *spill
 	tape->set = fuse_row_set_create(desc, false);
 	tape->places = fuse_region_reserve(&tape->places_region, context, 0, sizeof(Place));
 	tape->places[0] = (Place){0};
+	tape->chunk_rows = FUSE_BATCH_ROWS;
 	initStringInfo(&tape->packed);
+	initStringInfo(&tape->unwritten);
 	MemoryContextSwitchTo(caller);
 	return tape;
 }
 
 /* ---- Writing ---- */
 
+/* Writes the latest chunks. */
 static void
-write_chunk(FuseTape *tape)
+write_out(FuseTape *tape, StringInfo chunks)
 {
-	StringInfo packed = &tape->packed;
-	Place place = tape->places[tape->nchunks];
+	off_t offset = tape->places[tape->nchunks].offset - chunks->len;
 
-	CHECK_FOR_INTERRUPTS();
-	fuse_row_set_pack(tape->set, packed);
+	if (chunks->len == 0)
+		return;
 	if (tape->file == 0)
 	{
 		PrepareTempTablespaces();
 		tape->file = OpenTemporaryFile(false);
 	}
-	if (FileWrite(tape->file, packed->data, packed->len, place.offset, WAIT_EVENT_BUFFILE_WRITE) !=
-		packed->len)
+	if (FileWrite(tape->file, chunks->data, chunks->len, offset, WAIT_EVENT_BUFFILE_WRITE) !=
+		chunks->len)
 		ereport(ERROR, errcode_for_file_access(),
 				errmsg("could not write to file \"%s\": %m", FilePathName(tape->file)));
+	resetStringInfo(chunks);
+}
+
+static void
+end_chunk(FuseTape *tape)
+{
+	StringInfo packed = &tape->packed;
+	Place place = tape->places[tape->nchunks];
+	Size write_bytes = Min(tape->chunk_bytes * CHUNKS_PER_WRITE, MAX_WRITE_BYTES);
+	Size fitting;
+
+	CHECK_FOR_INTERRUPTS();
+	fuse_row_set_pack(tape->set, packed);
+	if ((Size) tape->unwritten.len + packed->len >= write_bytes)
+		write_out(tape, &tape->unwritten);
 
 	tape->nchunks++;
 	tape->places = fuse_region_reserve(&tape->places_region, tape->context,
 									   tape->nchunks * sizeof(Place), sizeof(Place));
 	tape->places[tape->nchunks] = (Place){place.row + tape->set->count, place.offset + packed->len};
 	*tape->spilled += packed->len;
+	fitting = tape->chunk_bytes / 4 * 3 * tape->set->count / packed->len;
+	tape->chunk_rows = (int) Min(fitting + 1, FUSE_BATCH_ROWS);
 	fuse_row_set_clear(tape->set);
+
+	if ((Size) packed->len >= write_bytes)
+		write_out(tape, packed);
+	else
+		appendBinaryStringInfo(&tape->unwritten, packed->data, packed->len);
 }
 
+/* Filling a set to its very limit takes many small steps, so a chunk usually ends a little short. */
 static void
 add_to_chunks(FuseTape *tape, FuseBatch *batch, const uint16 *rows, int count)
 {
@@ -95,13 +126,13 @@ add_to_chunks(FuseTape *tape, FuseBatch *batch, const uint16 *rows, int count)
 
 	while (count > 0)
 	{
-		int added = fuse_row_set_add(set, batch, rows, Min(count, FUSE_BATCH_ROWS - set->count),
+		int added = fuse_row_set_add(set, batch, rows, Min(count, tape->chunk_rows - set->count),
 									 tape->chunk_bytes, 0);
 
 		rows += added;
 		count -= added;
-		if (count > 0 || set->count == FUSE_BATCH_ROWS)
-			write_chunk(tape);
+		if (count > 0 || set->count == tape->chunk_rows)
+			end_chunk(tape);
 	}
 }
 
@@ -155,7 +186,8 @@ void
 fuse_tape_end_writing(FuseTape *tape)
 {
 	if (tape->has_spilled && tape->set->count > 0)
-		write_chunk(tape);
+		end_chunk(tape);
+	write_out(tape, &tape->unwritten);
 }
 
 int64
@@ -193,6 +225,7 @@ fuse_tape_clear(FuseTape *tape)
 	ListCell *cell;
 
 	fuse_row_set_clear(tape->set);
+	resetStringInfo(&tape->unwritten);
 	tape->count = tape->nchunks = 0;
 	tape->has_spilled = false;
 	foreach(cell, tape->cursors)

@@ -24,6 +24,7 @@ CREATE VIEW queries (query) AS VALUES
 	('SELECT sum(scales) OVER w, stddev(x) OVER w FROM t WINDOW w AS (ORDER BY x ROWS BETWEEN CURRENT ROW AND UNBOUNDED FOLLOWING)'),
 	('SELECT sum(10 / g) FILTER (WHERE g > 0) OVER (ORDER BY id), lag(g, 1, 10 / (2 - id)) OVER (ORDER BY id) FROM t'),
 	('SELECT count(*) OVER (ORDER BY id ROWS BETWEEN 3 FOLLOWING AND 1 FOLLOWING), lead(wide, 700) OVER (ORDER BY id) FROM t'),
+	('SELECT lag(id / x, 1, scales) OVER w, first_value(scales * odd) OVER w, lead(upper(s) || g, 2) OVER w FROM t WINDOW w AS (ORDER BY x DESC)'),
 	('SELECT count(*) OVER (), row_number() OVER () FROM t WHERE x % 3 = 0'),
 	('SELECT id, r, n FROM (SELECT id, rank() OVER (ORDER BY g) r, row_number() OVER (ORDER BY x) n FROM t) w WHERE r < 2000 AND n < 3000 ORDER BY id'),
 	('SELECT id FROM t ORDER BY s COLLATE "C" DESC, wide, odd, id'),
@@ -36,6 +37,19 @@ SELECT digest(query) FROM queries;
 SET work_mem = '64kB';
 SELECT digest(query) FROM queries;
 RESET work_mem;
+
+-- Groups that are thinned before the sort, and groups that are too many for that.
+CREATE TABLE many (id int, s text);
+INSERT INTO many SELECT i, 'v' || i * 7919::bigint % 50021 FROM generate_series(1, 60000) i;
+ANALYZE many;
+SET work_mem = '1MB';
+SELECT digest('SELECT DISTINCT ON (id / 5) id FROM many ORDER BY id / 5, s DESC, id');
+SELECT digest('SELECT DISTINCT ON (s) id FROM many ORDER BY s, id DESC');
+RESET work_mem;
+
+-- Under statements that write or lock.
+UPDATE t SET g = w.n FROM (SELECT id, ntile(7) OVER (ORDER BY x) n FROM t) w WHERE w.id = t.id AND t.id < 2000;
+SELECT digest('SELECT id, g FROM t ORDER BY x OFFSET 8000 FOR UPDATE');
 
 -- Errors, and rows that are never reached.
 SELECT ntile(0) OVER (ORDER BY x) FROM t;

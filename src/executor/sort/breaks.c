@@ -19,6 +19,7 @@
 #include "executor/sort/breaks.h"
 #include "vector/column.h"
 #include "vector/gather.h"
+#include "vector/selection.h"
 #include "vector/type.h"
 #include "vector/values.h"
 
@@ -196,6 +197,15 @@ fuse_breaks_find(FuseBreaks *breaks, FuseBatch *batch, uint8 *flags)
 		key->last = datum_at(key, fuse_batch_column(batch, key->attnum), batch->count - 1);
 	MemoryContextSwitchTo(caller);
 	breaks->has_last = true;
+}
+
+void
+fuse_breaks_select(FuseBreaks *breaks, FuseBatch *batch)
+{
+	uint8 flags[FUSE_BATCH_ROWS] = {0};
+
+	fuse_breaks_find(breaks, batch, flags);
+	fuse_selection_keep_flagged(&batch->selection, flags, true);
 }
 
 void

@@ -19,6 +19,9 @@ extern FuseBreaks *fuse_breaks_create(TupleDesc desc, int nkeys, const AttrNumbe
  */
 extern void fuse_breaks_find(FuseBreaks *breaks, FuseBatch *batch, uint8 *flags);
 
+/* Narrows the next batch to those rows instead. */
+extern void fuse_breaks_select(FuseBreaks *breaks, FuseBatch *batch);
+
 /* Starts a new stream. */
 extern void fuse_breaks_reset(FuseBreaks *breaks);
 

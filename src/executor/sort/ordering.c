@@ -326,8 +326,9 @@ bits_for(FieldKind kind, const Field *piece, Size row)
 {
 	uint64 mask = ((uint64) 1 << piece->width) - 1;
 	uint128 word = word_of(kind, piece, row);
-	uint64 bits = kind == FIELD_INT128 ? (uint64) ((word - piece->least) >> piece->bits_left)
-									   : ((uint64) word - (uint64) piece->least) >> piece->bits_left;
+	uint64 bits = kind == FIELD_INT128
+					  ? (uint64) ((word - piece->least) >> piece->bits_left)
+					  : ((uint64) word - (uint64) piece->least) >> piece->bits_left;
 
 	return ((bits & mask) ^ (piece->is_reversed ? mask : 0)) << piece->shift;
 }

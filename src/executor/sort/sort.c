@@ -22,6 +22,7 @@
 #include "executor/pushdown.h"
 #include "executor/sort/sort.h"
 #include "executor/sort/sorter.h"
+#include "executor/sort/thin.h"
 #include "rows/collection.h"
 #include "rows/hash.h"
 #include "rows/key.h"
@@ -30,11 +31,16 @@
 #define BUCKET_ROWS 16384
 #define MIN_BUCKET_BITS 4
 
+/* A thinner takes a quarter of the memory, if that is enough for some batches. */
+#define MIN_THINNER_BYTES ((Size) 256 * 1024)
+
 typedef struct SortOperator
 {
 	FuseOperator op;
 	FuseInput *input;
 	FuseSorter *sorter;
+	const Unique *unique; /* above it, or NULL */
+	FuseThinner *thinner;
 	bool consumed; /* this process's share of the input */
 
 	/* For returning the same rows after a rescan. */
@@ -93,10 +99,24 @@ begin_sort(FuseOperator *op, int eflags)
 			fuse_keys_create(hash_columns(op), plan_member(op, FUSE_SORT_HASH_EQUALITIES));
 }
 
+void
+fuse_sort_serve_unique(FuseOperator *op, const Unique *unique)
+{
+	Assert(op->methods == &fuse_sort_methods);
+	((SortOperator *) op)->unique = unique;
+}
+
 static Size
 memory_limit(void)
 {
 	return (Size) work_mem * 1024;
+}
+
+static FuseBatch *
+next_input(SortOperator *state)
+{
+	return state->thinner != NULL ? fuse_thinner_next(state->thinner)
+								  : fuse_input_next(state->input);
 }
 
 /* ---- In parallel ---- */
@@ -125,7 +145,7 @@ scatter_input(SortOperator *state, int bits)
 	uint8 buckets[FUSE_BATCH_ROWS];
 	FuseBatch *batch;
 
-	while ((batch = fuse_input_next(state->input)) != NULL)
+	while ((batch = next_input(state)) != NULL)
 	{
 		for (int i = 0; i < keys->count; i++)
 			vectors[i] = fuse_batch_column(batch, (AttrNumber) list_nth_int(attnums, i));
@@ -201,6 +221,9 @@ forget_rows(FuseOperator *op)
 		fuse_sorter_free(state->sorter);
 	if (state->buckets != NULL)
 		fuse_collection_free(state->buckets);
+	if (state->thinner != NULL)
+		fuse_thinner_free(state->thinner);
+	state->thinner = NULL;
 	state->sorter = NULL;
 	state->buckets = NULL;
 	state->consumed = state->rewinds = false;
@@ -210,18 +233,25 @@ static void
 consume_input(SortOperator *state)
 {
 	FuseOperator *op = &state->op;
+	const Sort *keys = plan_member(op, FUSE_SORT_KEYS);
+	Size limit = memory_limit() / (op->team != NULL ? 2 : 1);
 	FuseBatch *batch;
 
 	state->consumed = true;
 	state->filters_version = filters_version(state);
-	state->sorter = fuse_sorter_create(plan_member(op, FUSE_SORT_KEYS), row_desc(op),
-									   memory_limit() / (op->team != NULL ? 2 : 1), &op->usage);
+	if (state->unique != NULL && limit / 4 >= MIN_THINNER_BYTES)
+	{
+		state->thinner =
+			fuse_thinner_create(state->input, keys, state->unique, limit / 4, &op->usage);
+		limit -= limit / 4;
+	}
+	state->sorter = fuse_sorter_create(keys, row_desc(op), limit, &op->usage);
 	if (op->team != NULL)
 	{
 		exchange_rows(state);
 		return;
 	}
-	while ((batch = fuse_input_next(state->input)) != NULL)
+	while ((batch = next_input(state)) != NULL)
 		fuse_sorter_add(state->sorter, batch);
 	fuse_sorter_start(state->sorter, intVal(plan_member(op, FUSE_SORT_OFFSET)));
 }

@@ -28,6 +28,9 @@ typedef enum FuseSortPrivate
 extern const FuseOperatorMethods fuse_sort_methods;
 extern const FuseOperatorMethods fuse_unique_methods;
 
+/* Lets a Fuse Sort drop rows that a Unique, which reads it, would. */
+extern void fuse_sort_serve_unique(FuseOperator *op, const Unique *unique);
+
 /* For explain(): shows some columns of the scan tuple. */
 extern void fuse_explain_columns(FuseOperator *op, const char *label, const AttrNumber *attnums,
 								 int count, List *context, ExplainState *es);

@@ -188,6 +188,12 @@ fuse_sorter_add(FuseSorter *sorter, FuseBatch *batch)
 	}
 }
 
+bool
+fuse_sorter_exceeds(const FuseSorter *sorter, Size bytes)
+{
+	return sorter->tape != NULL || pool_memory(sorter) > bytes;
+}
+
 /* ---- Merging ---- */
 
 /* Whether one row of the pool is ordered before another. */

@@ -22,6 +22,9 @@ extern FuseSorter *fuse_sorter_create(const Sort *sort, TupleDesc desc, Size lim
 /* Adds a batch's selected rows. */
 extern void fuse_sorter_add(FuseSorter *sorter, FuseBatch *batch);
 
+/* Whether the rows so far take more than so many bytes, or have spilled. */
+extern bool fuse_sorter_exceeds(const FuseSorter *sorter, Size bytes);
+
 /* Ends the adding if need be, and starts to return the rows, but for the first "skipped". */
 extern void fuse_sorter_start(FuseSorter *sorter, int64 skipped);
 

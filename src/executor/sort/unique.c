@@ -10,7 +10,6 @@
 #include "executor/pushdown.h"
 #include "executor/sort/breaks.h"
 #include "executor/sort/sort.h"
-#include "vector/selection.h"
 
 typedef struct UniqueOperator
 {
@@ -32,6 +31,7 @@ begin_unique(FuseOperator *op, int eflags)
 	const Unique *unique = stock_plan(op);
 
 	state->input = fuse_input_begin(op, outerPlan(op->css.ss.ps.plan), eflags);
+	fuse_sort_serve_unique((FuseOperator *) fuse_input_node(state->input), unique);
 	state->breaks =
 		fuse_breaks_create(op->css.ss.ss_ScanTupleSlot->tts_tupleDescriptor, unique->numCols,
 						   unique->uniqColIdx, unique->uniqOperators, unique->uniqCollations);
@@ -42,12 +42,9 @@ next_rows(FuseOperator *op)
 {
 	UniqueOperator *state = (UniqueOperator *) op;
 	FuseBatch *batch = fuse_input_next(state->input);
-	uint8 firsts[FUSE_BATCH_ROWS] = {0};
 
-	if (batch == NULL)
-		return NULL;
-	fuse_breaks_find(state->breaks, batch, firsts);
-	fuse_selection_keep_flagged(&batch->selection, firsts, true);
+	if (batch != NULL)
+		fuse_breaks_select(state->breaks, batch);
 	return batch;
 }
 

@@ -118,7 +118,7 @@ extern const CallFamily fuse_window_aggregates;
 
 /* ---- load.c ---- */
 
-/* Compiles an expression over the input's columns, to be evaluated for the result batch. */
+/* Compiles an expression over the input's columns, and has the window keep those. */
 extern FuseExpression *fuse_window_compile(FuseWindow *window, Expr *expr);
 
 /* Has the window keep an expression, which is NULL unless a kept "filter" is 0 or true. */

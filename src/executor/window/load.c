@@ -3,11 +3,11 @@
  *		Takes the input's rows, flags those that start a partition or a peer group, and keeps them for as
  *		long as the calls need them.
  *
- * A staged batch has the flags, the columns that are used later, and the arguments that calls read from
- * other rows.  If no call looks at other rows, the staged batches are the current rows.  Otherwise they
- * go to a tape, one load at a time: a few batches' worth of whole partitions.  A load stays in the cache
- * if partitions are small, and goes to a file if one is too large for work_mem.  The calls read it through
- * cursors, and so needn't know which.
+ * A staged batch has the flags, the columns that are used later, and the operands of aggregates.  If no
+ * call looks at other rows, the staged batches are the current rows.  Otherwise they go to a tape, one load
+ * at a time: a few batches' worth of whole partitions.  A load stays in the cache if partitions are small,
+ * and goes to a file if one is too large for work_mem.  The calls read it through cursors, and so needn't
+ * know which.
  */
 #include "postgres.h"
 

@@ -366,6 +366,14 @@ replace_node(Plan *plan, Demand demand, double supply)
 	return plan;
 }
 
+static bool
+is_plain_aggregate(const Plan *plan)
+{
+	if (is_operator(plan, &fuse_aggregate_methods))
+		return list_nth(((const CustomScan *) plan)->custom_private, FUSE_AGGREGATE_KEYS) == NIL;
+	return IsA(plan, Agg) && ((const Agg *) plan)->aggstrategy == AGG_PLAIN;
+}
+
 /* Returns the most rows that an operator in the tree expects to return; 0 if it has none. */
 static double
 replace_tree(Plan **link, Demand demand, const Pass *pass)
@@ -382,6 +390,8 @@ replace_tree(Plan **link, Demand demand, const Pass *pass)
 	if (is_operator(plan, &fuse_sort_methods) || is_operator(plan, &fuse_unique_methods))
 		((CustomScan *) plan)->custom_scan_tlist = refer_to(outerPlan(plan)->targetlist, OUTER_VAR);
 	*link = replace_node(plan, demand, supply);
+	if (is_plain_aggregate(plan))
+		supply = Min(supply, 1);
 	return fuse_plan_is_operator(plan) ? Max(supply, Max(plan->plan_rows, 1)) : supply;
 }
 
