@@ -64,6 +64,8 @@ SELECT faults('SELECT few, t, many, grouping(many, few, t), count(*), avg(cents)
                FROM @ GROUP BY ROLLUP (few, t, many)');
 SELECT faults('SELECT few, b, cents, sum(f4), count(DISTINCT t), string_agg(t, ''/'' ORDER BY id) FROM @ GROUP BY CUBE (few, b, cents)');
 SELECT faults('SELECT few, id % 7, count(*) FROM @ GROUP BY GROUPING SETS ((), few, (few, few), id % 7, ())');
+SELECT faults('SELECT few, b, t, avg(cents), max(long) FROM @ WHERE many < 600 GROUP BY GROUPING SETS (few, b, t)');
+SELECT faults('SELECT few, b, count(*), max(long) FROM @ GROUP BY GROUPING SETS (few, b, ())');
 SELECT faults('SELECT few, count(*), sum(i4), mode() WITHIN GROUP (ORDER BY i2) FROM @ WHERE id < 0 GROUP BY GROUPING SETS (few, (), ())');
 SELECT faults('SELECT few, b FROM @ GROUP BY DISTINCT ROLLUP (few), ROLLUP (few, b) HAVING few IS NULL OR grouping(b) = 1');
 SELECT faults('SELECT few + 1, (SELECT grouping(b)), count(*) FROM @ GROUP BY ROLLUP (few + 1, b) ORDER BY 1 DESC, 2, 3 LIMIT 7');
@@ -106,7 +108,8 @@ SELECT call_faults('json_object_agg(''k'', t ORDER BY id), jsonb_agg(DISTINCT RO
 SELECT call_faults('array_agg(id), string_agg(long, t), json_agg(f8)', false);
 
 -- Statistics, bits and shared states
-SELECT call_faults('bit_and(i2), bit_or(i4), bit_xor(i8), bit_or(few::bit(3)), variance(odd), stddev(cents * i4), regr_count(i4, few)');
+SELECT call_faults('bit_and(i2), bit_or(i4), bit_xor(i8), bit_or(few::bit(3)), regr_count(i4, few)');
+SELECT call_faults('variance(odd), stddev(cents * i4), stddev_pop(cents / 7), var_pop(nullif(odd, ''NaN'') / -1e5), stddev(nullif(odd, ''NaN'') / -1e5)');
 SELECT faults('SELECT ROW(corr(f4, i4), covar_samp(f4, i4), regr_r2(f8, f4), regr_slope(f8, f4), regr_sxy(few, f8), avg(f4), stddev(f4))
                FROM @ WHERE id > 3000 GROUP BY id / 2000', false);
 SELECT call_faults('count(i4), sum(i4 + 1), sum(7 - i4), avg(i4 * -3), sum(i4), sum(i2 - 5), avg(i8 - 9), sum(-1 * i8), sum(i2 * 2::int2)');

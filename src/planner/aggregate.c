@@ -289,6 +289,12 @@ estimate_sets(PlannerInfo *root, FuseAggregateSpec *spec, double rows)
 		spec->estimates = lappend(spec->estimates, makeFloat(psprintf("%.1f", groups)));
 		spec->groups += groups;
 	}
+	if (list_length(spec->sets) == 1)
+		spec->estimates = lappend(spec->estimates, linitial(spec->estimates));
+	else
+		spec->estimates =
+			lappend(spec->estimates,
+					makeFloat(psprintf("%.1f", estimate_groups(root, spec->input_keys, rows))));
 }
 
 /*

@@ -14,7 +14,7 @@ typedef struct FuseAggregateSpec
 	List *input_keys;	 /* the same, as the input has them */
 	List *equalities;	 /* an Oid list: the operator of each key */
 	List *sets;			 /* lists of keys' numbers, the longer ones first */
-	List *estimates;	 /* Floats: the groups of each set */
+	List *estimates;	 /* Floats: the groups of each set, and of all keys together */
 	List *calls;		 /* Aggrefs */
 	List *groupings;	 /* GroupingFuncs */
 	List *grouping_keys; /* for each of those, the numbers of its keys */

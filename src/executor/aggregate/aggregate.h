@@ -21,7 +21,8 @@ typedef enum FuseAggregatePrivate
 	FUSE_AGGREGATE_KEYS,	   /* one that is in no set is always NULL, and is not evaluated */
 	FUSE_AGGREGATE_EQUALITIES, /* an Oid list: the operator of each key */
 	FUSE_AGGREGATE_SETS,	   /* lists of keys' numbers, from 0; the longer ones first */
-	FUSE_AGGREGATE_GROUPS,	   /* Floats: each set's estimate for all processes, before HAVING */
+	FUSE_AGGREGATE_GROUPS,	   /* Floats: each set's estimate for all processes, before HAVING;
+ * and last that for all keys together */
 	FUSE_AGGREGATE_CALLS,
 	FUSE_AGGREGATE_GROUPINGS /* for each GROUPING(), the numbers of its keys */
 } FuseAggregatePrivate;

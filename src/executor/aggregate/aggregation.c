@@ -8,7 +8,8 @@
  * finished groups are added to the main one like rows.
  *
  * If merging states is exact, a set whose keys are among those of another takes no rows.  It inherits
- * the groups of the smallest such set, so that each level of a rollup is made from the one before.
+ * the groups of the smallest such set, so that each level of a rollup is made from the one before.  If
+ * no set has all keys, and those are expected to make few groups, we add one that returns nothing.
  */
 #include "postgres.h"
 
@@ -36,6 +37,9 @@
 
 /* The sets divide this share of their memory equally, and the rest by their estimates. */
 #define EQUAL_SHARE 0.25
+
+/* Grouping by all keys first is worth it if a group then has so many rows. */
+#define MIN_ROWS_PER_HIDDEN_GROUP 20
 
 /* The phases of a pass, which are those of the barrier in a parallel plan. */
 typedef enum Phase
@@ -195,14 +199,35 @@ has_long_values(List *exprs)
 	return false;
 }
 
+/* The numbers of all keys, if they should be a set that returns nothing; else NIL. */
+static List *
+hidden_set(const FuseAggregation *aggregation, List *sets, double groups)
+{
+	List *keys = NIL;
+
+	if (list_length(sets) == 1 || list_length(linitial(sets)) == aggregation->nkeys ||
+		aggregation->calls->needs_rows ||
+		groups * MIN_ROWS_PER_HIDDEN_GROUP > aggregation->estimated_rows)
+		return NIL;
+	for (int i = 0; i < aggregation->nkeys; i++)
+		keys = lappend_int(keys, i);
+	return keys;
+}
+
 static void
 create_sets(FuseAggregation *aggregation)
 {
 	List *sets = fuse_aggregate_member(aggregation->op, FUSE_AGGREGATE_SETS);
 	List *estimates = fuse_aggregate_member(aggregation->op, FUSE_AGGREGATE_GROUPS);
 	double memory = (double) get_hash_memory_limit();
+	List *hidden = hidden_set(aggregation, sets, floatVal(llast(estimates)));
 	double total = 0;
 
+	if (hidden != NIL)
+	{
+		sets = lcons(hidden, list_copy(sets));
+		estimates = lcons(llast(estimates), list_copy(estimates));
+	}
 	if (has_long_values(fuse_aggregate_member(aggregation->op, FUSE_AGGREGATE_KEYS)))
 	{
 		aggregation->pool = fuse_key_pool_create((Size) (memory * POOL_SHARE));
@@ -223,6 +248,8 @@ create_sets(FuseAggregation *aggregation)
 		create_groupings(aggregation, set, (Size) (share * memory));
 		set->takes_rows = aggregation->calls->needs_rows || !find_parent(aggregation, set);
 	}
+	if (hidden != NIL)
+		fuse_grouping_make_transient(aggregation->sets->main);
 }
 
 /* The value of a GROUPING() for the current set, as a vector. */

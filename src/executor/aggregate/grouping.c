@@ -116,6 +116,12 @@ fuse_grouping_add_heir(FuseGrouping *grouping, FuseGrouping *coarser, List *keys
 }
 
 void
+fuse_grouping_make_transient(FuseGrouping *grouping)
+{
+	grouping->is_transient = true;
+}
+
+void
 fuse_grouping_join(FuseGrouping *grouping, const FuseExchange *exchange)
 {
 	grouping->exchange = *exchange;
@@ -180,7 +186,7 @@ judge_table(const FuseGrouping *grouping)
 	double groups = rows * rows / (2 * Max(rows - count, 1));
 
 	if (count < EARLY_TRIAL_GROUPS || count <= rows * POOR_GROUPS_PER_ROW ||
-		(grouping->exchange.shared == NULL && grouping->writing == NULL))
+		(grouping->exchange.shared == NULL && grouping->writing == NULL && !grouping->is_transient))
 		return 0;
 	if (count >= TRIAL_GROUPS)
 		return get_float8_infinity();
@@ -206,7 +212,8 @@ make_room(FuseGrouping *grouping)
 	else if (is_poor && count > grouping->rows * FUTILE_GROUPS_PER_ROW)
 		grouping->blind_flushes = BLIND_FLUSHES;
 	hand_down(grouping);
-	fuse_grouping_flush(grouping);
+	if (!grouping->is_transient)
+		fuse_grouping_flush(grouping);
 	clear_table(grouping, is_poor ? FLUSH_GROUPS : count);
 }
 
@@ -226,7 +233,7 @@ find_by_hash(FuseGrouping *grouping, const FuseVector *const *keys, const FuseSe
 static bool
 find_by_runs(FuseGrouping *grouping, const FuseVector *const *keys, const FuseSelection *selection)
 {
-	if (grouping->table->count < MIN_GROUPS_FOR_RUNS && grouping->writing == NULL)
+	if (grouping->table->count < MIN_GROUPS_FOR_RUNS && grouping->flushed_rows == 0)
 		return false;
 	if (grouping->runs == NULL)
 		grouping->runs = MemoryContextAlloc(grouping->context, sizeof(FuseKeyRuns));
@@ -339,7 +346,9 @@ fuse_grouping_end_input(FuseGrouping *grouping)
 {
 	measure_memory(grouping);
 	hand_down(grouping);
-	if (grouping->writing != NULL || grouping->exchange.shared != NULL)
+	if (grouping->is_transient)
+		fuse_grouping_reset(grouping);
+	else if (grouping->writing != NULL || grouping->exchange.shared != NULL)
 		fuse_grouping_end_writing(grouping);
 }
 

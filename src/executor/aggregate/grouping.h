@@ -30,6 +30,9 @@ extern FuseGrouping *fuse_grouping_create(List *keys, List *equalities, List *fu
  */
 extern void fuse_grouping_add_heir(FuseGrouping *grouping, FuseGrouping *heir, List *keys);
 
+/* Has it do nothing else with its groups, and so return none. */
+extern void fuse_grouping_make_transient(FuseGrouping *grouping);
+
 /* From the next pass on, groups are merged with those of other processes. */
 extern void fuse_grouping_join(FuseGrouping *grouping, const FuseExchange *exchange);
 

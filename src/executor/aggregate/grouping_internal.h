@@ -36,6 +36,7 @@ struct FuseGrouping
 	FuseStateStore store;
 	List *collectors; /* the numbers of the functions whose states keep their rows */
 	List *heirs;
+	bool is_transient;
 	bool may_divide; /* enough functions are faster for one group at a time */
 
 	Size limit;

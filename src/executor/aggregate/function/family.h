@@ -86,7 +86,7 @@ typedef struct FuseFamily
 	bool needs_rows;  /* see fuse_function_needs_rows() */
 } FuseFamily;
 
-#define FUSE_MAX_STATE_SIZE 64
+#define FUSE_MAX_STATE_SIZE 80
 
 struct FuseFunction
 {
@@ -250,9 +250,10 @@ extern const FuseFamily fuse_regression_family;
 /* bits.c */
 extern const FuseFamily fuse_bit_and_family, fuse_bit_or_family, fuse_bit_xor_family;
 
-/* The general ones: combined.c and collected.c */
+/* The general ones: combined.c, collected.c and variance.c */
 extern const FuseFamily fuse_combined_family;
 extern const FuseFamily fuse_collected_family;
+extern const FuseFamily fuse_free_variance_family;
 
 /* interval.c */
 extern const FuseFamily fuse_sum_interval_family;

@@ -2,7 +2,7 @@
  * function.c
  *		A table maps each supported aggregate function to the family that computes it.
  *
- * A call that isn't in the table, or that has an ORDER BY, goes to one of the two general families.
+ * A call that isn't in the table, or that has an ORDER BY, goes to one of the general families.
  *
  * The work that is the same for all families is done here too: leaving out NULLs, copying states in
  * and out of their packed form, and managing memory.
@@ -249,13 +249,23 @@ fuse_function_create(const Aggref *call)
 }
 
 /* The state of string_agg can be combined since PostgreSQL 16, but takes a kilobyte for each group. */
+static const FuseFamily *
+general_family(const Aggref *call, const FunctionEntry *entry)
+{
+	if (!fuse_transition_can_combine(call) || call->aggfnoid == F_STRING_AGG_TEXT_TEXT ||
+		call->aggfnoid == F_STRING_AGG_BYTEA_BYTEA)
+		return &fuse_collected_family;
+	if (entry != NULL && entry->family == &fuse_variance_family &&
+		!IsA(fuse_function_argument(call), Const))
+		return &fuse_free_variance_family;
+	return &fuse_combined_family;
+}
+
 static FuseFunction *
 create_general(const Aggref *call, EState *estate)
 {
-	bool combines = fuse_transition_can_combine(call) && call->aggfnoid != F_STRING_AGG_TEXT_TEXT &&
-					call->aggfnoid != F_STRING_AGG_BYTEA_BYTEA;
-	FuseFunction *function =
-		make_function(call, combines ? &fuse_combined_family : &fuse_collected_family);
+	const FunctionEntry *entry = find_entry(call);
+	FuseFunction *function = make_function(call, general_family(call, entry));
 	ListCell *cell;
 
 	foreach(cell, call->args)
@@ -263,6 +273,7 @@ create_general(const Aggref *call, EState *estate)
 		if (!IsA(lfirst_node(TargetEntry, cell)->expr, Const))
 			function->arguments = lappend(function->arguments, lfirst(cell));
 	}
+	function->result = entry != NULL ? entry->result : FUSE_RESULT_STATE;
 	function->call = call;
 	function->estate = estate;
 	function->desc = ExecTypeFromExprList(get_tlist_exprs(function->arguments, true));

@@ -389,17 +389,9 @@ fuse_transition_pack(FuseTransition *transition, const FuseTransitionState *stat
 }
 
 /* A state that has had no row takes the other's value, so that the initial one counts only once. */
-void
-fuse_transition_merge(FuseTransition *transition, FuseTransitionState *state,
-					  const FuseTransitionState *other, const char **packed)
+static void
+combine(FuseTransition *transition, FuseTransitionState *state, NullableDatum value)
 {
-	NullableDatum value;
-	MemoryContext caller;
-
-	if (!other->is_started)
-		return;
-	caller = enter(transition);
-	value.value = datumRestore(unconstify(char **, packed), &value.isnull);
 	if (transition->deserialize != NULL)
 	{
 		transition->deserialize->args[0] = value;
@@ -415,6 +407,29 @@ fuse_transition_merge(FuseTransition *transition, FuseTransitionState *state,
 		transition->combine->args[1] = value;
 		step(transition, transition->combine, state);
 	}
+}
+
+void
+fuse_transition_combine(FuseTransition *transition, FuseTransitionState *state, NullableDatum value)
+{
+	MemoryContext caller = enter(transition);
+
+	combine(transition, state, value);
+	MemoryContextSwitchTo(caller);
+}
+
+void
+fuse_transition_merge(FuseTransition *transition, FuseTransitionState *state,
+					  const FuseTransitionState *other, const char **packed)
+{
+	NullableDatum value;
+	MemoryContext caller;
+
+	if (!other->is_started)
+		return;
+	caller = enter(transition);
+	value.value = datumRestore(unconstify(char **, packed), &value.isnull);
+	combine(transition, state, value);
 	MemoryContextSwitchTo(caller);
 }
 

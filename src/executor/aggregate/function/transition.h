@@ -34,6 +34,10 @@ extern void fuse_transition_use(FuseTransition *transition, ExprContext *states)
 extern void fuse_transition_advance(FuseTransition *transition, FuseTransitionState *state,
 									const Datum *values, const bool *isnull);
 
+/* Adds a partial state, in its serial form if it has one. */
+extern void fuse_transition_combine(FuseTransition *transition, FuseTransitionState *state,
+									NullableDatum value);
+
 /* A family's pack() and merge(), if the transition combines. */
 extern void fuse_transition_pack(FuseTransition *transition, const FuseTransitionState *state,
 								 StringInfo out);
