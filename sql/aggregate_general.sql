@@ -128,6 +128,7 @@ CREATE AGGREGATE checksum(int, int) (sfunc = tally, stype = int[], initcond = '{
 CREATE AGGREGATE from_ten(*) (sfunc = int8inc, stype = int8, initcond = 10);
 CREATE AGGREGATE listed(anynonarray) (sfunc = array_agg_transfn, stype = internal, finalfunc = array_agg_finalfn, finalfunc_extra);
 SELECT call_faults('longest(t), longest(i4) FILTER (WHERE b), checksum(i4, 5 ORDER BY id), checksum(DISTINCT few, i2)');
+SELECT faults('SELECT longest(t) FILTER (WHERE id < 9), variance(odd) FILTER (WHERE id < 13) FROM @ GROUP BY id % 5000');
 SELECT call_faults('from_ten(*), listed(t), checksum(i4, id)', false);
 
 -- The caller needs the aggregate, and its owner the support functions.

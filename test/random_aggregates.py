@@ -1,4 +1,4 @@
-"""Random grouping sets, and calls of the aggregates that have several arguments or sort their rows."""
+"""Random grouping sets, and calls of aggregates that have several arguments or sort their rows."""
 
 from random import Random
 

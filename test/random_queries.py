@@ -145,7 +145,9 @@ class Generator:
             calls += [general_call(make) for _ in range(rng.choice([1, 1, 3]))]
         if keys:
             grouping = ", ".join(str(n + 1) for n in range(len(keys)))
-            if all(key in map(as_key, make.columns) for key in keys) and rng.random() < 0.5:
+            # Stock plans differ on which of two equal keys an output is.
+            are_columns = len(set(keys) & set(map(as_key, make.columns))) == len(keys)
+            if are_columns and rng.random() < 0.5:
                 self.features.add("grouping sets")
                 grouping = grouping_sets(rng, len(keys))
                 calls.append(Expression(f"grouping({', '.join(key.sql for key in keys)})", "int"))

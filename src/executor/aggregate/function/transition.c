@@ -367,15 +367,16 @@ read_only(const FuseTransition *transition, const FuseTransitionState *state)
 void
 fuse_transition_pack(FuseTransition *transition, const FuseTransitionState *state, StringInfo out)
 {
-	NullableDatum value = read_only(transition, state);
 	bool by_value = transition->state_by_value && transition->serialize == NULL;
 	int length = transition->serialize != NULL ? -1 : transition->state_length;
+	NullableDatum value;
 	MemoryContext caller;
 	char *end;
 
 	if (!state->is_started)
 		return;
 	caller = enter(transition);
+	value = read_only(transition, state);
 	if (transition->serialize != NULL)
 	{
 		transition->serialize->args[0] = value;
