@@ -189,16 +189,19 @@ plan_query(Query *parse, const char *query_string, int options, ParamListInfo pa
 	int exclusion = constraint_exclusion; /* fuse_past_hide_present() turns it off */
 	FuseStatistics statistics = {CurrentMemoryContext};
 	FusePlannerSettings settings;
+	Query *fallback = NULL;
 	PlannedStmt *volatile plan;
 
 	fuse_past_prepare_query(parse);
-	settings = fuse_planner_settings_adapt(fuse_rewrite_statement(parse));
+	settings = fuse_planner_settings_adapt(fuse_rewrite_statement(parse, &fallback));
 	fuse_context.statistics = &statistics;
 	fuse_context.stream_options = &streams.options;
 	fuse_context.join_rows = 0;
 	PG_TRY();
 	{
 		plan = next.planner(parse, query_string, options, params);
+		if (fallback != NULL && fuse_rewrite_has_backfired(plan))
+			plan = next.planner(fallback, query_string, options, params);
 	}
 	PG_FINALLY();
 	{

@@ -7,7 +7,6 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "optimizer/clauses.h"
 #include "optimizer/cost.h"
@@ -108,7 +107,6 @@ find_query(PlannerInfo *root, const RangeTblEntry *rte)
 	return NULL;
 }
 
-/* EXPLAIN can find the fields of a record only through a stock scan. */
 static bool
 can_supply(const RangeTblEntry *rte, List *columns)
 {
@@ -116,7 +114,7 @@ can_supply(const RangeTblEntry *rte, List *columns)
 
 	foreach(cell, columns)
 	{
-		if (lfirst_node(Var, cell)->varattno <= 0 || lfirst_node(Var, cell)->vartype == RECORDOID)
+		if (lfirst_node(Var, cell)->varattno <= 0)
 			return false;
 	}
 	foreach(cell, rte->coltypes)
@@ -124,7 +122,7 @@ can_supply(const RangeTblEntry *rte, List *columns)
 		if (get_typlen(lfirst_oid(cell)) < -1)
 			return false;
 	}
-	return true;
+	return !fuse_uses_record_column(columns);
 }
 
 static Path *

@@ -6,7 +6,9 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_type.h"
 #include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 
 #include "compat.h"
@@ -123,6 +125,20 @@ fuse_input_can_compute(const PathTarget *target)
 			return false;
 	}
 	return true;
+}
+
+static bool
+find_record_column(Node *node, void *context)
+{
+	if (node != NULL && IsA(node, Var))
+		return ((Var *) node)->vartype == RECORDOID && ((Var *) node)->varattno > 0;
+	return expression_tree_walker(node, find_record_column, NULL);
+}
+
+bool
+fuse_uses_record_column(List *exprs)
+{
+	return find_record_column((Node *) exprs, NULL);
 }
 
 double

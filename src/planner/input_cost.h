@@ -38,6 +38,12 @@ extern bool fuse_rel_reads_batches(const RelOptInfo *rel);
 extern bool fuse_input_can_compute(const PathTarget *target);
 
 /*
+ * Whether expressions use a column of type "record".  EXPLAIN can find the names of its fields only through
+ * stock nodes, so it must not be in the scan tuple of an operator.
+ */
+extern bool fuse_uses_record_column(List *exprs);
+
+/*
  * The share of a path's rows that an input would get as batches, and what it would all cost then.
  */
 extern double fuse_batched_share(Path *path);

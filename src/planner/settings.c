@@ -25,6 +25,7 @@ typedef struct Override
 	struct config_generic *setting; /* found at first use */
 } Override;
 
+/* The collapse limits come first. */
 static Override overrides[] = {
 	{"from_collapse_limit", 32},
 	{"join_collapse_limit", 32},
@@ -60,6 +61,21 @@ fuse_planner_settings_adapt(bool reads_fuse_tables)
 	for (int i = 0; i < lengthof(overrides); i++)
 		adapt(&overrides[i], reads_fuse_tables);
 	return before;
+}
+
+static bool
+is_raised_past(const Override *limit, int relations)
+{
+	const struct config_int *integer = (const struct config_int *) limit->setting;
+
+	return integer != NULL && integer->gen.source == PGC_S_DEFAULT &&
+		   *integer->variable > integer->boot_val && relations > integer->boot_val;
+}
+
+bool
+fuse_planner_settings_widen_search(int relations)
+{
+	return is_raised_past(&overrides[0], relations) || is_raised_past(&overrides[1], relations);
 }
 
 void

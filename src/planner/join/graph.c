@@ -279,9 +279,16 @@ fuse_join_graph_create(PlannerInfo *root, List *rels)
 	graph->root = root;
 	graph->rels = palloc(list_length(rels) * sizeof(RelOptInfo *));
 	graph->neighbors = palloc0(list_length(rels) * sizeof(FuseRelSet));
+	graph->laterals = palloc(list_length(rels) * sizeof(FuseRelSet));
 	foreach(cell, rels)
 		graph->rels[graph->count++] = lfirst(cell);
 
+	for (int i = 0; i < graph->count; i++)
+	{
+		graph->laterals[i] =
+			fuse_join_graph_set(graph, graph->rels[i]->lateral_relids) & ~ELSEWHERE;
+		connect_all(graph, graph->laterals[i] | (FuseRelSet) 1 << i);
+	}
 	foreach(cell, root->eq_classes)
 		add_class(graph, lfirst(cell));
 	foreach(cell, join_clauses(graph))

@@ -25,6 +25,7 @@ typedef struct FuseJoinGraph
 	int count;
 	RelOptInfo **rels;
 	FuseRelSet *neighbors; /* of each: those that it shares a condition with */
+	FuseRelSet *laterals;  /* and those that it has a lateral reference to */
 
 	/* Private. */
 	PlannerInfo *root;

@@ -9,7 +9,8 @@
  *
  * Up to EXHAUSTIVE_PARTS relations, every bushy order is costed, by dynamic programming over the subsets.
  * While there are more, the two that give the fewest rows are joined into one part.  A product without a
- * condition is considered only if there is no way around it.
+ * condition is considered only if there is no way around it.  A relation with lateral references is joined
+ * by itself, to a part that has all that it refers to.
  */
 #include "postgres.h"
 
@@ -27,6 +28,7 @@
 #include "planner/join/cost.h"
 #include "planner/join/graph.h"
 #include "planner/join/join.h"
+#include "planner/settings.h"
 
 #define EXHAUSTIVE_PARTS 10
 
@@ -37,6 +39,7 @@ typedef struct Tree
 	FuseRelSet neighbors;
 	double width;
 	Cost cost;
+	FuseRelSet laterals;
 	const struct Tree *left; /* both NULL for one relation */
 	const struct Tree *right;
 } Tree;
@@ -91,11 +94,13 @@ consider_join(const FuseJoinGraph *graph, const Tree *a, const Tree *b, bool all
 	if ((!allow_products && (a->neighbors & b->part.set) == 0) ||
 		!fuse_join_graph_allows(graph, a->part.set, b->part.set, &type, &reversed))
 		return;
-	if (reversed)
+	if (reversed || (type == JOIN_INNER && a->laterals != 0 && b->laterals == 0))
 	{
 		consider_join(graph, b, a, allow_products, best);
 		return;
 	}
+	if (a->laterals != 0 || (b->laterals & ~a->part.set) != 0)
+		return;
 
 	if (best->part.set == 0)
 		*best =
@@ -110,6 +115,8 @@ consider_join(const FuseJoinGraph *graph, const Tree *a, const Tree *b, bool all
 		cost = Min(cost, lookup_cost(graph, a, b));
 	if (type == JOIN_INNER)
 		cost = Min(cost, lookup_cost(graph, b, a));
+	if (b->laterals != 0)
+		cost = a->cost + a->part.rows * b->cost;
 	if (best->left == NULL || cost < best->cost)
 	{
 		best->cost = cost;
@@ -180,7 +187,8 @@ choose_order(const FuseJoinGraph *graph)
 		*leaf = (Tree){{(FuseRelSet) 1 << i, Max(rel->rows, 1)},
 					   graph->neighbors[i],
 					   rel->reltarget->width,
-					   fuse_input_cost(rel->cheapest_total_path)};
+					   fuse_input_cost(rel->cheapest_total_path),
+					   graph->laterals[i]};
 		parts = lappend(parts, leaf);
 	}
 	while (list_length(parts) > EXHAUSTIVE_PARTS)
@@ -231,13 +239,20 @@ has_ordered_path(const RelOptInfo *rel)
 	return false;
 }
 
-/* We know nothing of lateral references, nor of stopping early in the order of an index. */
+/*
+ * Core knows more of lateral references, of stopping early in the order of an index, and of its own joins.
+ * But it would take seconds over the lists that our collapse limits let through.
+ */
 static bool
 suits_search(PlannerInfo *root, List *rels)
 {
 	bool reads_fuse = false;
 	ListCell *cell;
 
+	if (list_length(rels) > FUSE_MAX_GRAPH_RELS)
+		return false;
+	if (fuse_planner_settings_widen_search(list_length(rels)))
+		return true;
 	foreach(cell, rels)
 	{
 		RelOptInfo *rel = lfirst(cell);
@@ -247,7 +262,7 @@ suits_search(PlannerInfo *root, List *rels)
 			return false;
 		reads_fuse |= fuse_rel_reads_batches(rel);
 	}
-	return reads_fuse && list_length(rels) <= FUSE_MAX_GRAPH_RELS && fuse_join_suits_query(root);
+	return reads_fuse && fuse_join_suits_query(root);
 }
 
 RelOptInfo *

@@ -14,6 +14,7 @@
 #include "utils/lsyscache.h"
 
 #include "expr/expression.h"
+#include "planner/input_cost.h"
 #include "planner/join/plan.h"
 #include "planner/qual_order.h"
 
@@ -79,7 +80,7 @@ find_scan_columns(FuseJoinSpec *spec, RelOptInfo *join, RelOptInfo *probe, RelOp
 		lfirst(list_nth_cell(columns, index)) = lfirst(cell);
 	}
 	spec->columns = columns;
-	return list_length(columns) <= MaxTupleAttributeNumber / 2;
+	return list_length(columns) <= MaxTupleAttributeNumber / 2 && !fuse_uses_record_column(columns);
 }
 
 /*

@@ -375,14 +375,6 @@ inline_into(const Reader *reader, Query *body, bool barrier)
 	rte->coltypes = rte->coltypmods = rte->colcollations = NIL;
 }
 
-static bool
-statement_can_fail(const QueryScope *scope)
-{
-	while (scope->outer != NULL)
-		scope = scope->outer;
-	return fuse_tree_can_fail((Node *) scope->query, NULL);
-}
-
 /* The last comes first, so that no copy is copied again. */
 void
 fuse_inline_ctes(const QueryScope *scope)
@@ -403,7 +395,7 @@ fuse_inline_ctes(const QueryScope *scope)
 		readers = find_readers(cte, query);
 		if (!is_worth_inlining(body, readers, scope))
 			continue;
-		barrier = statement_can_fail(scope);
+		barrier = fuse_tree_can_fail((Node *) fuse_scope_statement(scope), NULL);
 		foreach(cell, readers)
 			inline_into(lfirst(cell), body, barrier);
 		query->cteList = list_delete_nth_cell(query->cteList, i);

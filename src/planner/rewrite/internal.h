@@ -31,6 +31,12 @@ extern bool fuse_query_reads_table(Query *query, const QueryScope *scope);
 /* Whether it makes no difference when a query runs, how far, and how often. */
 extern bool fuse_query_is_movable(Query *query, const QueryScope *scope);
 
+/* Whether it reads a recursive WITH query, whose rows may never end. */
+extern bool fuse_query_reads_recursion(Query *query, const QueryScope *scope);
+
+/* The outermost query. */
+extern Query *fuse_scope_statement(const QueryScope *scope);
+
 /* How many levels above its own an expression or a query refers to. */
 extern int fuse_outer_reach(Node *node);
 
@@ -132,6 +138,8 @@ extern void fuse_inline_ctes(const QueryScope *scope);
 extern void fuse_trim_ctes(const QueryScope *scope);
 extern void fuse_rewrite_set_operations(const QueryScope *scope);
 extern void fuse_unnest_sublinks(const QueryScope *scope);
-extern void fuse_rewrite_not_in(const QueryScope *scope);
+
+/* Before its first change to a statement, it puts a copy in *fallback. */
+extern void fuse_rewrite_not_in(const QueryScope *scope, Query **fallback);
 
 #endif /* FUSE_PLANNER_REWRITE_INTERNAL_H */

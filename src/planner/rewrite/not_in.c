@@ -8,40 +8,33 @@
  *		NOT EXISTS (SELECT FROM (SELECT y ...) WHERE (x = y) IS NOT FALSE)
  *
  * of which the planner makes an anti join with that one clause.  Fuse Join runs it by hashing, but
- * any other join would be a nested loop, so this is done only where Fuse Join can be used.
+ * any other join would be a nested loop.  Whether Fuse Join can be used depends on much that only the
+ * planner finds out, so the plan is checked, and the statement is kept as it was in case of need.
  */
 #include "postgres.h"
 
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
-#include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
 #include "parser/parsetree.h"
-#include "utils/guc.h"
 #include "utils/lsyscache.h"
 
+#include "executor/join/join.h"
 #include "expr/expression.h"
 #include "planner/rewrite/internal.h"
+#include "planner/rewrite/rewrite.h"
 
-/* Fuse Join works ahead, so it shuns conditions that can fail where only some rows may be wanted. */
+/* A recheck after a concurrent update runs a subquery again, but keeps the other side of a join. */
 static bool
-can_use_fuse_join(const QueryScope *scope)
+may_be_rechecked(const QueryScope *scope)
 {
-	bool may_stop = true;
-
 	for (; scope != NULL; scope = scope->outer)
 	{
-		const Query *query = scope->query;
-
-		may_stop =
-			may_stop && !query->hasAggs && query->groupClause == NIL && query->sortClause == NIL;
-		if ((query->commandType != CMD_SELECT && query->commandType != CMD_INSERT) ||
-			(may_stop &&
-			 (query->hasRowSecurity || fuse_tree_can_fail((Node *) query->jointree, scope))))
-			return false;
+		if (scope->query->commandType != CMD_SELECT && scope->query->commandType != CMD_INSERT)
+			return true;
 	}
-	return enable_hashjoin && strcmp(GetConfigOption("fuse.enable_join", false, false), "on") == 0;
+	return false;
 }
 
 /* Whether an expression has a column that comes from a fuse table through nothing but joins. */
@@ -82,7 +75,7 @@ is_hashable_test(Node *test, const QueryScope *scope)
 }
 
 static void
-rewrite_sublink(SubLink *link, const QueryScope *scope)
+rewrite_sublink(SubLink *link, const QueryScope *scope, Query **fallback)
 {
 	Query *subquery = castNode(Query, link->subselect);
 	bool is_column;
@@ -90,13 +83,16 @@ rewrite_sublink(SubLink *link, const QueryScope *scope)
 
 	if (link->subLinkType != ANY_SUBLINK || !is_hashable_test(link->testexpr, scope) ||
 		fuse_outer_reach((Node *) subquery) > 0 || !fuse_query_is_movable(subquery, scope) ||
-		fuse_tree_can_fail((Node *) subquery, scope) || !can_use_fuse_join(scope))
+		fuse_tree_can_fail((Node *) subquery, scope) || may_be_rechecked(scope))
 		return;
 
 	is_column =
 		fuse_query_is_plain(subquery) && has_fuse_column(linitial(subquery->targetList), subquery);
 	if (!is_column && !has_fuse_column(link->testexpr, scope->query))
 		return;
+
+	if (*fallback == NULL)
+		*fallback = copyObject(fuse_scope_statement(scope));
 
 	/* If the planner found y to be a constant, the join would have no key. */
 	if (!is_column)
@@ -115,13 +111,73 @@ rewrite_sublink(SubLink *link, const QueryScope *scope)
 }
 
 void
-fuse_rewrite_not_in(const QueryScope *scope)
+fuse_rewrite_not_in(const QueryScope *scope, Query **fallback)
 {
 	ListCell *cell;
 
 	foreach(cell, fuse_conjuncts(scope->query->jointree->quals))
 	{
 		if (is_notclause(lfirst(cell)) && IsA(get_notclausearg(lfirst(cell)), SubLink))
-			rewrite_sublink((SubLink *) get_notclausearg(lfirst(cell)), scope);
+			rewrite_sublink((SubLink *) get_notclausearg(lfirst(cell)), scope, fallback);
 	}
+}
+
+/* ---- Checking the plan ---- */
+
+/* The conditions that a node tests on pairs of rows, not by hashing. */
+static List *
+pair_conditions(const Plan *plan)
+{
+	const CustomScan *scan = (const CustomScan *) plan;
+
+	if (IsA(plan, CustomScan) && scan->methods == &fuse_join_methods.plan)
+		return list_nth(scan->custom_exprs, FUSE_JOIN_QUALS);
+	return IsA(plan, NestLoop) ? ((const Join *) plan)->joinqual : NIL;
+}
+
+static List *
+plan_children(const Plan *plan)
+{
+	switch (nodeTag(plan))
+	{
+		case T_Append:
+			return ((const Append *) plan)->appendplans;
+		case T_MergeAppend:
+			return ((const MergeAppend *) plan)->mergeplans;
+		case T_SubqueryScan:
+			return list_make1(((const SubqueryScan *) plan)->subplan);
+		case T_CustomScan:
+			return lcons(outerPlan(plan), list_copy(((const CustomScan *) plan)->custom_plans));
+		default:
+			return list_make2(outerPlan(plan), innerPlan(plan));
+	}
+}
+
+static bool
+compares_all_pairs(List *plans)
+{
+	ListCell *plan;
+	ListCell *cell;
+
+	check_stack_depth();
+	foreach(plan, plans)
+	{
+		if (lfirst(plan) == NULL)
+			continue;
+		foreach(cell, pair_conditions(lfirst(plan)))
+		{
+			if (IsA(lfirst(cell), BooleanTest) &&
+				lfirst_node(BooleanTest, cell)->booltesttype == IS_NOT_FALSE)
+				return true;
+		}
+		if (compares_all_pairs(plan_children(lfirst(plan))))
+			return true;
+	}
+	return false;
+}
+
+bool
+fuse_rewrite_has_backfired(const PlannedStmt *plan)
+{
+	return compares_all_pairs(list_make1(plan->planTree)) || compares_all_pairs(plan->subplans);
 }

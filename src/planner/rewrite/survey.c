@@ -38,6 +38,14 @@ fuse_scope_above(const QueryScope *scope, int levels)
 	return scope;
 }
 
+Query *
+fuse_scope_statement(const QueryScope *scope)
+{
+	while (scope->outer != NULL)
+		scope = scope->outer;
+	return scope->query;
+}
+
 CommonTableExpr *
 fuse_scope_find_cte(const QueryScope *scope, const RangeTblEntry *rte, const QueryScope **owner)
 {
@@ -156,6 +164,18 @@ bool
 fuse_query_is_movable(Query *query, const QueryScope *scope)
 {
 	return !search_query(query, scope, &(Search){.test = is_immovable});
+}
+
+static bool
+is_self_reference(Node *node)
+{
+	return IsA(node, RangeTblEntry) && ((RangeTblEntry *) node)->self_reference;
+}
+
+bool
+fuse_query_reads_recursion(Query *query, const QueryScope *scope)
+{
+	return search_query(query, scope, &(Search){.test = is_self_reference});
 }
 
 static bool
