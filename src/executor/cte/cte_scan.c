@@ -42,10 +42,21 @@ plan_member(const FuseOperator *op, FuseCtePrivate member)
 	return list_nth(fuse_operator_plan(op)->custom_private, member);
 }
 
+/* A recheck after a concurrent update has a copy of the plan, but shares the statement's rows. */
+static EState *
+statement_state(const FuseOperator *op)
+{
+	EState *estate = op->css.ss.ps.state;
+
+	while (estate->es_epq_active != NULL)
+		estate = estate->es_epq_active->parentestate;
+	return estate;
+}
+
 static ParamExecData *
 parameter(const FuseOperator *op, int number)
 {
-	return &op->css.ss.ps.state
+	return &statement_state(op)
 				->es_param_exec_vals[list_nth_int(plan_member(op, FUSE_CTE_PARAMS), number)];
 }
 
@@ -68,7 +79,7 @@ fuse_cte_source(PlanState *node)
 		return ((CteScanState *) node)->cteplanstate;
 	if (!fuse_is_operator(node) || ((FuseOperator *) node)->methods != &fuse_cte_scan_methods)
 		return NULL;
-	return list_nth(node->state->es_subplanstates,
+	return list_nth(statement_state((FuseOperator *) node)->es_subplanstates,
 					intVal(plan_member((FuseOperator *) node, FUSE_CTE_PLAN_ID)) - 1);
 }
 
@@ -99,6 +110,7 @@ static FuseCollection *
 run_query(FuseOperator *op)
 {
 	PlanState *source = fuse_cte_source(&op->css.ss.ps);
+	MemoryContext caller = MemoryContextSwitchTo(source->state->es_query_cxt);
 	bool is_stock = DatumGetPointer(parameter(op, 0)->value) != NULL;
 	FuseInput *input = fuse_input_create(is_stock ? begin_stock_scan(op, source) : source);
 	FuseCollection *rows = fuse_collection_create(
@@ -111,6 +123,7 @@ run_query(FuseOperator *op)
 	fuse_operator_note_memory(op, fuse_collection_memory(rows));
 	if (is_stock)
 		ExecEndNode(fuse_input_node(input));
+	MemoryContextSwitchTo(caller);
 	return rows;
 }
 
@@ -244,13 +257,15 @@ rescan(FuseOperator *op)
 	((FuseCteScan *) op)->is_reading = false;
 }
 
-/* No scan reads once the first has ended. */
+/* No scan reads once the first of the statement's own has ended. */
 static void
 end_scan(FuseOperator *op)
 {
 	ParamExecData *rows = parameter(op, 1);
 
 	close_shared(op);
+	if (op->css.ss.ps.state != statement_state(op))
+		return;
 	if (DatumGetPointer(rows->value) != NULL)
 		fuse_collection_free((FuseCollection *) DatumGetPointer(rows->value));
 	rows->value = PointerGetDatum(NULL);
