@@ -134,9 +134,8 @@ add_grouping(FuseAggregation *aggregation, const GroupSet *set, const FuseCallSe
 	}
 	aggregation->groupings = lappend(
 		aggregation->groupings,
-		fuse_grouping_create(
-			keys, equalities, distinct != NULL ? NIL : aggregation->calls->owners, limit,
-			(FuseGroupingEstimate){aggregation->estimated_rows, set->estimate}, aggregation->pool));
+		fuse_grouping_create(keys, equalities, distinct != NULL ? NIL : aggregation->calls->owners,
+							 limit, set->estimate, aggregation->pool));
 	return llast(aggregation->groupings);
 }
 

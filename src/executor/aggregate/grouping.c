@@ -13,7 +13,6 @@
 
 #include "miscadmin.h"
 #include "port/pg_bitutils.h"
-#include "utils/float.h"
 
 #include "executor/aggregate/grouping_internal.h"
 #include "vector/selection.h"
@@ -23,11 +22,9 @@
 
 /*
  * A table that will be flushed anyway, and has reached TRIAL_GROUPS with nearly one for each row,
- * isn't worth its cache misses.  From then on it is flushed at SMALL_TABLE_GROUPS.  From
- * EARLY_TRIAL_GROUPS on, that is also so if there seem to be more groups than rows are expected.
+ * isn't worth its cache misses.  From then on it is flushed at SMALL_TABLE_GROUPS.
  */
 #define TRIAL_GROUPS 200000
-#define EARLY_TRIAL_GROUPS 30000
 #define POOR_GROUPS_PER_ROW 0.8
 #define SMALL_TABLE_GROUPS (FLUSH_GROUPS - FUSE_BATCH_ROWS)
 
@@ -59,7 +56,7 @@ typedef struct Heir
 
 FuseGrouping *
 fuse_grouping_create(List *keys, List *equalities, List *functions, Size limit,
-					 FuseGroupingEstimate estimate, FuseKeyPool *pool)
+					 double estimated_groups, FuseKeyPool *pool)
 {
 	FuseGrouping *grouping = palloc0(sizeof(FuseGrouping));
 	Size key_size;
@@ -69,7 +66,6 @@ fuse_grouping_create(List *keys, List *equalities, List *functions, Size limit,
 	grouping->context = CurrentMemoryContext;
 	grouping->keys = fuse_keys_create(keys, equalities);
 	grouping->keys->pool = pool;
-	grouping->estimated_rows = estimate.rows;
 	grouping->codes = keys != NIL ? fuse_code_map_create(list_length(keys)) : NULL;
 	key_size = grouping->keys->words * sizeof(uint64);
 
@@ -93,7 +89,7 @@ fuse_grouping_create(List *keys, List *equalities, List *functions, Size limit,
 		Min(pg_leftmost_one_pos64(Max(limit / 4 / BLCKSZ, 4)), FUSE_MAX_PARTITION_BITS);
 	grouping->limit = limit - Min((Size) BLCKSZ << grouping->partition_bits, limit / 4);
 	grouping->table =
-		fuse_group_table_create(grouping->keys, state_size, grouping->limit, estimate.groups);
+		fuse_group_table_create(grouping->keys, state_size, grouping->limit, estimated_groups);
 	fuse_store_init(&grouping->store, grouping->table->state_context);
 
 	grouping->records = palloc(FUSE_BATCH_ROWS * key_size);
@@ -174,47 +170,27 @@ hand_down(FuseGrouping *grouping)
 	}
 }
 
-/*
- * For how many rows of the input a table like the present one would not be worth having.  If n rows are
- * drawn from many more groups, about n^2 / (2 * groups) of them repeat one.
- */
-static double
-judge_table(const FuseGrouping *grouping)
-{
-	double rows = (double) grouping->rows;
-	double count = grouping->table->count;
-	double groups = rows * rows / (2 * Max(rows - count, 1));
-
-	if (count < EARLY_TRIAL_GROUPS || count <= rows * POOR_GROUPS_PER_ROW ||
-		(grouping->exchange.shared == NULL && grouping->writing == NULL && !grouping->is_transient))
-		return 0;
-	if (count >= TRIAL_GROUPS)
-		return get_float8_infinity();
-	return groups > grouping->estimated_rows && grouping->flushed_rows == 0 ? groups : 0;
-}
-
 /* Flushes the table if it is full, or larger than is useful. */
 static void
 make_room(FuseGrouping *grouping)
 {
 	uint32 count = grouping->table->count;
-	bool is_poor;
 
-	grouping->poor_until = Max(grouping->poor_until, judge_table(grouping));
-	is_poor = (double) grouping->flushed_rows < grouping->poor_until;
-	if (!fuse_grouping_is_full(grouping) && !(is_poor && count > SMALL_TABLE_GROUPS))
+	if (count >= TRIAL_GROUPS && count > grouping->rows * POOR_GROUPS_PER_ROW &&
+		(grouping->exchange.shared != NULL || grouping->writing != NULL || grouping->is_transient))
+		grouping->reduces_poorly = true;
+	if (!fuse_grouping_is_full(grouping) &&
+		!(grouping->reduces_poorly && count > SMALL_TABLE_GROUPS))
 		return;
 
-	grouping->flushed_rows += grouping->rows;
-	is_poor = (double) grouping->flushed_rows < grouping->poor_until;
 	if (grouping->blind_flushes > 0)
-		grouping->blind_flushes = is_poor ? grouping->blind_flushes - 1 : 0;
-	else if (is_poor && count > grouping->rows * FUTILE_GROUPS_PER_ROW)
+		grouping->blind_flushes--;
+	else if (grouping->reduces_poorly && count > grouping->rows * FUTILE_GROUPS_PER_ROW)
 		grouping->blind_flushes = BLIND_FLUSHES;
 	hand_down(grouping);
 	if (!grouping->is_transient)
 		fuse_grouping_flush(grouping);
-	clear_table(grouping, is_poor ? FLUSH_GROUPS : count);
+	clear_table(grouping, grouping->reduces_poorly ? FLUSH_GROUPS : count);
 }
 
 /* Sets found[i] to the group of the i-th selected row. */
@@ -233,7 +209,7 @@ find_by_hash(FuseGrouping *grouping, const FuseVector *const *keys, const FuseSe
 static bool
 find_by_runs(FuseGrouping *grouping, const FuseVector *const *keys, const FuseSelection *selection)
 {
-	if (grouping->table->count < MIN_GROUPS_FOR_RUNS && grouping->flushed_rows == 0)
+	if (grouping->table->count < MIN_GROUPS_FOR_RUNS && grouping->writing == NULL)
 		return false;
 	if (grouping->runs == NULL)
 		grouping->runs = MemoryContextAlloc(grouping->context, sizeof(FuseKeyRuns));
@@ -407,8 +383,7 @@ fuse_grouping_reset(FuseGrouping *grouping)
 	if (grouping->codes != NULL)
 		fuse_code_map_forget(grouping->codes);
 	grouping->rows = 0;
-	grouping->flushed_rows = 0;
-	grouping->poor_until = 0;
+	grouping->reduces_poorly = false;
 	grouping->blind_flushes = 0;
 	grouping->shared_memory = 0;
 	grouping->first = 0;

@@ -11,18 +11,12 @@
 
 typedef struct FuseGrouping FuseGrouping;
 
-typedef struct FuseGroupingEstimate
-{
-	double rows;   /* of one process */
-	double groups; /* of all */
-} FuseGroupingEstimate;
-
 /*
  * Makes a grouping by these expressions, with a list of FuseFunctions, in CurrentMemoryContext.  The pool
  * may be emptied only when the grouping has been reset.
  */
 extern FuseGrouping *fuse_grouping_create(List *keys, List *equalities, List *functions, Size limit,
-										  FuseGroupingEstimate estimate, FuseKeyPool *pool);
+										  double estimated_groups, FuseKeyPool *pool);
 
 /*
  * Has a grouping hand its groups down to another, which then needs no rows.  That has the same functions,

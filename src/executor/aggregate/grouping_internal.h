@@ -43,17 +43,15 @@ struct FuseGrouping
 	int partition_bits;
 	FuseExchange exchange; /* all NULL if there is none */
 	FuseUsage usage;
-	double estimated_rows;
 
 	/* The pass. */
-	uint64 rows;		 /* found since the table was empty */
-	uint64 flushed_rows; /* found before that */
-	double poor_until;	 /* so many rows in all are not worth a large table */
-	int blind_flushes;	 /* left before groups are looked up again */
-	Size shared_memory;	 /* taken for the exchange */
-	Level *writing;		 /* where the table has been flushed to, or NULL */
-	Level *reading;		 /* the innermost that has yet to be read to its end */
-	uint32 first;		 /* of the groups being returned */
+	uint64 rows; /* found since the table was empty */
+	bool reduces_poorly;
+	int blind_flushes;	/* left before groups are looked up again */
+	Size shared_memory; /* taken for the exchange */
+	Level *writing;		/* where the table has been flushed to, or NULL */
+	Level *reading;		/* the innermost that has yet to be read to its end */
+	uint32 first;		/* of the groups being returned */
 	int count;
 
 	/* Work space. */
