@@ -100,7 +100,8 @@ static void
 push_filter(FuseOperator *op, const FuseKeyFilter *filter, AttrNumber attnum)
 {
 	List *keys = fuse_aggregate_member(op, FUSE_AGGREGATE_KEYS);
-	Var *column = is_in_all_sets(op, attnum - 1) ? fuse_expr_column(list_nth(keys, attnum - 1)) : NULL;
+	Var *column =
+		is_in_all_sets(op, attnum - 1) ? fuse_expr_column(list_nth(keys, attnum - 1)) : NULL;
 
 	if (column == NULL)
 		return;

@@ -121,7 +121,8 @@ distinct_equalities(const Aggref *aggref, List *arguments)
 	foreach(cell, aggref->aggdistinct != NIL ? arguments : NIL)
 	{
 		TargetEntry *argument = lfirst(cell);
-		Oid equality = get_sortgroupref_clause(argument->ressortgroupref, aggref->aggdistinct)->eqop;
+		Oid equality =
+			get_sortgroupref_clause(argument->ressortgroupref, aggref->aggdistinct)->eqop;
 
 		if (!fuse_key_is_supported(argument->expr, equality))
 			return NIL;

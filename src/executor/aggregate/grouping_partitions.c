@@ -117,8 +117,9 @@ begin_chunk(FuseGrouping *grouping, const uint32 *groups, ChunkHeader header)
 static void
 end_chunk(FuseGrouping *grouping, int partition, Size allowance)
 {
-	grouping->usage.spilled += fuse_partitions_write(
-		grouping->writing->partitions, partition, grouping->chunk.data, grouping->chunk.len, allowance);
+	grouping->usage.spilled +=
+		fuse_partitions_write(grouping->writing->partitions, partition, grouping->chunk.data,
+							  grouping->chunk.len, allowance);
 }
 
 /* Writes a function's large states, until what is left of them is small. */
@@ -256,7 +257,8 @@ merge_chunk(FuseGrouping *grouping, const char *packed)
 		FuseStates states = states_of(grouping, i);
 
 		if (header.function < 0 || header.function == i)
-			packed = fuse_function_merge(grouping->functions[i], &states, grouping->found, count, packed);
+			packed = fuse_function_merge(grouping->functions[i], &states, grouping->found, count,
+										 packed);
 	}
 }
 
@@ -299,7 +301,8 @@ fuse_grouping_merge(FuseGrouping *grouping)
 		if (grouping->writing != NULL)
 			fuse_grouping_end_writing(grouping);
 		else if (table->count >= FUSE_BATCH_ROWS / 2 ||
-				 (table->count > 0 && fuse_group_table_memory(table) > Min(grouping->limit / 8, TOGETHER_BYTES)))
+				 (table->count > 0 &&
+				  fuse_group_table_memory(table) > Min(grouping->limit / 8, TOGETHER_BYTES)))
 			return;
 	}
 }

@@ -13,12 +13,12 @@
 
 /* The even tags, and what follows each. */
 #define FUSE_CELL_NULL 0
-#define FUSE_CELL_FIXED 2						   /* the bytes of a type of fixed length */
-#define FUSE_CELL_LONG 4						   /* a length of 4 bytes, and a varlena's payload */
+#define FUSE_CELL_FIXED 2 /* the bytes of a type of fixed length */
+#define FUSE_CELL_LONG 4  /* a length of 4 bytes, and a varlena's payload */
 #define FUSE_CELL_DECIMAL(scale) (6 + 2 * (scale)) /* an int64 */
 
 #define fuse_cell_is_decimal(tag) ((tag) % 2 == 0 && (tag) >= FUSE_CELL_DECIMAL(0))
-#define fuse_cell_scale(tag) (((tag) - FUSE_CELL_DECIMAL(0)) / 2)
+#define fuse_cell_scale(tag) (((tag) -FUSE_CELL_DECIMAL(0)) / 2)
 
 typedef struct FuseCellType
 {

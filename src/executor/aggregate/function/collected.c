@@ -324,8 +324,8 @@ collected_result(FuseFunction *function, const FuseStates *states, int row)
 	else
 		read_rows(collector, &reader, NULL);
 
-	result = fuse_transition_finish(collector->transition, &collector->state, direct,
-									function->results);
+	result =
+		fuse_transition_finish(collector->transition, &collector->state, direct, function->results);
 	ReScanExprContext(collector->state_context);
 	return result;
 }

@@ -50,8 +50,13 @@
 						 output->nulls[row] = !state->seen);                                       \
 	}                                                                                              \
                                                                                                    \
-	const FuseFamily fuse_sum_##type##_family = {sizeof(Sum_##type), type##_add, type##_merge,     \
-												 type##_finish, .needs_rows = true}
+	const FuseFamily fuse_sum_##type##_family = {                                                  \
+		.state_size = sizeof(Sum_##type),                                                          \
+		.add = type##_add,                                                                         \
+		.merge = type##_merge,                                                                     \
+		.finish = type##_finish,                                                                   \
+		.needs_rows = true,                                                                        \
+	}
 
 SUM_FAMILY(float4, FUSE_REP_FLOAT4);
 SUM_FAMILY(float8, FUSE_REP_FLOAT8);
@@ -177,4 +182,10 @@ moments_share(FuseFunction *owner, const FuseFunction *other)
 }
 
 const FuseFamily fuse_float_moments_family = {
-	sizeof(Moments), moments_add, moments_merge, moments_finish, .share = moments_share, .needs_rows = true};
+	.state_size = sizeof(Moments),
+	.add = moments_add,
+	.merge = moments_merge,
+	.finish = moments_finish,
+	.share = moments_share,
+	.needs_rows = true,
+};

@@ -73,5 +73,10 @@ intervals_finish(FuseFunction *function, const FuseOutput *output)
 	});
 }
 
-const FuseFamily fuse_sum_interval_family = {sizeof(IntervalSum), intervals_add, intervals_merge,
-											 intervals_finish, .share = fuse_share_always};
+const FuseFamily fuse_sum_interval_family = {
+	.state_size = sizeof(IntervalSum),
+	.add = intervals_add,
+	.merge = intervals_merge,
+	.finish = intervals_finish,
+	.share = fuse_share_always,
+};

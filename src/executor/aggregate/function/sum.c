@@ -292,8 +292,13 @@ affine_sum(const FuseFunction *function, int128 sum, int64 rows)
 	}                                                                                              \
                                                                                                    \
 	const FuseFamily fuse_sum_##type##_family = {                                                  \
-		sizeof(Sum_##type),			type##_add,			type##_merge, type##_finish,               \
-		.share = fuse_share_always, .rows = type##_rows}
+		.state_size = sizeof(Sum_##type),                                                          \
+		.add = type##_add,                                                                         \
+		.merge = type##_merge,                                                                     \
+		.finish = type##_finish,                                                                   \
+		.share = fuse_share_always,                                                                \
+		.rows = type##_rows,                                                                       \
+	}
 
 INTEGER_FAMILY(int32, int64);
 INTEGER_FAMILY(int64, int128);
@@ -490,15 +495,17 @@ totals_rows(const void *state)
 	return fuse_total_rows((const FuseTotal *) state);
 }
 
-const FuseFamily fuse_sum_numeric_family = {sizeof(FuseTotal),
-											totals_add,
-											totals_merge,
-											totals_finish,
-											totals_pack,
-											.share = fuse_share_always,
-											.pack_short = totals_pack_short,
-											.merge_short = totals_merge_short,
-											.rows = totals_rows};
+const FuseFamily fuse_sum_numeric_family = {
+	.state_size = sizeof(FuseTotal),
+	.add = totals_add,
+	.merge = totals_merge,
+	.finish = totals_finish,
+	.pack = totals_pack,
+	.share = fuse_share_always,
+	.pack_short = totals_pack_short,
+	.merge_short = totals_merge_short,
+	.rows = totals_rows,
+};
 
 /* ---- Variances of integers and numerics ---- */
 
@@ -636,7 +643,12 @@ spreads_finish(FuseFunction *function, const FuseOutput *output)
 	output_totals(function, output, spread_totals);
 }
 
-const FuseFamily fuse_variance_family = {sizeof(Spread),	 spreads_add,
-										 spreads_merge,		 spreads_finish,
-										 spreads_pack,		 .share = fuse_share_always,
-										 .rows = totals_rows};
+const FuseFamily fuse_variance_family = {
+	.state_size = sizeof(Spread),
+	.add = spreads_add,
+	.merge = spreads_merge,
+	.finish = spreads_finish,
+	.pack = spreads_pack,
+	.share = fuse_share_always,
+	.rows = totals_rows,
+};
