@@ -26,7 +26,9 @@ SELECT count(*) FROM t WHERE id NOT IN (SELECT k FROM t) AND EXISTS (SELECT FROM
 -- EXPLAIN names the fields of a record.
 SELECT bool_or(line ~ '\)\.key'), query FROM unnest(ARRAY[
   'SELECT (e).key FROM (SELECT id, jsonb_each(doc) AS e FROM t) x JOIN few USING (id)',
-  'SELECT count(*) FROM (SELECT jsonb_each(doc) AS e FROM t) x JOIN few ON (e).key = few.id::text'
+  'SELECT count(*) FROM (SELECT jsonb_each(doc) AS e FROM t) x JOIN few ON (e).key = few.id::text',
+  'SELECT (e).key, count(*) FROM (SELECT jsonb_each(doc) AS e FROM t) x GROUP BY 1',
+  'SELECT max((e).key) FROM (SELECT jsonb_each(doc) AS e FROM t) x'
 ]) WITH ORDINALITY q(query, n), plan(query) line GROUP BY n, query ORDER BY n;
 
 -- A recursion without an end is read only as far as its LIMIT.

@@ -40,6 +40,7 @@ SELECT remains(query), query FROM unnest(ARRAY[
   'SELECT (SELECT count(*) FROM parted WHERE parted.k = h.k) FROM h',
   'INSERT INTO h SELECT (SELECT count(*) FROM i WHERE i.k = o.k) FROM o',
   'SELECT NOT EXISTS (SELECT FROM i WHERE i.k = o.k) FROM o',
+  'SELECT * FROM h WHERE k IN (SELECT id FROM o WHERE z < (SELECT avg(v) / 2 FROM i WHERE i.k = o.k))',
   'SELECT * FROM o WHERE z = 1 OR EXISTS (SELECT FROM i WHERE i.k = o.k) OR id IN (SELECT big FROM i)',
   'SELECT * FROM o WHERE k NOT IN (SELECT v FROM i)',
   'SELECT k FROM o INTERSECT SELECT big FROM i EXCEPT SELECT v FROM i',

@@ -193,7 +193,7 @@ plan_query(Query *parse, const char *query_string, int options, ParamListInfo pa
 	PlannedStmt *volatile plan;
 
 	fuse_past_prepare_query(parse);
-	settings = fuse_planner_settings_adapt(fuse_rewrite_statement(parse, &fallback));
+	settings = fuse_planner_settings_adapt(fuse_rewrite_statement(parse, options, &fallback));
 	fuse_context.statistics = &statistics;
 	fuse_context.stream_options = &streams.options;
 	fuse_context.join_rows = 0;

@@ -532,6 +532,8 @@ fuse_add_aggregate_paths(PlannerInfo *root, UpperRelationKind stage, RelOptInfo 
 	if (stage == UPPERREL_DISTINCT ? !describe_distinct(root, spec)
 								   : !describe_grouping(root, spec, group->targetList))
 		return;
+	if (fuse_uses_record_column(list_concat_copy(spec->keys, spec->calls)))
+		return;
 	estimate_sets(root, spec, input_rel->cheapest_total_path->rows);
 
 	if ((path = make_path(root, rel, spec, whole, false)) != NULL)

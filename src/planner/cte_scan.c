@@ -162,6 +162,22 @@ is_parallel_safe_scan(PlannerInfo *root, RelOptInfo *rel)
 		   is_parallel_safe(root, (Node *) rel->reltarget->exprs);
 }
 
+/* A subquery that is joined, or is itself a WITH query, is planned as if all of its rows were wanted. */
+static bool
+may_stop_early(const PlannerInfo *root)
+{
+	for (; root != NULL; root = root->parent_root)
+	{
+		const Query *query = root->parse;
+
+		if (query->hasAggs || query->groupClause != NIL || query->sortClause != NIL)
+			return false;
+		if (root->tuple_fraction > 0 || query->limitCount != NULL)
+			return true;
+	}
+	return false;
+}
+
 /* A recheck after a concurrent update needs a stock scan, and so does a query that may stop early. */
 void
 fuse_set_cte_paths(PlannerInfo *root, RelOptInfo *rel, RangeTblEntry *rte)
@@ -172,7 +188,7 @@ fuse_set_cte_paths(PlannerInfo *root, RelOptInfo *rel, RangeTblEntry *rte)
 
 	if (rte->rtekind != RTE_CTE || rte->self_reference || !fuse_enable_vectorization ||
 		IS_DUMMY_REL(rel) || root->rowMarks != NIL || !bms_is_empty(rel->lateral_relids) ||
-		fuse_query_may_stop(root))
+		may_stop_early(root))
 		return;
 	columns = needed_columns(rel->reltarget->exprs, rel->baserestrictinfo);
 	if (!can_supply(rte, columns) || (query = find_query(root, rte)) == NULL)

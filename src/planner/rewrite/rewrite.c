@@ -19,76 +19,128 @@
 #include "planner/rewrite/internal.h"
 #include "planner/rewrite/rewrite.h"
 
-typedef struct LastPass
+typedef struct Pass Pass;
+struct Pass
 {
-	const QueryScope *outer;
+	void (*visit)(const QueryScope *scope, const Pass *pass);
+	bool is_cursor;
 	Query **fallback;
-} LastPass;
+	const QueryScope *outer;
+};
 
-static bool find_queries(Node *node, QueryScope *scope);
+/* Tree walker: visits the outermost queries in a tree. */
+static bool
+find_queries(Node *node, Pass *pass)
+{
+	if (node == NULL || !IsA(node, Query))
+		return expression_tree_walker(node, find_queries, pass);
+	check_stack_depth();
+	if (((Query *) node)->rowMarks == NIL)
+		pass->visit(&(QueryScope){(Query *) node, pass->outer}, pass);
+	return false;
+}
 
 static void
-rewrite_query(Query *query, const QueryScope *outer)
+visit_subqueries(const QueryScope *scope, const Pass *pass)
 {
-	QueryScope scope = {query, outer};
-	bool wanted;
+	Pass inner = *pass;
 
-	check_stack_depth();
-	if (query->rowMarks != NIL)
-		return;
-	wanted = (query->hasSubLinks || query->setOperations != NULL || query->cteList != NIL) &&
-			 fuse_query_reads_table(query, outer);
+	inner.outer = scope;
+	(void) query_tree_walker(scope->query, find_queries, &inner, QTW_IGNORE_JOINALIASES);
+}
+
+/* ---- Queries that stop early ---- */
+
+static bool
+reads_all_first(const Query *query)
+{
+	return fuse_query_is_grouped(query) || query->sortClause != NIL;
+}
+
+/* Tree walker: finds an EXISTS of a subquery, without entering any. */
+static bool
+find_exists(Node *node, Query *subquery)
+{
+	if (node != NULL && IsA(node, SubLink) && ((SubLink *) node)->subselect == (Node *) subquery)
+		return ((SubLink *) node)->subLinkType == EXISTS_SUBLINK;
+	return expression_tree_walker(node, find_exists, subquery);
+}
+
+/* A correlated EXISTS doesn't count: the planner may make a join of it, which reads all rows. */
+static bool
+stops_early(const QueryScope *scope)
+{
+	return scope->query->limitCount != NULL ||
+		   (scope->outer != NULL && fuse_outer_reach((Node *) scope->query) == 0 &&
+			query_tree_walker(scope->outer->query, find_exists, scope->query,
+							  QTW_IGNORE_JOINALIASES));
+}
+
+/*
+ * Whether a query's subqueries may become joins, which can read all of its rows before they return one.
+ *
+ * If only some rows are wanted, the others must be unable to fail.  A recursion may count on that to end at
+ * all, and within one a join would be repeated at each step.  A cursor could no longer go backward, nor
+ * serve WHERE CURRENT OF.
+ */
+static bool
+may_join_sublinks(const QueryScope *scope, const Pass *pass)
+{
+	Query *query = scope->query;
+	bool may_stop = false;
+
+	if (!query->hasSubLinks || query->commandType != CMD_SELECT ||
+		fuse_query_reads_recursion(query, scope->outer))
+		return false;
+	for (const QueryScope *level = scope; level != NULL && !reads_all_first(level->query);
+		 level = level->outer)
+	{
+		if (level->outer == NULL && pass->is_cursor)
+			return false;
+		may_stop |= stops_early(level);
+	}
+	return !may_stop || !fuse_tree_can_fail((Node *) query, scope->outer);
+}
+
+/* ---- The passes ---- */
+
+static void
+rewrite_query(const QueryScope *scope, const Pass *pass)
+{
+	Query *query = scope->query;
+	bool wanted = (query->hasSubLinks || query->setOperations != NULL || query->cteList != NIL) &&
+				  fuse_query_reads_table(query, scope->outer);
 
 	if (wanted)
-		fuse_inline_ctes(&scope);
-	(void) query_tree_walker(query, find_queries, &scope, QTW_IGNORE_JOINALIASES);
+		fuse_inline_ctes(scope);
+	visit_subqueries(scope, pass);
 	if (!wanted)
 		return;
 
 	if (query->setOperations != NULL)
-		fuse_rewrite_set_operations(&scope);
-	else if (query->hasSubLinks && query->commandType == CMD_SELECT)
-		fuse_unnest_sublinks(&scope);
-	fuse_trim_ctes(&scope);
+		fuse_rewrite_set_operations(scope);
+	else if (may_join_sublinks(scope, pass))
+		fuse_unnest_sublinks(scope);
+	fuse_trim_ctes(scope);
 }
 
-/* Tree walker: rewrites the queries directly under the scope's. */
-static bool
-find_queries(Node *node, QueryScope *scope)
+static void
+rewrite_not_in(const QueryScope *scope, const Pass *pass)
 {
-	if (node == NULL)
-		return false;
-	if (!IsA(node, Query))
-		return expression_tree_walker(node, find_queries, scope);
-	rewrite_query((Query *) node, scope);
-	return false;
-}
-
-/* Tree walker. */
-static bool
-rewrite_not_ins(Node *node, LastPass *pass)
-{
-	QueryScope scope = {(Query *) node, pass->outer};
-
-	if (node == NULL || !IsA(node, Query))
-		return expression_tree_walker(node, rewrite_not_ins, pass);
-	check_stack_depth();
-	if (scope.query->rowMarks != NIL)
-		return false;
-	(void) query_tree_walker(scope.query, rewrite_not_ins, (&(LastPass){&scope, pass->fallback}),
-							 QTW_IGNORE_JOINALIASES);
-	if (scope.query->hasSubLinks && scope.query->commandType == CMD_SELECT)
-		fuse_rewrite_not_in(&scope, pass->fallback);
-	return false;
+	visit_subqueries(scope, pass);
+	if (may_join_sublinks(scope, pass))
+		fuse_rewrite_not_in(scope, pass->fallback);
 }
 
 bool
-fuse_rewrite_statement(Query *statement, Query **fallback)
+fuse_rewrite_statement(Query *statement, int options, Query **fallback)
 {
+	bool is_cursor = (options & CURSOR_OPT_FAST_PLAN) != 0;
+
 	if (!fuse_enable_vectorization || !fuse_is_installed() ||
 		!fuse_query_reads_table(statement, NULL))
 		return false;
-	rewrite_query(statement, NULL);
-	(void) rewrite_not_ins((Node *) statement, &(LastPass){NULL, fallback});
+	(void) find_queries((Node *) statement, &(Pass){rewrite_query, is_cursor});
+	(void) find_queries((Node *) statement, &(Pass){rewrite_not_in, is_cursor, fallback});
 	return true;
 }

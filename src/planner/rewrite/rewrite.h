@@ -12,7 +12,7 @@
  * Changes a statement in place, before it is planned.  Returns whether it is one for our operators.  If a
  * rewrite could backfire, sets *fallback to the statement without it.
  */
-extern bool fuse_rewrite_statement(Query *statement, Query **fallback);
+extern bool fuse_rewrite_statement(Query *statement, int options, Query **fallback);
 
 /* Whether the plan of such a statement is so slow that the fallback should be planned instead. */
 extern bool fuse_rewrite_has_backfired(const PlannedStmt *plan);

@@ -388,17 +388,11 @@ unnest_outputs(Query *query, Unnesting *unnesting)
 	}
 }
 
-/*
- * A join may read all outer rows before it returns one, though a recursion may count on a LIMIT to end it.
- * And within the recursion, the join's groups would be computed again at each step.
- */
 void
 fuse_unnest_sublinks(const QueryScope *scope)
 {
 	Unnesting unnesting = {scope};
 
-	if (fuse_query_reads_recursion(scope->query, scope->outer))
-		return;
 	unnest_where(scope->query->jointree, &unnesting);
 	unnest_outputs(scope->query, &unnesting);
 }
