@@ -252,6 +252,18 @@ fuse_test_permissions_unhooked(List *rtable, List *infos)
 /* Whether COPY's "defexprs" has an entry for each column, or one for each entry of "defmap". */
 #define FUSE_COPY_DEFAULTS_BY_COLUMN (PG_VERSION_NUM >= 160000)
 
+#if PG_VERSION_NUM >= 180000
+#define fuse_check_is_enforced(check) ((check)->ccenforced)
+#else
+#define fuse_check_is_enforced(check) true
+#endif
+
+#if PG_VERSION_NUM < 160000
+#include "access/attmap.h"
+
+#define build_attrmap_by_name(from, to, missing_ok) build_attrmap_by_name(from, to)
+#endif
+
 /* ---- Planner, executor and EXPLAIN ---- */
 
 #if PG_VERSION_NUM >= 180000

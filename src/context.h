@@ -27,8 +27,13 @@ typedef struct FuseContext
 	FuseConsumerScope consumer;
 	List **stream_options;			   /* those found so far in the query that is being planned */
 	struct FuseStatistics *statistics; /* those made up for it */
-	double join_rows;	 /* our estimate for the join that core is making paths for, or 0 */
-	bool writes_through; /* each statement that writes is flushed as it ends */
+	double join_rows; /* our estimate for the join that core is making paths for, or 0 */
+	struct FuseInsertPlanning *insert_planning;
+	const char
+		*filling_text;	  /* of a utility statement that will fill a new fuse table from a query */
+	Oid created_relation; /* the latest that the statement has made */
+	bool fills_new_table; /* the running plan's rows go straight to that */
+	bool writes_through;  /* each statement that writes is flushed as it ends */
 	struct FuseNewTable *new_table; /* that the innermost CREATE statement is about to make */
 	struct FuseImport *import;		/* the innermost COPY FROM in Parquet format */
 	Oid converting;					/* the fuse table that needs a TOAST table, to become a heap */

@@ -30,6 +30,7 @@
 #include "table/pending/buffer.h"
 #include "table/pending/preview.h"
 #include "table/read/cache_share.h"
+#include "planner/insert.h"
 
 PG_MODULE_MAGIC;
 
@@ -70,6 +71,7 @@ _PG_init(void)
 	fuse_join_init();
 	fuse_aggregate_init();
 	fuse_sort_init();
+	fuse_insert_init();
 	fuse_stream_scan_init();
 	fuse_parser_init();
 

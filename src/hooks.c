@@ -63,6 +63,7 @@
 #include "table/read/cache_share.h"
 #include "table/write/commit.h"
 #include "table/write/flush.h"
+#include "planner/insert.h"
 
 /* What each hook calls next: an earlier library's hook, or else core's function or NULL. */
 static struct
@@ -189,6 +190,7 @@ plan_query(Query *parse, const char *query_string, int options, ParamListInfo pa
 	int exclusion = constraint_exclusion; /* fuse_past_hide_present() turns it off */
 	FuseStatistics statistics = {CurrentMemoryContext};
 	FusePlannerSettings settings;
+	FuseInsertPlanning insert = fuse_insert_before_planning(parse, query_string, options);
 	Query *fallback = NULL;
 	PlannedStmt *volatile plan;
 
@@ -196,12 +198,16 @@ plan_query(Query *parse, const char *query_string, int options, ParamListInfo pa
 	settings = fuse_planner_settings_adapt(fuse_rewrite_statement(parse, options, &fallback));
 	fuse_context.statistics = &statistics;
 	fuse_context.stream_options = &streams.options;
+	fuse_context.insert_planning = &insert;
 	fuse_context.join_rows = 0;
 	PG_TRY();
 	{
 		plan = next.planner(parse, query_string, options, params);
 		if (fallback != NULL && fuse_rewrite_has_backfired(plan))
+		{
+			insert = fuse_insert_before_planning(fallback, query_string, options);
 			plan = next.planner(fallback, query_string, options, params);
+		}
 	}
 	PG_FINALLY();
 	{
@@ -212,6 +218,7 @@ plan_query(Query *parse, const char *query_string, int options, ParamListInfo pa
 	PG_END_TRY();
 
 	fuse_replace_sorts(plan, options);
+	fuse_insert_after_planning(plan, &insert);
 	fuse_old_domains_mark(plan, domain_mark);
 	fuse_streams_after_planning(plan, &streams);
 	return plan;
@@ -225,6 +232,7 @@ get_info(PlannerInfo *root, Oid relid, bool inherited, RelOptInfo *rel)
 	fuse_past_hide_present(root, relid, inherited, rel);
 	fuse_changes_hide_present(root, rel);
 	fuse_statistics_note_table(relid);
+	fuse_insert_allow_workers(root);
 }
 
 static bool
@@ -261,6 +269,7 @@ set_upper_paths(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input, R
 {
 	fuse_add_aggregate_paths(root, stage, input, rel, extra);
 	fuse_add_sort_paths(root, stage, input, rel);
+	fuse_insert_choose_path(root, stage, input, rel);
 	if (next.upper_paths != NULL)
 		next.upper_paths(root, stage, input, rel, extra);
 }
@@ -288,6 +297,8 @@ run_executor(FUSE_EXECUTOR_RUN_PARAMETERS)
 	{
 		fuse_consumer_before_run(query, direction);
 		query->dest = checking;
+		fuse_context.fills_new_table =
+			checking == dest && (dest->mydest == DestIntoRel || dest->mydest == DestTransientRel);
 		fuse_pauses_note_run(query, count);
 		next.run(FUSE_EXECUTOR_RUN_ARGUMENTS);
 	}
@@ -340,6 +351,8 @@ run_in_core(FuseUtility *call)
 	if (locked)
 		PushActiveSnapshot(GetTransactionSnapshot());
 	FUSE_SCOPED(fuse_consumer_enter_utility(stmt);
+				fuse_context.filling_text =
+					fuse_statement_fills_table(stmt) ? call->query_string : NULL;
 				next.utility(pstmt, call->query_string, call->read_only_tree, call->context,
 							 call->params, call->query_env, call->dest, call->completion));
 	if (locked)
@@ -366,6 +379,8 @@ on_object_access(ObjectAccessType access, Oid class, Oid object, int column, voi
 		next.object_access(access, class, object, column, arg);
 	if (access == OAT_DROP && class == DatabaseRelationId)
 		fuse_claim_summary_forget(object);
+	if (access == OAT_POST_CREATE && class == RelationRelationId && column == 0)
+		fuse_context.created_relation = object;
 	fuse_am_watch_drop(access, class, object, column, arg);
 	fuse_children_watch(access, class, object, column, arg);
 	fuse_stream_relation_watch(access, class, object, column, arg);

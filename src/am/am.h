@@ -38,4 +38,10 @@ extern void fuse_am_watch_drop(ObjectAccessType access, Oid class, Oid relid, in
  */
 extern bool fuse_am_index_unchecked(Relation rel, TupleTableSlot *slot);
 
+/*
+ * Adds the entries of new FuseBlocks, which are in the manifests, to all of a table's indexes.  *current is
+ * the position of the row that an error would be about.
+ */
+extern void fuse_am_index_blocks(Relation rel, List *blocks, int64 *current);
+
 #endif /* FUSE_AM_AM_H */

@@ -29,6 +29,7 @@
 #include "table/read/fetch.h"
 #include "table/read/size.h"
 #include "table/table.h"
+#include "am/index_entry.h"
 
 /* How many entries bottom-up deletion may test without finding a dead one. */
 #define FRUITLESS_CHECKS 16
@@ -202,49 +203,6 @@ fuse_am_index_unchecked(Relation rel, TupleTableSlot *slot)
 	return plain;
 }
 
-/* Computes one index's columns from the rows of its table. */
-typedef struct EntryMaker
-{
-	IndexInfo *info;
-	EState *estate;
-	ExprState *predicate;
-	TupleTableSlot *slot;
-	Datum values[INDEX_MAX_KEYS];
-	bool isnull[INDEX_MAX_KEYS];
-} EntryMaker;
-
-static void
-begin_entries(EntryMaker *maker, Relation rel, IndexInfo *info)
-{
-	maker->info = info;
-	maker->estate = CreateExecutorState();
-	maker->predicate = ExecPrepareQual(info->ii_Predicate, maker->estate);
-	maker->slot = table_slot_create(rel, NULL);
-	GetPerTupleExprContext(maker->estate)->ecxt_scantuple = maker->slot;
-}
-
-/* Computes the index's columns for the row in the slot; false if a partial index omits it. */
-static bool
-compute_entry(EntryMaker *maker)
-{
-	ResetPerTupleExprContext(maker->estate);
-	if (!ExecQual(maker->predicate, GetPerTupleExprContext(maker->estate)))
-		return false;
-	FormIndexDatum(maker->info, maker->slot, maker->estate, maker->values, maker->isnull);
-	return true;
-}
-
-static void
-end_entries(EntryMaker *maker)
-{
-	ExecDropSingleTupleTableSlot(maker->slot);
-	FreeExecutorState(maker->estate);
-
-	/* These pointed into that executor state. */
-	maker->info->ii_ExpressionsState = NIL;
-	maker->info->ii_PredicateState = NULL;
-}
-
 static double
 build_scan(Relation rel, Relation index, IndexInfo *info, bool allow_sync, bool anyvisible,
 		   bool progress, BlockNumber start, BlockNumber nblocks, IndexBuildCallback callback,
@@ -253,7 +211,7 @@ build_scan(Relation rel, Relation index, IndexInfo *info, bool allow_sync, bool 
 	Snapshot own_snapshot = InvalidSnapshot;
 	FuseTableScan *scan;
 	double live = 0;
-	EntryMaker maker;
+	FuseEntryMaker maker;
 
 	/* Such an index, as BRIN or GIN, needs physical pages or bitmap scans, and we have neither. */
 	if (index->rd_indam->amgettuple == NULL || start != 0 || nblocks != InvalidBlockNumber)
@@ -281,17 +239,17 @@ build_scan(Relation rel, Relation index, IndexInfo *info, bool allow_sync, bool 
 		fuse_table_announce_removal(rel, fuse_horizon(rel) - 1);
 
 	/* A deleted row that an old snapshot may see is indexed, but is no duplicate of another. */
-	begin_entries(&maker, rel, info);
+	fuse_entries_begin(&maker, rel, info);
 	while (table_scan_getnextslot(base, ForwardScanDirection, maker.slot))
 	{
 		bool alive = !fuse_row_is_marked(scan->hidden, scan->row);
 
 		live += alive;
-		if (compute_entry(&maker))
+		if (fuse_entry_compute(&maker))
 			callback(index, &maker.slot->tts_tid, maker.values, maker.isnull, alive,
 					 callback_state);
 	}
-	end_entries(&maker);
+	fuse_entries_end(&maker);
 	table_endscan(base);
 	UnregisterSnapshot(own_snapshot);
 	return live;
@@ -345,22 +303,22 @@ validate_scan(Relation rel, Relation index, IndexInfo *info, Snapshot snapshot,
 	TableScanDesc scan = table_beginscan(rel, snapshot, 0, NULL);
 	Size nruns;
 	FuseRun *indexed = read_indexed(state->tuplesort, &nruns);
-	EntryMaker maker;
+	FuseEntryMaker maker;
 
-	begin_entries(&maker, rel, info);
+	fuse_entries_begin(&maker, rel, info);
 	while (table_scan_getnextslot(scan, ForwardScanDirection, maker.slot))
 	{
 		FusePosition position = fuse_tid_to_position(&maker.slot->tts_tid);
 
 		state->htups += 1;
 		if (bsearch(&position, indexed, nruns, sizeof(FuseRun), compare_to_run) != NULL ||
-			!compute_entry(&maker))
+			!fuse_entry_compute(&maker))
 			continue;
 		index_insert(index, maker.values, maker.isnull, &maker.slot->tts_tid, rel,
 					 info->ii_Unique ? UNIQUE_CHECK_YES : UNIQUE_CHECK_NO, false, info);
 		state->tups_inserted += 1;
 	}
-	end_entries(&maker);
+	fuse_entries_end(&maker);
 	table_endscan(scan);
 	pfree(indexed);
 }

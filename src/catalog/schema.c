@@ -76,7 +76,7 @@ static Oid catalog_oids[FUSE_CATALOG_COUNT];
 Oid
 fuse_am_oid(void)
 {
-	return GetSysCacheOid1(AMNAME, Anum_pg_am_oid, CStringGetDatum("fuse"));
+	return GetSysCacheOid1(AMNAME, Anum_pg_am_oid, CStringGetDatum(FUSE_AM_NAME));
 }
 
 bool

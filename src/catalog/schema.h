@@ -14,6 +14,7 @@
 #include "utils/snapshot.h"
 
 #define FUSE_SCHEMA "fuse"
+#define FUSE_AM_NAME "fuse"
 
 /* The tables in schema "fuse", and their indexes. */
 typedef enum FuseCatalog

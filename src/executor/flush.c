@@ -5,13 +5,32 @@
  */
 #include "postgres.h"
 
+#include "access/table.h"
 #include "access/xact.h"
 #include "executor/executor.h"
+#include "parser/parsetree.h"
 #include "tcop/pquery.h"
 
 #include "executor/flush.h"
 #include "table/read/cache_share.h"
 #include "table/write/flush.h"
+#include "load/load.h"
+
+/* Whether the statement is no INSERT, or one that may run in parallel mode. */
+static bool
+may_insert_in_parallel(const PlannedStmt *statement)
+{
+	Relation rel;
+	bool allowed;
+
+	if (statement->commandType != CMD_INSERT)
+		return true;
+	rel = table_open(rt_fetch(linitial_int(statement->resultRelations), statement->rtable)->relid,
+					 NoLock);
+	allowed = fuse_load_allows_workers(rel);
+	table_close(rel, NoLock);
+	return allowed;
+}
 
 /*
  * Parallel workers can't read this backend's memory, and a function that they call can read any
@@ -21,7 +40,8 @@ void
 fuse_flush_before_start(QueryDesc *query, int flags)
 {
 	if (query->plannedstmt->parallelModeNeeded && (flags & EXEC_FLAG_EXPLAIN_ONLY) == 0 &&
-		!IsInParallelMode() && !fuse_transaction_flush())
+		!IsInParallelMode() &&
+		!(may_insert_in_parallel(query->plannedstmt) && fuse_transaction_flush()))
 	{
 		query->plannedstmt =
 			memcpy(palloc(sizeof(PlannedStmt)), query->plannedstmt, sizeof(PlannedStmt));

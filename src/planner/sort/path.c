@@ -30,6 +30,7 @@
 #include "planner/sort/replace.h"
 #include "planner/sort/sort.h"
 #include "rows/key.h"
+#include "planner/stand_in.h"
 
 /* In nanoseconds. */
 #define SORT_ROW_TIME 20

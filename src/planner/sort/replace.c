@@ -22,6 +22,7 @@
 #include "expr/expression.h"
 #include "planner/sort/replace.h"
 #include "planner/sort/sort.h"
+#include "planner/stand_in.h"
 
 /* Top-N wins if it keeps fewer rows than this, or a smaller share. */
 #define TOP_ROWS 4096
@@ -67,53 +68,6 @@ is_operator(const Plan *plan, const FuseOperatorMethods *methods)
 	return IsA(plan, CustomScan) && ((const CustomScan *) plan)->methods == &methods->plan;
 }
 
-bool
-fuse_columns_fit_vectors(List *exprs)
-{
-	ListCell *cell;
-
-	foreach(cell, exprs)
-	{
-		Node *expr = lfirst(cell);
-
-		if (get_typlen(exprType(IsA(expr, TargetEntry) ? (Node *) ((TargetEntry *) expr)->expr
-													   : expr)) < -1)
-			return false;
-	}
-	return true;
-}
-
-/* A target list that refers to each entry of another. */
-static List *
-refer_to(List *tlist, int varno)
-{
-	List *references = NIL;
-	ListCell *cell;
-
-	foreach(cell, tlist)
-	{
-		TargetEntry *entry = flatCopyTargetEntry(lfirst(cell));
-
-		entry->expr = (Expr *) makeVarFromTargetEntry(varno, entry);
-		references = lappend(references, entry);
-	}
-	return references;
-}
-
-/* An operator in a stock node's place, which reads the same child and passes its columns on. */
-static CustomScan *
-stand_in(const Plan *stock, const FuseOperatorMethods *methods)
-{
-	CustomScan *scan = makeNode(CustomScan);
-
-	scan->scan.plan = *stock;
-	NodeSetTag(scan, T_CustomScan);
-	scan->scan.plan.targetlist = refer_to(stock->targetlist, INDEX_VAR);
-	scan->custom_scan_tlist = refer_to(outerPlan(stock)->targetlist, OUTER_VAR);
-	scan->methods = &methods->plan;
-	return scan;
-}
-
 static Plan *
 only_keys(Plan *stock)
 {
@@ -130,7 +84,7 @@ fuse_sort_private(Sort *sort, List *hash_columns, List *equalities)
 static Plan *
 make_sort(Sort *sort)
 {
-	CustomScan *scan = stand_in(&sort->plan, &fuse_sort_methods);
+	CustomScan *scan = fuse_stand_in(&sort->plan, &fuse_sort_methods);
 
 	scan->custom_private = fuse_sort_private(sort, NIL, NIL);
 	return &scan->scan.plan;
@@ -139,7 +93,7 @@ make_sort(Sort *sort)
 static Plan *
 make_unique(Plan *unique)
 {
-	CustomScan *scan = stand_in(unique, &fuse_unique_methods);
+	CustomScan *scan = fuse_stand_in(unique, &fuse_unique_methods);
 
 	scan->custom_private = list_make1(only_keys(unique));
 	return &scan->scan.plan;
@@ -187,8 +141,8 @@ make_window(WindowAgg *window, bool may_stop)
 {
 	Plan *stock = &window->plan;
 	int ninputs = list_length(outerPlan(stock)->targetlist);
-	Binding binding = {refer_to(outerPlan(stock)->targetlist, OUTER_VAR), stock->targetlist};
-	CustomScan *scan = stand_in(stock, &fuse_window_methods);
+	Binding binding = {fuse_refer_to(outerPlan(stock)->targetlist, OUTER_VAR), stock->targetlist};
+	CustomScan *scan = fuse_stand_in(stock, &fuse_window_methods);
 	ListCell *cell;
 
 	scan->scan.plan.targetlist = (List *) bind_to_scan((Node *) stock->targetlist, &binding);
@@ -210,7 +164,7 @@ make_window(WindowAgg *window, bool may_stop)
 	*stock =
 		(Plan){.type = T_WindowAgg, .targetlist = binding.columns, .lefttree = stock->lefttree};
 	window->runCondition = window->runConditionOrig = NIL;
-	scan->custom_scan_tlist = refer_to(binding.columns, OUTER_VAR);
+	scan->custom_scan_tlist = fuse_refer_to(binding.columns, OUTER_VAR);
 	outerPlan(scan) = stock;
 	return &scan->scan.plan;
 }
@@ -388,7 +342,8 @@ replace_tree(Plan **link, Demand demand, const Pass *pass)
 
 	/* One that was a path has copies of its child's expressions here, which EXPLAIN can't always show. */
 	if (is_operator(plan, &fuse_sort_methods) || is_operator(plan, &fuse_unique_methods))
-		((CustomScan *) plan)->custom_scan_tlist = refer_to(outerPlan(plan)->targetlist, OUTER_VAR);
+		((CustomScan *) plan)->custom_scan_tlist =
+			fuse_refer_to(outerPlan(plan)->targetlist, OUTER_VAR);
 	*link = replace_node(plan, demand, supply);
 	if (is_plain_aggregate(plan))
 		supply = Min(supply, 1);

@@ -13,9 +13,6 @@
 /* Whether these expressions of a Limit leave so few of the rows that a top-N sort is better. */
 extern bool fuse_limit_suits_top(Node *count, Node *offset, double rows);
 
-/* Whether vectors can hold the values of some expressions or target entries. */
-extern bool fuse_columns_fit_vectors(List *exprs);
-
 /* custom_private for a Fuse Sort, which takes the Sort over. */
 extern List *fuse_sort_private(Sort *sort, List *hash_columns, List *equalities);
 

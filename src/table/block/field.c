@@ -200,6 +200,24 @@ fuse_field_store(const ParquetField *field, void *values, int count)
 	}
 }
 
+bool
+fuse_field_holds_all(const ParquetField *field)
+{
+	switch (field->logical)
+	{
+		case PARQUET_LOGICAL_DATE:
+		case PARQUET_LOGICAL_TIMESTAMP:
+		case PARQUET_LOGICAL_TIME:
+		case PARQUET_LOGICAL_DECIMAL:
+			return false;
+		case PARQUET_LOGICAL_STRING:
+		case PARQUET_LOGICAL_JSON:
+			return GetDatabaseEncoding() == PG_UTF8;
+		default:
+			return true;
+	}
+}
+
 /* Moves dates to PostgreSQL's epoch. */
 static void
 load_dates(void *values, int count)

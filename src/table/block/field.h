@@ -24,6 +24,9 @@ extern ParquetField fuse_field_choose(Form_pg_attribute attr, const FuseBytes *s
 /* Turns a vector's values into the field's, in place.  False if it can't hold them all. */
 extern bool fuse_field_store(const ParquetField *field, void *values, int count);
 
+/* Whether it can hold any value of its column. */
+extern bool fuse_field_holds_all(const ParquetField *field);
+
 /* Changes a field that could not hold some values to the next choice, of at least "needed". */
 extern void fuse_field_widen(ParquetField *field, FuseRep needed);
 

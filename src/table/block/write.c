@@ -1,6 +1,6 @@
 /*
  * write.c
- *		Writes rows as a Parquet block.
+ *		Writes tuples as a Parquet block.
  *
  * A file's fields are fixed before its first value, but which field suits a column depends on all
  * of its values.  Rather than look at every row twice, we guess.  After a value that doesn't fit,
@@ -9,21 +9,11 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
-#include "catalog/namespace.h"
-#include "common/string.h"
-#include "mb/pg_wchar.h"
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
-#include "compat.h"
-#include "parquet/write/writer.h"
-#include "store/object/external.h"
-#include "table/activity.h"
-#include "table/block/bloom.h"
 #include "table/block/deform.h"
-#include "table/block/internal.h"
-
-#define GROUP_ROWS (49 * FUSE_BATCH_ROWS)
+#include "table/block/encoder.h"
 
 /*
  * A group's vectors are built a strip of columns at a time, which bounds their memory, and a strip
@@ -56,18 +46,8 @@ typedef struct BlockWriter
 	int nrows;
 	RankedRow *ranked; /* by position; NULL if the rows are */
 
-	ParquetField *fields; /* the columns that aren't dropped, then the hidden ones */
-	int nfields;
-	int nvisible;
-	Bitmapset *filtered; /* the columns that get bloom filters */
-	Size memory;		 /* for a pass, the file's bytes included */
-
-	/* One pass over the rows. */
-	ParquetWriter *parquet; /* NULL once a guess has proved wrong */
-	FuseColumnStats *stats; /* by attribute number - 1 */
-	BufFile *spill;			/* the bytes that didn't fit "memory", if any */
-	int group;
-	MemoryContext scratch;
+	FuseEncoder *encoder;
+	bool fits;		 /* no guess has proved wrong in this pass */
 	uint32 *offsets; /* for fuse_column_deform() */
 } BlockWriter;
 
@@ -115,47 +95,12 @@ rank_rows(const FuseRow *rows, int nrows)
 	return ranked;
 }
 
-/* A column's name in UTF-8, or NULL if it has none there. */
-static const char *
-utf8_name(const char *name)
-{
-	int encoding = GetDatabaseEncoding();
-	int len = strlen(name);
-	int size = len * MAX_CONVERSION_GROWTH + 1;
-	char *converted;
-	Oid proc;
-
-	if (encoding == PG_UTF8 || encoding == PG_SQL_ASCII || pg_is_ascii(name))
-		return pg_verify_mbstr(PG_UTF8, name, len, true) ? pstrdup(name) : NULL;
-
-	proc = FindDefaultConversionProc(encoding, PG_UTF8);
-	converted = palloc(size);
-	if (!OidIsValid(proc) ||
-		pg_do_encoding_conversion_buf(proc, encoding, PG_UTF8, (unsigned char *) name, len,
-									  (unsigned char *) converted, size, true) != len)
-		return NULL;
-	return converted;
-}
-
-/* Lengthens a name of our own making until no field has it. */
-static const char *
-unused_name(const BlockWriter *writer, const char *name)
-{
-	for (int i = 0; i < writer->nfields; i++)
-	{
-		if (writer->fields[i].name != NULL && pg_strcasecmp(writer->fields[i].name, name) == 0)
-		{
-			name = psprintf("%s_", name);
-			i = -1;
-		}
-	}
-	return name;
-}
-
-/* Finds the first value of a varlena column; false if all are NULL. */
+/* A FuseSampler. */
 static bool
-first_value(const BlockWriter *writer, AttrNumber attnum, FuseBytes *payload)
+first_value(void *arg, AttrNumber attnum, FuseBytes *payload)
 {
+	const BlockWriter *writer = arg;
+
 	for (int i = 0; i < writer->nrows; i++)
 	{
 		HeapTupleData tuple = {.t_len = writer->rows[i].len, .t_data = writer->rows[i].tuple};
@@ -171,41 +116,6 @@ first_value(const BlockWriter *writer, AttrNumber attnum, FuseBytes *payload)
 	return false;
 }
 
-/* Guesses a field for each column. */
-static void
-add_visible_fields(BlockWriter *writer)
-{
-	for (int i = 0; i < writer->desc->natts; i++)
-	{
-		Form_pg_attribute attr = TupleDescAttr(writer->desc, i);
-		ParquetField *field = &writer->fields[writer->nfields];
-		FuseBytes sample;
-		bool sampled;
-
-		if (attr->attisdropped)
-			continue;
-		sampled = fuse_column_type(attr->atttypid)->order == FUSE_ORDER_DECIMAL &&
-				  first_value(writer, i + 1, &sample);
-		*field = fuse_field_choose(attr, sampled ? &sample : NULL);
-		field->field_id = i + 1;
-		field->name = utf8_name(NameStr(attr->attname));
-		writer->nfields++;
-	}
-	writer->nvisible = writer->nfields;
-
-	for (ParquetField *field = writer->fields; field < writer->fields + writer->nfields; field++)
-		if (field->name == NULL)
-			field->name = unused_name(writer, psprintf("column_%d", field->field_id));
-}
-
-static void
-add_hidden_field(BlockWriter *writer, FuseHiddenField field_id, const char *name)
-{
-	name = unused_name(writer, name);
-	writer->fields[writer->nfields++] =
-		(ParquetField){.name = name, .field_id = field_id, .type = PARQUET_INT64, .required = true};
-}
-
 /* Adds the hidden columns that say more than the descriptor. */
 static void
 add_hidden_fields(BlockWriter *writer, const FuseBlock *block)
@@ -214,61 +124,33 @@ add_hidden_fields(BlockWriter *writer, const FuseBlock *block)
 	{
 		if (writer->rows[i].row_id != writer->rows[i].position)
 		{
-			add_hidden_field(writer, FUSE_FIELD_ROW_ID, "fuse$row_id");
+			fuse_encoder_add_hidden(writer->encoder, FUSE_FIELD_ROW_ID);
 			break;
 		}
 	}
 
 	/* Some readers refuse a file with no column at all. */
-	if (block->run_count == 0 || writer->nfields == 0)
-		add_hidden_field(writer, FUSE_FIELD_POSITION, "fuse$position");
+	if (block->run_count == 0 || writer->encoder->nfields == 0)
+		fuse_encoder_add_hidden(writer->encoder, FUSE_FIELD_POSITION);
 	if (writer->ranked != NULL)
 	{
-		add_hidden_field(writer, FUSE_FIELD_SORTED_POSITION, "fuse$sorted_position");
-		add_hidden_field(writer, FUSE_FIELD_SORTED_ROW, "fuse$sorted_row");
+		fuse_encoder_add_hidden(writer->encoder, FUSE_FIELD_SORTED_POSITION);
+		fuse_encoder_add_hidden(writer->encoder, FUSE_FIELD_SORTED_ROW);
 	}
-}
-
-/* Copies a bound that is about to lose its memory. */
-static void
-keep_bound(const BlockWriter *writer, FuseBytes *bound)
-{
-	char *copy = MemoryContextAlloc(GetMemoryChunkContext(writer->stats), bound->len);
-
-	bound->data = memcpy(copy, bound->data, bound->len);
 }
 
 /* Writes a column's chunk, or widens its field if the values don't fit. */
 static void
 write_chunk(BlockWriter *writer, ParquetField *field, FuseVectorBuilder *builder)
 {
-	Form_pg_attribute attr = TupleDescAttr(writer->desc, field->field_id - 1);
-	const FuseVector *vector = &builder->vector;
-	ParquetStats written;
-	FuseColumnStats stats;
-
-	if (builder->needed != vector->rep || !fuse_field_store(field, builder->values, vector->count))
+	if (builder->needed != builder->vector.rep ||
+		!fuse_field_store(field, builder->values, builder->vector.count))
 	{
 		fuse_field_widen(field, builder->needed);
-		writer->parquet = NULL;
+		writer->fits = false;
 	}
-	if (writer->parquet == NULL)
-		return;
-
-	if (bms_is_member(field->field_id, writer->filtered))
-		fuse_bloom_write_chunk(writer->parquet, attr, field, writer->group, vector, &written);
-	else
-		parquet_writer_add_chunk(writer->parquet, vector, 0, &written);
-	fuse_stats_from_parquet(field, &written, vector->count, &stats);
-
-	/* The bounds of an array's bytes, say, are of no use. */
-	if (stats.order != fuse_column_type(attr->atttypid)->order)
-		stats = (FuseColumnStats){.row_count = stats.row_count, .null_count = stats.null_count};
-	if (stats.order == FUSE_ORDER_BYTES && stats.has_min)
-		keep_bound(writer, &stats.min.bytes);
-	if (stats.order == FUSE_ORDER_BYTES && stats.has_max)
-		keep_bound(writer, &stats.max.bytes);
-	fuse_stats_add(&writer->stats[field->field_id - 1], &stats);
+	if (writer->fits)
+		fuse_encoder_write(writer->encoder, field, &builder->vector);
 }
 
 /* Asks the processor for the first lines of some tuples. */
@@ -284,8 +166,8 @@ prefetch_rows(const FuseRow *rows, int first, int end)
 static void
 write_strip(BlockWriter *writer, const FuseRow *rows, int count, int first)
 {
-	ParquetField *fields = &writer->fields[first];
-	int nfields = Min(STRIP_COLUMNS, writer->nvisible - first);
+	ParquetField *fields = &writer->encoder->fields[first];
+	int nfields = Min(STRIP_COLUMNS, writer->encoder->nvisible - first);
 	FuseVectorBuilder builders[STRIP_COLUMNS];
 	Datum values[TILE_ROWS];
 	bool isnull[TILE_ROWS];
@@ -321,7 +203,6 @@ static void
 write_hidden_chunk(BlockWriter *writer, FuseHiddenField field_id, int first_row, int count)
 {
 	int64 *values = palloc(count * sizeof(int64));
-	FuseVector vector = {.rep = FUSE_REP_INT64, .count = count, .values = values};
 
 	for (int i = 0, row = first_row; i < count; i++, row++)
 	{
@@ -334,135 +215,57 @@ write_hidden_chunk(BlockWriter *writer, FuseHiddenField field_id, int first_row,
 		else
 			values[i] = writer->ranked[row].row;
 	}
-	parquet_writer_add_chunk(writer->parquet, &vector, 0, NULL);
+	fuse_encoder_write_hidden(writer->encoder, values, count);
 }
 
 static void
 write_group(BlockWriter *writer, int first_row, int count)
 {
-	MemoryContext caller = MemoryContextSwitchTo(writer->scratch);
+	FuseEncoder *encoder = writer->encoder;
+	MemoryContext caller = MemoryContextSwitchTo(encoder->scratch);
 
-	writer->group = first_row / GROUP_ROWS;
-	if (writer->parquet != NULL)
-		parquet_writer_begin_group(writer->parquet, count);
+	if (writer->fits)
+		fuse_encoder_begin_group(encoder, count);
 	memset(writer->offsets, 0, count * sizeof(uint32));
-	for (int i = 0; i < writer->nvisible; i += STRIP_COLUMNS)
+	for (int i = 0; i < encoder->nvisible; i += STRIP_COLUMNS)
 	{
-		MemoryContextReset(writer->scratch);
+		MemoryContextReset(encoder->scratch);
 		write_strip(writer, writer->rows + first_row, count, i);
 	}
-	for (int i = writer->nvisible; i < writer->nfields && writer->parquet != NULL; i++)
+	for (int i = encoder->nvisible; i < encoder->nfields && writer->fits; i++)
 	{
-		MemoryContextReset(writer->scratch);
-		write_hidden_chunk(writer, writer->fields[i].field_id, first_row, count);
+		MemoryContextReset(encoder->scratch);
+		write_hidden_chunk(writer, encoder->fields[i].field_id, first_row, count);
 	}
 	MemoryContextSwitchTo(caller);
-}
-
-/* The ParquetOverflow of a block. */
-static void
-spill_bytes(void *arg, const char *data, Size len)
-{
-	BlockWriter *writer = arg;
-	MemoryContext caller = MemoryContextSwitchTo(GetMemoryChunkContext(writer->stats));
-
-	if (writer->spill == NULL)
-		writer->spill = BufFileCreateTemp(false);
-	BufFileWrite(writer->spill, unconstify(char *, data), len);
-	MemoryContextSwitchTo(caller);
-}
-
-/* Deletes the pass's temporary file, if it has one. */
-static void
-drop_spill(BlockWriter *writer)
-{
-	if (writer->spill != NULL)
-		BufFileClose(writer->spill);
-	writer->spill = NULL;
-}
-
-/* Builds the file in CurrentMemoryContext; false if a field had to be widened. */
-static bool
-write_file(BlockWriter *writer, const FuseOptions *options, ParquetOutput *output)
-{
-	writer->stats = palloc0(writer->desc->natts * sizeof(FuseColumnStats));
-	writer->offsets = palloc(Min(writer->nrows, GROUP_ROWS) * sizeof(uint32));
-	writer->scratch =
-		AllocSetContextCreate(CurrentMemoryContext, "fuse block vectors", ALLOCSET_DEFAULT_SIZES);
-	writer->parquet = parquet_writer_create(writer->fields, writer->nfields, options->compression);
-	if (options->storage_uri != NULL)
-	{
-		parquet_writer_set_audience(writer->parquet, PARQUET_FOR_LAKES);
-		parquet_writer_sign(writer->parquet);
-	}
-	parquet_writer_set_overflow(writer->parquet,
-								(ParquetOverflow){writer->memory, spill_bytes, writer});
-	parquet_writer_add_key_value(writer->parquet, FUSE_BLOCK_VERSION_KEY, FUSE_BLOCK_VERSION);
-
-	for (int64 row = 0; row < writer->nrows; row += GROUP_ROWS)
-		write_group(writer, row, Min(GROUP_ROWS, writer->nrows - row));
-	MemoryContextDelete(writer->scratch);
-
-	if (writer->parquet == NULL)
-		return false;
-	parquet_writer_finish(writer->parquet, output);
-	return true;
-}
-
-/* Stores the finished file under a URI, or with none in the table's pages. */
-static FuseAddress
-store_file(Relation rel, const char *uri, const ParquetOutput *output, BufFile *spill)
-{
-	if (uri == NULL)
-		return fuse_store_write(rel, output->size, output->pieces, output->piece_count, spill);
-
-	/* The worker renews the directory's mark, and removes it if a new table is rolled back. */
-	fuse_activity_note(MyDatabaseId, fuse_lasting_relid(rel), false);
-	return fuse_external_write(rel, uri, output->size, output->pieces, output->piece_count, spill);
 }
 
 void
 fuse_block_write(Relation rel, const FuseOptions *options, const FuseRow *rows, int nrows,
 				 Size memory, FuseBlock *block)
 {
-	BlockWriter writer = {
-		.desc = RelationGetDescr(rel), .rows = rows, .nrows = nrows, .memory = memory};
-	MemoryContext caller = CurrentMemoryContext;
-	MemoryContext work = AllocSetContextCreate(caller, "fuse block writer", ALLOCSET_DEFAULT_SIZES);
-	MemoryContext pass = AllocSetContextCreate(work, "fuse block file", ALLOCSET_DEFAULT_SIZES);
-	ParquetOutput output;
+	BlockWriter writer = {.desc = RelationGetDescr(rel), .rows = rows, .nrows = nrows};
+	MemoryContext caller;
 	bool ascending;
 
 	Assert(nrows > 0);
-	*block = (FuseBlock){
-		.format = FUSE_BLOCK_PARQUET, .row_count = nrows, .codec = options->compression};
+	*block = (FuseBlock){.row_count = nrows};
 	ascending = describe_positions(rows, nrows, block);
+	writer.encoder = fuse_encoder_create(rel, options, first_value, &writer);
 
-	MemoryContextSwitchTo(work);
+	caller = MemoryContextSwitchTo(writer.encoder->context);
 	writer.ranked = ascending ? NULL : rank_rows(rows, nrows);
-	writer.fields = palloc((writer.desc->natts + FUSE_HIDDEN_FIELDS) * sizeof(ParquetField));
-	writer.filtered = fuse_bloom_columns(rel);
-	add_visible_fields(&writer);
+	writer.offsets = palloc(Min(nrows, FUSE_GROUP_ROWS) * sizeof(uint32));
 	add_hidden_fields(&writer, block);
-	writer.memory -= Min(memory, MemoryContextMemAllocated(work, false));
-
-	MemoryContextSwitchTo(pass);
-	while (!write_file(&writer, options, &output))
-	{
-		drop_spill(&writer);
-		MemoryContextReset(pass);
-	}
-	if (writer.spill != NULL && BufFileSeek(writer.spill, 0, 0, SEEK_SET) != 0)
-		ereport(ERROR, (errcode_for_file_access(),
-						errmsg("could not rewind the temporary file of a new block")));
-	block->address = store_file(rel, options->storage_uri, &output, writer.spill);
-	drop_spill(&writer);
-	Assert(output.digest.is_signed == (block->address.store == FUSE_STORE_OBJECT));
-	block->digest = output.digest;
-	block->group_count = output.group_count;
-	block->bloom_bytes = output.bloom_bytes;
-
+	memory -= Min(memory, MemoryContextMemAllocated(CurrentMemoryContext, false));
 	MemoryContextSwitchTo(caller);
-	block->stats = fuse_stats_encode(writer.stats, writer.desc->natts, nrows);
-	MemoryContextDelete(work);
+
+	while (!writer.fits)
+	{
+		writer.fits = true;
+		fuse_encoder_begin_file(writer.encoder, memory);
+		for (int64 row = 0; row < nrows; row += FUSE_GROUP_ROWS)
+			write_group(&writer, row, Min(FUSE_GROUP_ROWS, nrows - row));
+	}
+	fuse_encoder_finish(writer.encoder, block);
 }

@@ -55,6 +55,19 @@ fuse_buffer_init(void)
 		MAX_KILOBYTES, PGC_USERSET, GUC_UNIT_KB, NULL, NULL, NULL);
 }
 
+FusePosition
+fuse_take_positions(Relation rel, int64 count)
+{
+	FusePosition first = fuse_metapage_take_positions(rel, count);
+
+	if (first + count > FUSE_MAX_POSITION)
+		ereport(ERROR, (errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+						errmsg("table \"%s\" has run out of positions for row versions",
+							   RelationGetRelationName(rel)),
+						errhint("Copy its rows into a new table.")));
+	return first;
+}
+
 /* A transaction takes as many positions as it has used, so it never wastes more than half. */
 FusePosition
 fuse_buffer_take_position(FusePending *pending, Relation rel)
@@ -62,13 +75,8 @@ fuse_buffer_take_position(FusePending *pending, Relation rel)
 	if (pending->next_position == pending->end_position)
 	{
 		int64 count = Min(Max(pending->positions_taken, 1), MAX_POSITIONS_AHEAD);
-		FusePosition first = fuse_metapage_take_positions(rel, count);
+		FusePosition first = fuse_take_positions(rel, count);
 
-		if (first + count > FUSE_MAX_POSITION)
-			ereport(ERROR, (errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
-							errmsg("table \"%s\" has run out of positions for row versions",
-								   RelationGetRelationName(rel)),
-							errhint("Copy its rows into a new table.")));
 		pending->next_position = first;
 		pending->end_position = first + count;
 		pending->positions_taken += count;
@@ -271,13 +279,23 @@ free_flat_values(TupleDesc desc, Datum *flat, const Datum *values)
 	pfree(flat);
 }
 
-/* What the open rows leave of the buffer, for encoding some of them. */
-static Size
-spare_memory(void)
+Size
+fuse_buffer_spare_memory(void)
 {
 	Size cap = share_of_cap(ENCODING_SHARE);
 
 	return cap - Min(buffered_bytes, cap);
+}
+
+/* Pages that an earlier commit let go can be freed by now, in time to be used again. */
+void
+fuse_buffer_expect_block(FusePending *pending, Relation rel)
+{
+	bool is_first = !pending->wrote_block;
+
+	pending->wrote_block = true;
+	if (is_first && ActiveSnapshotSet() && fuse_table_auto_vacuums(rel))
+		fuse_free_unused_blocks(rel);
 }
 
 /* Turns the open rows into blocks.  If more are to follow, they get the same memory. */
@@ -288,22 +306,15 @@ seal_rows(FusePending *pending, Relation rel, bool more_follow)
 	dlist_head blocks = DLIST_STATIC_INIT(blocks);
 
 	fuse_row_chunks_trim(0);
-	if (!pending->wrote_block &&
-		(open->count > FUSE_INLINE_ROWS || open->data_bytes > FUSE_INLINE_BYTES))
-	{
-		pending->wrote_block = true;
-
-		/* Pages that an earlier commit let go can be freed by now, in time to be used again. */
-		if (ActiveSnapshotSet() && fuse_table_auto_vacuums(rel))
-			fuse_free_unused_blocks(rel);
-	}
+	if (open->count > FUSE_INLINE_ROWS || open->data_bytes > FUSE_INLINE_BYTES)
+		fuse_buffer_expect_block(pending, rel);
 
 	for (int i = 0; i < open->nowners; i++)
 	{
 		int first = open->owners[i].first_row;
 		int end = i + 1 < open->nowners ? open->owners[i + 1].first_row : open->count;
-		FuseSealedBlock *sealed =
-			fuse_sealed_make(pending, rel, open->rows + first, end - first, spare_memory());
+		FuseSealedBlock *sealed = fuse_sealed_make(pending, rel, open->rows + first, end - first,
+												   fuse_buffer_spare_memory());
 
 		sealed->owner = open->owners[i].subxact;
 		dlist_push_tail(&blocks, &sealed->link);
@@ -326,6 +337,16 @@ seal_rows(FusePending *pending, Relation rel, bool more_follow)
 }
 
 void
+fuse_check_row_size(Size size)
+{
+	if (!AllocSizeIsValid(size))
+		ereport(ERROR,
+				(errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+				 errmsg("row is too big: size %zu, maximum size %zu", size, (Size) MaxAllocSize),
+				 errdetail("A row of a fuse table is limited to 1 GB, uncompressed.")));
+}
+
+void
 fuse_buffer_append(FusePending *pending, Relation rel, const Datum *values, const bool *isnull,
 				   FusePosition position, FusePosition row_id, CommandId cid)
 {
@@ -337,12 +358,7 @@ fuse_buffer_append(FusePending *pending, Relation rel, const Datum *values, cons
 	Size header_len = MAXALIGN(SizeofHeapTupleHeader + (has_nulls ? BITMAPLEN(desc->natts) : 0));
 	HeapTupleHeader tuple;
 
-	if (!AllocSizeIsValid(header_len + data_len))
-		ereport(ERROR, (errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
-						errmsg("row is too big: size %zu, maximum size %zu", header_len + data_len,
-							   (Size) MaxAllocSize),
-						errdetail("A row of a fuse table is limited to 1 GB, uncompressed.")));
-
+	fuse_check_row_size(header_len + data_len);
 	if (open->count > 0 && (open->count >= pending->options.row_per_block ||
 							open->data_bytes + data_len > pending->options.block_size_threshold))
 	{

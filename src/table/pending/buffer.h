@@ -11,6 +11,18 @@
 
 extern void fuse_buffer_init(void);
 
+/* Takes consecutive positions from a table's counter, and returns the first. */
+extern FusePosition fuse_take_positions(Relation rel, int64 count);
+
+/* Raises an error if no tuple can have so many bytes. */
+extern void fuse_check_row_size(Size size);
+
+/* What the open rows leave of the buffer, for encoding. */
+extern Size fuse_buffer_spare_memory(void);
+
+/* To call before a Parquet block is stored. */
+extern void fuse_buffer_expect_block(FusePending *pending, Relation rel);
+
 /* The next position for a row of this transaction. */
 extern FusePosition fuse_buffer_take_position(FusePending *pending, Relation rel);
 

@@ -46,6 +46,20 @@ extend_run(FuseCommandRun *run, FusePosition position, CommandId cid)
 	return true;
 }
 
+/* Makes a segment of one block, with room for some runs of commands. */
+static void
+begin_segment(FuseStorageId storage, FuseBlock *block, int capacity, FuseSegment *segment)
+{
+	*segment = (FuseSegment){.entry = {.storage = storage,
+									   .added = fuse_current_xid(),
+									   .added_cid = InvalidCommandId,
+									   .added_by = FUSE_CAUSE_WRITE,
+									   .block_count = 1},
+							 .blocks = block,
+							 .commands = palloc(capacity * sizeof(FuseCommandRun))};
+	fuse_segment_summarize(segment);
+}
+
 /* Makes a segment of one block that has these rows, with the commands that wrote them. */
 static void
 describe_segment(FuseStorageId storage, const FuseRow *rows, FuseBlock *block, FuseSegment *segment)
@@ -53,15 +67,7 @@ describe_segment(FuseStorageId storage, const FuseRow *rows, FuseBlock *block, F
 	FuseCommandRun *run = NULL;
 	int capacity = 1;
 
-	*segment = (FuseSegment){.entry = {.storage = storage,
-									   .added = fuse_current_xid(),
-									   .added_cid = InvalidCommandId,
-									   .added_by = FUSE_CAUSE_WRITE,
-									   .block_count = 1},
-							 .blocks = block,
-							 .commands = palloc(sizeof(FuseCommandRun))};
-	fuse_segment_summarize(segment);
-
+	begin_segment(storage, block, capacity, segment);
 	for (int i = 0; i < block->row_count; i++)
 	{
 		CommandId cid = fuse_row_command(&rows[i]);
@@ -119,6 +125,28 @@ fuse_sealed_make(FusePending *pending, Relation rel, const FuseRow *rows, int nr
 	describe_segment(pending->storage, rows, &sealed->block, &sealed->segment);
 	MemoryContextSwitchTo(caller);
 	return sealed;
+}
+
+void
+fuse_sealed_adopt(FusePending *pending, const FuseBlock *block, CommandId cid)
+{
+	FuseArena *arena = fuse_arena_create();
+	MemoryContext caller = MemoryContextSwitchTo(arena->context);
+	FuseSealedBlock *sealed = palloc(sizeof(FuseSealedBlock));
+	FuseSegment *segment = &sealed->segment;
+
+	*sealed = (FuseSealedBlock){
+		.arena = arena, .owner = GetCurrentSubTransactionId(), .block = *fuse_block_copy(block)};
+	begin_segment(pending->storage, &sealed->block, block->run_count, segment);
+	segment->entry.added_cid = cid;
+	for (const FuseRun *run = block->runs; run < block->runs + block->run_count; run++)
+		segment->commands[segment->ncommands++] =
+			(FuseCommandRun){run->first, (int32) run->count, cid};
+	MemoryContextSwitchTo(caller);
+
+	fuse_arena_keep(arena);
+	dlist_push_tail(&pending->sealed, &sealed->link);
+	pending->sealed_count++;
 }
 
 static void

@@ -16,6 +16,9 @@
 extern FuseSealedBlock *fuse_sealed_make(FusePending *pending, Relation rel, const FuseRow *rows,
 										 int nrows, Size memory);
 
+/* Makes a copy of a loader's block one of the current subtransaction's. */
+extern void fuse_sealed_adopt(FusePending *pending, const FuseBlock *block, CommandId cid);
+
 /* Adds the current subtransaction's sealed blocks to the manifest. */
 extern void fuse_sealed_register(FusePending *pending, Relation rel);
 

@@ -21,6 +21,7 @@
 #include "table/write/claim.h"
 #include "table/write/flush.h"
 #include "table/write/modify.h"
+#include "table/pending/sealed.h"
 
 static FusePending *
 begin_write(Relation rel)
@@ -66,6 +67,34 @@ fuse_insert(Relation rel, TupleTableSlot *slot, CommandId cid, uint32 token)
 	if (token == 0)
 		fuse_pending_note(pending, FUSE_OP_INSERT);
 	return position;
+}
+
+static int
+compare_blocks(const ListCell *a, const ListCell *b)
+{
+	FusePosition first = ((const FuseBlock *) lfirst(a))->first_position;
+	FusePosition second = ((const FuseBlock *) lfirst(b))->first_position;
+
+	return (first > second) - (first < second);
+}
+
+/* Buffered rows are sealed and unused positions given up, so that the transaction's positions keep ascending. */
+void
+fuse_insert_blocks(Relation rel, List *blocks, CommandId cid)
+{
+	FusePending *pending = begin_write(rel);
+	ListCell *cell;
+
+	CheckForSerializableConflictIn(rel, NULL, InvalidBlockNumber);
+	fuse_buffer_seal(pending, rel);
+	fuse_buffer_return_positions(pending, rel);
+	list_sort(blocks, compare_blocks);
+	foreach(cell, blocks)
+		fuse_sealed_adopt(pending, lfirst(cell), cid);
+	fuse_pending_note(pending, FUSE_OP_INSERT);
+	if (rel->rd_rel->relhasindex ||
+		pending->sealed_count >= fuse_table_write_options(rel).block_per_segment)
+		fuse_pending_flush(pending, rel, false);
 }
 
 static bool

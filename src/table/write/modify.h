@@ -12,6 +12,12 @@
 /* Returns the new row's position.  A speculative insertion has a token other than 0. */
 extern FusePosition fuse_insert(Relation rel, TupleTableSlot *slot, CommandId cid, uint32 token);
 
+/*
+ * Makes loaders' FuseBlocks the current subtransaction's, and sorts the list.  If the table has an index they
+ * go to the manifests at once, where others will find the rows that its entries name.
+ */
+extern void fuse_insert_blocks(Relation rel, List *blocks, CommandId cid);
+
 /* Confirms or withdraws the latest insertion, which was speculative. */
 extern void fuse_insert_decide(Relation rel, FusePosition position, bool keep);
 
