@@ -32,23 +32,36 @@ SUITES = {
 BATCH_NODES = {"Custom Scan", "Append", "Subquery Scan", "Result"}
 
 
-def load(directory: Path, names: list[str]) -> dict[str, Engine]:
-    """Make the engines, each with the tables in a directory."""
-    schema = (directory / "schema.sql").read_text()
-    tables = re.findall(r"CREATE TABLE (\w+)", schema)
+def tables_in(directory: Path) -> list[str]:
+    return re.findall(r"CREATE TABLE (\w+)", (directory / "schema.sql").read_text())
+
+
+def generate(suite: str, scale: str) -> Path:
+    """Return the directory with a suite's tables and queries."""
+    command = [str(common.HERE.parent / "scripts/get-tpc"), suite, scale]
+    return Path(subprocess.check_output(command, text=True).strip())
+
+
+def create_engines(directory: Path, names: list[str]) -> dict[str, Engine]:
+    """Make the engines, each with empty tables like those in a directory."""
+    tables = tables_in(directory)
     with common.connect() as connection:
         connection.execute("CREATE EXTENSION IF NOT EXISTS fuse_stream")
         connection.execute("CREATE SCHEMA source; SET search_path = source")
-        connection.execute(schema)
+        connection.execute((directory / "schema.sql").read_text())
     makers: dict[str, Callable[[], Engine]] = {
         "fuse": lambda: Postgres("fuse", "fuse", tables),
         "heap": lambda: Postgres("heap", "heap", tables),
         "duckdb": lambda: DuckDB(tables),
     }
-    engines = {name: makers[name]() for name in names}
+    return {name: makers[name]() for name in names}
+
+
+def load(directory: Path, names: list[str]) -> dict[str, Engine]:
+    engines = create_engines(directory, names)
     for engine in engines.values():
         progress(f"loading {engine.name}")
-        for table in tables:
+        for table in tables_in(directory):
             engine.load(table, directory / f"{table}.csv")
         engine.settle()
         if isinstance(engine, Postgres):
@@ -143,12 +156,7 @@ def parse_arguments() -> argparse.Namespace:
 def main() -> int:
     arguments = parse_arguments()
     arguments.output.mkdir(parents=True, exist_ok=True)
-    command = [
-        common.HERE.parent / "scripts/get-tpc",
-        SUITES[arguments.suites[0]][1],
-        arguments.scale,
-    ]
-    directory = Path(subprocess.check_output(command, text=True).strip())
+    directory = generate(SUITES[arguments.suites[0]][1], arguments.scale)
     engines = load(directory, ["fuse", *["heap"] * arguments.heap, "duckdb"])
     print(f"\nScale {arguments.scale}; DuckDB {duckdb.__version__}; {common.describe_machine()}.")
 

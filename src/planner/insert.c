@@ -162,6 +162,24 @@ fuse_insert_choose_path(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *
 	}
 }
 
+/* Has a node pass its child's columns on.  ModifyTable insists on a constant for a dropped column. */
+static void
+pass_columns_on(Plan *plan, int varno)
+{
+	List *columns = outerPlan(plan)->targetlist;
+
+	if (list_length(plan->targetlist) != list_length(columns))
+		elog(ERROR, "a node of a load has other columns than its child");
+	for (int i = 0; i < list_length(columns); i++)
+	{
+		TargetEntry *column = list_nth(columns, i);
+
+		list_nth_node(TargetEntry, plan->targetlist, i)->expr =
+			IsA(column->expr, Const) ? column->expr
+									 : (Expr *) makeVarFromTargetEntry(varno, column);
+	}
+}
+
 void
 fuse_insert_after_planning(PlannedStmt *statement, const FuseInsertPlanning *planning)
 {
@@ -176,15 +194,8 @@ fuse_insert_after_planning(PlannedStmt *statement, const FuseInsertPlanning *pla
 		place = &outerPlan(*place);
 	if ((is_parallel &= IsA(*place, Gather)))
 	{
-		Plan *gather = *place;
-
-		place = &outerPlan(gather);
-		if (list_length(gather->targetlist) != list_length((*place)->targetlist))
-			elog(ERROR, "the Gather of a load has other columns than its child");
-		for (int i = 0; i < list_length(gather->targetlist); i++)
-			list_nth_node(TargetEntry, gather->targetlist, i)->expr =
-				(Expr *) makeVarFromTargetEntry(
-					OUTER_VAR, list_nth_node(TargetEntry, (*place)->targetlist, i));
+		pass_columns_on(*place, OUTER_VAR);
+		place = &outerPlan(*place);
 	}
 	child = *place;
 	if (!fuse_columns_fit_vectors(child->targetlist))
@@ -200,6 +211,7 @@ fuse_insert_after_planning(PlannedStmt *statement, const FuseInsertPlanning *pla
 								   .extParam = child->extParam,
 								   .allParam = child->allParam},
 						   &fuse_insert_methods);
+	pass_columns_on(&insert->scan.plan, INDEX_VAR);
 	insert->custom_private = list_make1_oid(planning->relid);
 	*place = &insert->scan.plan;
 }
