@@ -19,9 +19,9 @@ SELECT i AS id, nullif(i % 5, 4) AS few, i % 701 AS many, (i % 200 - 100)::small
        i % 50 * interval '1 hour' AS span, ARRAY[i % 4, i % 9] AS a, point(i % 3, 1) AS p
 FROM generate_series(0, 11999) i;
 CREATE TABLE f (LIKE h) USING fuse;
-INSERT INTO f SELECT * FROM h WHERE id < 4000;
-INSERT INTO f SELECT * FROM h WHERE id >= 4000 AND id < 8000;
-INSERT INTO f SELECT * FROM h WHERE id >= 8000;
+INSERT INTO f SELECT * FROM h WHERE id < 4000 ORDER BY id;
+INSERT INTO f SELECT * FROM h WHERE id >= 4000 AND id < 8000 ORDER BY id;
+INSERT INTO f SELECT * FROM h WHERE id >= 8000 ORDER BY id;
 ANALYZE f, h;
 
 -- Runs a query on "@" in memory, with spills, and perhaps with workers too.  Says what goes wrong.
