@@ -249,8 +249,8 @@ FuseNode *
 fuse_node_compile(FuseExpression *expression, Expr *expr)
 {
 	static FuseNode *(*const compilers[])(FuseExpression *, Expr *) = {
-		fuse_compile_logic, fuse_compile_match, fuse_compile_choice, fuse_compile_kernel,
-		fuse_compile_regex};
+		fuse_compile_logic,	 fuse_compile_match,	   fuse_compile_choice,
+		fuse_compile_kernel, fuse_compile_regex_class, fuse_compile_regex};
 
 	check_stack_depth();
 	if (IsA(expr, Var))

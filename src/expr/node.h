@@ -132,6 +132,8 @@ extern FuseNode *fuse_compile_match(FuseExpression *expression, Expr *expr);  /*
 extern FuseNode *fuse_compile_choice(FuseExpression *expression, Expr *expr); /* choice.c */
 extern FuseNode *fuse_compile_kernel(FuseExpression *expression, Expr *expr); /* kernel.c */
 extern FuseNode *fuse_compile_regex(FuseExpression *expression, Expr *expr);  /* regex.c */
+extern FuseNode *fuse_compile_regex_class(FuseExpression *expression,
+										  Expr *expr); /* regex_class.c */
 
 /* Whether fuse_compile_kernel() takes the expression. */
 extern bool fuse_expr_has_kernel(Expr *expr);

@@ -19,6 +19,7 @@
 
 #include "expr/characters.h"
 #include "expr/node.h"
+#include "expr/regex.h"
 #include "vector/match.h"
 #include "vector/selection.h"
 
@@ -103,9 +104,9 @@ skip_brackets(const char *c)
 	return c ? c + 1 : NULL;
 }
 
-/* Skips a character, an escape, brackets or a group.  Options and comments are refused. */
-static const char *
-skip_atom(const char *c)
+/* Options and comments are refused. */
+const char *
+fuse_regex_skip_atom(const char *c)
 {
 	int depth = 0;
 
@@ -145,7 +146,7 @@ skip_quantifier(const char *c)
 static const char *
 outline_piece(const char *atom, StringInfo outline, bool *exact)
 {
-	const char *quantifier = strchr("*+?{", *atom) ? NULL : skip_atom(atom);
+	const char *quantifier = strchr("*+?{", *atom) ? NULL : fuse_regex_skip_atom(atom);
 	const char *end = quantifier ? skip_quantifier(quantifier) : NULL;
 	bool literal;
 
@@ -321,9 +322,8 @@ find_regex_function(Expr *expr)
 	return NULL;
 }
 
-/* The string of a Const; NULL for anything else. */
-static char *
-constant_string(Node *node)
+char *
+fuse_constant_string(Node *node)
 {
 	Const *constant = (Const *) node;
 
@@ -331,16 +331,18 @@ constant_string(Node *node)
 													  : NULL;
 }
 
-/* Whether all arguments but the first are Consts, with no flag that changes what matches. */
-static bool
-has_plain_arguments(const RegexFunction *function, List *args)
+bool
+fuse_regex_is_plain(Expr *call, bool has_flags)
 {
+	List *args = *fuse_function_args(call);
+
 	for (int i = 1; i < list_length(args); i++)
 	{
-		if (constant_string(list_nth(args, i)) == NULL)
+		if (fuse_constant_string(list_nth(args, i)) == NULL)
 			return false;
 	}
-	return !function->has_flags || strcmp(constant_string(llast(args)), "g") == 0;
+	return (!has_flags || strcmp(fuse_constant_string(llast(args)), "g") == 0) &&
+		   fuse_encoding_is_simple() && fuse_collation_is_exact(exprInputCollation((Node *) call));
 }
 
 FuseNode *
@@ -352,10 +354,9 @@ fuse_compile_regex(FuseExpression *expression, Expr *expr)
 	RegexNode *self;
 	bool exact;
 
-	if (function == NULL || !has_plain_arguments(function, args) || !fuse_encoding_is_simple() ||
-		!fuse_collation_is_exact(exprInputCollation((Node *) expr)))
+	if (function == NULL || !fuse_regex_is_plain(expr, function->has_flags))
 		return NULL;
-	outlines = outline_regex(constant_string(lsecond(args)), &exact);
+	outlines = outline_regex(fuse_constant_string(lsecond(args)), &exact);
 	if (outlines == NIL)
 		return NULL;
 

@@ -30,6 +30,7 @@
 #include "executor/aggregate/aggregation.h"
 #include "executor/aggregate/calls.h"
 #include "executor/operator.h"
+#include "expr/common.h"
 #include "planner/aggregate_cost.h"
 #include "planner/input_cost.h"
 #include "planner/paths.h"
@@ -420,16 +421,40 @@ bind_spec(const FuseAggregateSpec *spec, Path *input)
 				   spec->grouping_keys);
 }
 
+/* Has the input compute what the keys and calls have in common. */
+static Path *
+with_common_parts(PlannerInfo *root, const FuseAggregateSpec *spec, Path *input)
+{
+	List *parts = fuse_common_parts(list_concat_copy(spec->input_keys, spec->calls));
+	PathTarget *target;
+	ListCell *cell;
+
+	if (input == NULL || parts == NIL || !fuse_input_can_compute(input->pathtarget))
+		return input;
+	target = copy_pathtarget(input->pathtarget);
+	foreach(cell, parts)
+	{
+		bool failed = false;
+
+		bind_exprs(lfirst(cell), input->pathtarget->exprs, &failed);
+		if (!failed)
+			add_new_column_to_pathtarget(target, lfirst(cell));
+	}
+	return (Path *) create_projection_path(root, input->parent, input,
+										   set_pathtarget_cost_width(root, target));
+}
+
 /* Makes a path over an input, which may be partial.  NULL if there can be none. */
 static Path *
 make_path(PlannerInfo *root, RelOptInfo *rel, const FuseAggregateSpec *spec, Path *input,
 		  bool partial)
 {
-	List *private = input != NULL ? bind_spec(spec, input) : NIL;
+	List *private;
 	AggregatePath *aggregate;
 	Path *path;
 
-	if (private == NIL)
+	input = with_common_parts(root, spec, input);
+	if (input == NULL || (private = bind_spec(spec, input)) == NIL)
 		return NULL;
 
 	aggregate = (AggregatePath *) newNode(sizeof(AggregatePath), T_CustomPath);

@@ -60,3 +60,9 @@ SET parallel_tuple_cost = 0;
 SELECT digest(query) FROM queries WHERE abs(hashtext(query)) % 4 = 1;
 RESET work_mem;
 SELECT digest(query) FROM queries WHERE abs(hashtext(query)) % 4 = 3;
+
+-- Under grouping sets, a join computes the columns of a merged subquery.
+CREATE TABLE items AS SELECT n AS id, n % 40 AS part, n % 9 AS amount FROM generate_series(1, 3000) n;
+CREATE TABLE prices AS SELECT n AS part, n * 1.5 AS price, 'kind ' || n % 3 AS kind FROM generate_series(1, 35) n;
+SELECT kind, sum(cost) FROM (SELECT upper(kind) AS kind, amount * price AS cost FROM items JOIN prices USING (part)) q
+GROUP BY ROLLUP (kind) ORDER BY 1;

@@ -45,3 +45,14 @@ SELECT * FROM digests(ARRAY(
                   draw(n, 3, 1 + n % 7, ARRAY['a', 'a', 'a', 'b', 'b', 'é', ' ', '%', '\.', '.', '.*', '*', '+', '?', '|',
                                               '^', '$', '{0,1}', '{2}', '[ab]', '[^]a]', '(a|b)', '(?=b)', '\w', '\y']))
     FROM generate_series(1, 250) n));
+
+SELECT * FROM digests(ARRAY(
+    SELECT format($$regexp_replace(s, %L, %L, 'g')$$, class || repeat, replacement)
+    FROM unnest(ARRAY['[^a-z]', '[[:upper:]]', '\s', '\W', '\.', '.', 'a', 'é', '[b-a]', '\y', '[[:<:]]', '^', '']) class,
+         unnest(ARRAY['', '+', '*']) repeat, unnest(ARRAY['', '<>']) replacement));
+
+-- What a merged subquery repeats is computed once, but not for rows that a CASE keeps from it.
+SELECT CASE WHEN tidy LIKE 'a%' THEN 1 WHEN tidy LIKE '%b' THEN 2 END AS kind, count(DISTINCT tidy),
+       sum(length(tidy) - length(replace(tidy, 'a', ''))), max(CASE WHEN k >= 0 THEN part || part END)
+FROM (SELECT lower(btrim(s)) AS tidy, substr(s, 1, k) AS part, k FROM t) q GROUP BY 1 ORDER BY 1;
+SELECT tidy, upper(tidy) || tidy, upper(tidy) FROM (SELECT id, reverse(s) AS tidy FROM t) q ORDER BY 2, 1 OFFSET 795;

@@ -51,10 +51,24 @@ find_column(List *columns, Node *wanted)
 	return -1;
 }
 
+/* Whether an expression has only columns of the scan tuple, as it needs to run on rows. */
+static bool
+has_scan_columns(Expr *expr, List *columns)
+{
+	ListCell *cell;
+
+	foreach(cell, pull_var_clause((Node *) expr, PVC_INCLUDE_PLACEHOLDERS))
+	{
+		if (find_column(columns, lfirst(cell)) < 0)
+			return false;
+	}
+	return true;
+}
+
 /*
- * Finds the columns of the scan tuple, unless the join would have to compute a placeholder.  Output
- * columns are taken from the join's target, since from PostgreSQL 16 on a Var records which outer
- * joins can null it.
+ * Finds the columns of the scan tuple.  Output columns are taken from the join's target, since from
+ * PostgreSQL 16 on a Var records which outer joins can null it.  For that reason only an inner join can
+ * compute a placeholder.
  */
 static bool
 find_scan_columns(FuseJoinSpec *spec, RelOptInfo *join, RelOptInfo *probe, RelOptInfo *build)
@@ -75,9 +89,11 @@ find_scan_columns(FuseJoinSpec *spec, RelOptInfo *join, RelOptInfo *probe, RelOp
 	{
 		int index = find_column(columns, lfirst(cell));
 
-		if (index < 0)
+		if (index >= 0)
+			lfirst(list_nth_cell(columns, index)) = lfirst(cell);
+		else if (spec->type != FUSE_JOIN_INNER || !IsA(lfirst(cell), PlaceHolderVar) ||
+				 !has_scan_columns(lfirst_node(PlaceHolderVar, cell)->phexpr, columns))
 			return false;
-		lfirst(list_nth_cell(columns, index)) = lfirst(cell);
 	}
 	spec->columns = columns;
 	return list_length(columns) <= MaxTupleAttributeNumber / 2 && !fuse_uses_record_column(columns);
@@ -116,20 +132,6 @@ static bool
 is_vectorizable(Expr *expr, List *columns)
 {
 	return fuse_expression_is_supported((Expr *) number_columns((Node *) expr, columns));
-}
-
-/* Whether an expression has only columns of the scan tuple, as it needs to run on rows. */
-static bool
-has_scan_columns(Expr *expr, List *columns)
-{
-	ListCell *cell;
-
-	foreach(cell, pull_var_clause((Node *) expr, PVC_INCLUDE_PLACEHOLDERS))
-	{
-		if (find_column(columns, lfirst(cell)) < 0)
-			return false;
-	}
-	return true;
 }
 
 /* A hashable equality as "probe key = build key", or NULL if it can't be one. */
