@@ -2,6 +2,7 @@
 
 import io
 
+import duckdb
 import pyarrow.parquet as pq
 import pytest
 
@@ -53,6 +54,77 @@ def test_which_large_chunks_get_bloom_filters(db):
 
     found = "SELECT count(*) FROM t WHERE c2 = md5(%s::text)"
     assert [db.value(found, [n]) for n in (1, 2500, 4999, 5001)] == [8, 8, 8, 0]
+
+
+def filtered(db, table, tmp_path):
+    """The names of the columns that have one of Parquet's own filters in a table of one block."""
+    path = tmp_path / f"{table}.parquet"
+    block = "SELECT fuse.block_bytes(%s, block_location) FROM fuse_block(%s)"
+    path.write_bytes(db.value(block, [table, table]))
+    query = "SELECT path_in_schema FROM parquet_metadata(?) WHERE bloom_filter_length > 0"
+    with duckdb.connect(config={"autoinstall_known_extensions": False}) as duck:
+        return {name for (name,) in duck.execute(query, [str(path)]).fetchall()}
+
+
+def test_keys_get_bloom_filters_and_measures_only_if_listed(db, tmp_path):
+    noise = "(hashint8extended(n, 0) & 1048575)"
+    skewed = f"({noise} ^ 3 / 2 ^ 41)::int"
+    keys = {
+        "hashed": "hashint8extended(n, 1)",
+        "shuffled": "n * 7919 % 400009",
+        "with_default": "CASE WHEN n % 2 = 0 THEN 0 ELSE n * 7919 % 400009 END",
+        "whole": "hashint4(n)::numeric(12)",
+        "email": "n || '@example.org'",
+        "digest": "md5(n::text) || md5(n::text)",
+        "phone": "'+1 ' || 5550000 + n",
+        "user_id": skewed,
+    }
+    others = {
+        "size": skewed,
+        "price": f"({noise} / 100.0)::numeric(9, 2)",
+        "ratio": f"{noise} / 7.0::float8",
+        "remark": "'see item ' || n",
+        "url": "'https://example.org/a/long/path/to/' || n",
+    }
+    columns = ", ".join(f"{value} AS {name}" for name, value in (keys | others).items())
+    db.execute(f"""
+        CREATE TABLE t USING fuse AS SELECT {columns} FROM generate_series(1, 40000) n;
+        CREATE TABLE listed USING fuse WITH (bloom_index_columns = '{",".join(others)}')
+            AS TABLE t""")
+    assert filtered(db, "t", tmp_path) == set(keys)
+    assert filtered(db, "listed", tmp_path) == set(others)
+
+
+def test_named_filters_of_dictionaries(db):
+    db.execute("""
+        CREATE TABLE t USING fuse AS
+        SELECT nullif(n % 50, 7)::char(5) AS c, jsonb_build_object('k', n % 9) AS j,
+               trim_scale(n % 20 / 4.0) AS x FROM generate_series(1, 9000) n""")
+    count = "SELECT count(*) FROM t WHERE "
+    assert all(db.value(f"{count} c = '{n}'") == (n != 7) * 180 for n in range(50))
+    assert all(db.value(f"{count} j ->> 'k' = '{n}'") == 1000 for n in range(9))
+    assert all(db.value(f"{count} x = {n / 4}") == 450 for n in range(20))
+
+
+def test_dictionaries_of_short_ranges(db):
+    near = ["abs(hashint4(n)) % 11 * 5", "abs(hashint4(n)) % 3 * 8000"]
+    starts = {"int4": [-(2**31), -20, 2**31 - 16001], "int8": [-(2**63), -20, 2**32 - 20]}
+    columns = [f"'{s}'::{kind} + {d}" for kind in starts for s in starts[kind] for d in near]
+    same_low_halves = "abs(hashint4(n)) % 3 * 4294967296"
+    assert all(chunk.has_dictionary_page for chunk in load(db, [*columns, same_low_halves]))
+
+
+@pytest.mark.parametrize("codec", ["lz4", "zstd", "snappy", "none"])
+def test_templates_suit_other_readers(db, codec, tmp_path):
+    part = "to_hex(hashint4(abs(hashint4(n)) % 300))"
+    url = f"'https://site' || abs(hashint8(n * 3)) % 500 || '.example/' || {part}"
+    load(db, [url, f"CASE WHEN n % 9 > 0 THEN {url} END"], rows=40000, codec=codec)
+    path = tmp_path / "block.parquet"
+    path.write_bytes(db.value("SELECT fuse.block_bytes('t', block_location) FROM fuse_block('t')"))
+    expected = db.rows("TABLE twin")
+    assert [tuple(row.values()) for row in pq.read_table(path).to_pylist()] == expected
+    with duckdb.connect(config={"autoinstall_known_extensions": False}) as duck:
+        assert duck.read_parquet(str(path)).fetchall() == expected
 
 
 def test_cold_scans_at_any_depth_of_read_ahead(make_cluster):

@@ -44,37 +44,87 @@ begin_groups(ParquetBuffer *out, int count, int width)
 	return (BitWriter){start, 0, 0};
 }
 
-/* Packs 32-bit values, two at a step where they fit. */
+/* Packs whole groups of values of a constant size.  A constant width makes every shift a constant. */
+static pg_attribute_always_inline void
+pack_groups(const void *restrict values, Size size, char *restrict out, Size groups, int width)
+{
+	for (Size first = 0; first < groups * BITPACK_GROUP; first += BITPACK_GROUP, out += width)
+	{
+		uint64 words[sizeof(uint32) + 1] = {0};
+
+#pragma GCC unroll 8
+		for (int i = 0; i < BITPACK_GROUP; i++)
+		{
+			uint64 value = size == 4 ? ((const uint32 *) values)[first + i]
+									 : ((const uint64 *) values)[first + i];
+			int bit = i * width % 64;
+
+			words[i * width / 64] |= value << bit;
+			if (bit + width > 64)
+				words[i * width / 64 + 1] |= value >> (64 - bit);
+		}
+
+		/* The last word reaches into the next group, or the padding. */
+#pragma GCC unroll 4
+		for (int i = 0; i * 8 < width; i++)
+			memcpy(out + i * sizeof(uint64), &words[i], sizeof(uint64));
+	}
+}
+
+#define FOR_4_WIDTHS(action, w)                                                                    \
+	action(w);                                                                                     \
+	action(w + 1);                                                                                 \
+	action(w + 2);                                                                                 \
+	action(w + 3)
+#define FOR_16_WIDTHS(action, w)                                                                   \
+	FOR_4_WIDTHS(action, w);                                                                       \
+	FOR_4_WIDTHS(action, w + 4);                                                                   \
+	FOR_4_WIDTHS(action, w + 8);                                                                   \
+	FOR_4_WIDTHS(action, w + 12)
+
+#define PACK(w)                                                                                    \
+	case w:                                                                                        \
+		pack_groups(values, size, writer.next, groups, w);                                         \
+		break
+
+/* Packs values of a constant size.  The kernels take whole groups of up to 32 bits. */
+static pg_attribute_always_inline void
+put_values(ParquetBuffer *out, const void *values, Size size, int count, int width)
+{
+	BitWriter writer = begin_groups(out, count, width);
+	Size groups = width <= 32 ? count / BITPACK_GROUP : 0;
+
+	switch (width)
+	{
+		FOR_16_WIDTHS(PACK, 1);
+		FOR_16_WIDTHS(PACK, 17);
+	}
+	writer.next += groups * width;
+
+	for (Size i = groups * BITPACK_GROUP; i < count; i++)
+	{
+		uint64 value = size == 4 ? ((const uint32 *) values)[i] : ((const uint64 *) values)[i];
+
+		if (width <= WORD_WIDTH)
+			put_bits(&writer, value, width);
+		else
+		{
+			put_bits(&writer, (uint32) value, 32);
+			put_bits(&writer, value >> 32, width - 32);
+		}
+	}
+}
+
 void
 bitpack_put32(ParquetBuffer *out, const uint32 *values, int count, int width)
 {
-	BitWriter writer = begin_groups(out, count, width);
-	int i = 0;
-
-	if (2 * width <= WORD_WIDTH)
-		for (; i + 1 < count; i += 2)
-			put_bits(&writer, values[i] | (uint64) values[i + 1] << width, 2 * width);
-	for (; i < count; i++)
-		put_bits(&writer, values[i], width);
+	put_values(out, values, sizeof(uint32), count, width);
 }
 
 void
 bitpack_put64(ParquetBuffer *out, const uint64 *values, int count, int width)
 {
-	BitWriter writer = begin_groups(out, count, width);
-
-	if (width == 0)
-		return;
-	for (int i = 0; i < count; i++)
-	{
-		if (width <= WORD_WIDTH)
-			put_bits(&writer, values[i], width);
-		else
-		{
-			put_bits(&writer, (uint32) values[i], 32);
-			put_bits(&writer, values[i] >> 32, width - 32);
-		}
-	}
+	put_values(out, values, sizeof(uint64), count, width);
 }
 
 void
@@ -153,20 +203,10 @@ unpack_groups_avx2(const char *in, uint32 *values, int count, int width)
 
 #endif /* __x86_64__ */
 
-#define UNPACK_1(w)                                                                                \
+#define UNPACK(w)                                                                                  \
 	case w:                                                                                        \
 		unpack_groups(in, values, groups, w);                                                      \
 		break
-#define UNPACK_4(w)                                                                                \
-	UNPACK_1(w);                                                                                   \
-	UNPACK_1(w + 1);                                                                               \
-	UNPACK_1(w + 2);                                                                               \
-	UNPACK_1(w + 3)
-#define UNPACK_16(w)                                                                               \
-	UNPACK_4(w);                                                                                   \
-	UNPACK_4(w + 4);                                                                               \
-	UNPACK_4(w + 8);                                                                               \
-	UNPACK_4(w + 12)
 
 uint32
 bitpack_unpack32(const char *in, uint32 *values, int count, int width)
@@ -183,9 +223,9 @@ bitpack_unpack32(const char *in, uint32 *values, int count, int width)
 
 	switch (width)
 	{
-		UNPACK_16(0);
-		UNPACK_16(16);
-		UNPACK_1(32);
+		FOR_16_WIDTHS(UNPACK, 0);
+		FOR_16_WIDTHS(UNPACK, 16);
+		UNPACK(32);
 	}
 	for (int i = 0; i < count; i++)
 		largest = Max(largest, values[i]);

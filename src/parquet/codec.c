@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include <lz4.h>
+#include <lz4hc.h>
 #include <snappy-c.h>
 #include <zlib.h>
 #include <zstd.h>
@@ -14,11 +15,25 @@
 #include "parquet/buffer.h"
 #include "parquet/codec.h"
 
-/* Higher levels gain little on pages this small, and slow down loading. */
-#define ZSTD_LEVEL 1
+/* On most pages, which are small, higher levels gain little and slow down loading. */
+#define ZSTD_QUICK_LEVEL 1
+#define ZSTD_THOROUGH_LEVEL 8
+#define LZ4_THOROUGH_LEVEL 4
+
+/* A shorter head doesn't repay the header of a block of its own. */
+#define MIN_ZSTD_HEAD 256
 
 /* Added to the window's bits, this has zlib take its own header as well as gzip's. */
 #define ZLIB_DETECT_HEADER 32
+
+/* What to compress: see parquet_compress(). */
+typedef struct CodecInput
+{
+	const char *data;
+	Size len;
+	Size head;
+	ParquetEffort effort;
+} CodecInput;
 
 typedef struct CodecMethods
 {
@@ -27,7 +42,7 @@ typedef struct CodecMethods
 	size_t (*bound)(size_t len);
 
 	/* Returns the compressed length; 0 on failure.  NULL if we don't write the codec. */
-	Size (*compress)(const char *source, Size len, char *dest, Size capacity);
+	Size (*compress)(const CodecInput *in, char *dest, Size capacity);
 
 	/* False unless it made exactly dest_len bytes.  NULL if we don't read the codec. */
 	bool (*decompress)(const char *source, Size len, char *dest, Size dest_len);
@@ -40,10 +55,10 @@ none_bound(size_t len)
 }
 
 static Size
-none_compress(const char *source, Size len, char *dest, Size capacity)
+none_compress(const CodecInput *in, char *dest, Size capacity)
 {
-	memcpy(dest, source, len);
-	return len;
+	memcpy(dest, in->data, in->len);
+	return in->len;
 }
 
 static bool
@@ -54,9 +69,9 @@ none_decompress(const char *source, Size len, char *dest, Size dest_len)
 }
 
 static Size
-snappy_block_compress(const char *source, Size len, char *dest, Size capacity)
+snappy_block_compress(const CodecInput *in, char *dest, Size capacity)
 {
-	return snappy_compress(source, len, dest, &capacity) == SNAPPY_OK ? capacity : 0;
+	return snappy_compress(in->data, in->len, dest, &capacity) == SNAPPY_OK ? capacity : 0;
 }
 
 static bool
@@ -75,16 +90,36 @@ out_of_memory(void)
 					errdetail("Could not create a compression context.")));
 }
 
+/* Makes a frame whose head is a block of its own, so that the rest gets an entropy code to suit it. */
+static Size
+zstd_compress_parts(ZSTD_CCtx *context, int level, const CodecInput *in, char *dest, Size capacity)
+{
+	ZSTD_inBuffer head = {in->data, in->head, 0};
+	ZSTD_inBuffer rest = {in->data + in->head, in->len - in->head, 0};
+	ZSTD_outBuffer out = {dest, capacity, 0};
+
+	if (ZSTD_isError(ZSTD_CCtx_reset(context, ZSTD_reset_session_and_parameters)) ||
+		ZSTD_isError(ZSTD_CCtx_setParameter(context, ZSTD_c_compressionLevel, level)) ||
+		ZSTD_isError(ZSTD_CCtx_setPledgedSrcSize(context, in->len)) ||
+		ZSTD_compressStream2(context, &out, &head, ZSTD_e_flush) != 0 ||
+		ZSTD_compressStream2(context, &out, &rest, ZSTD_e_end) != 0)
+		return 0;
+	return out.pos;
+}
+
 /* Makes a Zstandard frame.  The context is costly to set up, so the backend keeps it. */
 static Size
-zstd_compress(const char *source, Size len, char *dest, Size capacity)
+zstd_compress(const CodecInput *in, char *dest, Size capacity)
 {
 	static ZSTD_CCtx *context = NULL;
+	int level = in->effort == PARQUET_THOROUGH ? ZSTD_THOROUGH_LEVEL : ZSTD_QUICK_LEVEL;
 	size_t made;
 
 	if (context == NULL && (context = ZSTD_createCCtx()) == NULL)
 		out_of_memory();
-	made = ZSTD_compressCCtx(context, dest, capacity, source, len, ZSTD_LEVEL);
+	if (in->head >= MIN_ZSTD_HEAD)
+		return zstd_compress_parts(context, level, in, dest, capacity);
+	made = ZSTD_compressCCtx(context, dest, capacity, in->data, in->len, level);
 	return ZSTD_isError(made) ? 0 : made;
 }
 
@@ -106,9 +141,11 @@ lz4_bound(size_t len)
 }
 
 static Size
-lz4_compress(const char *source, Size len, char *dest, Size capacity)
+lz4_compress(const CodecInput *in, char *dest, Size capacity)
 {
-	return LZ4_compress_default(source, dest, (int) len, (int) capacity);
+	if (in->effort == PARQUET_THOROUGH)
+		return LZ4_compress_HC(in->data, dest, (int) in->len, (int) capacity, LZ4_THOROUGH_LEVEL);
+	return LZ4_compress_default(in->data, dest, (int) in->len, (int) capacity);
 }
 
 static bool
@@ -241,10 +278,12 @@ parquet_compress_bound(ParquetCodec codec, Size len)
 
 /* Compresses at least one byte. */
 Size
-parquet_compress(ParquetCodec codec, const char *source, Size len, char *dest)
+parquet_compress(ParquetCodec codec, ParquetEffort effort, const char *source, Size len, Size head,
+				 char *dest)
 {
 	const CodecMethods *methods = codec_methods(codec);
-	Size made = methods->compress(source, len, dest, methods->bound(len));
+	Size made =
+		methods->compress(&(CodecInput){source, len, head, effort}, dest, methods->bound(len));
 
 	if (made == 0)
 		elog(ERROR, "could not compress %zu bytes with %s", len, methods->name);

@@ -18,6 +18,13 @@ typedef enum ParquetCodec
 	PARQUET_CODEC_LZ4_RAW = 7
 } ParquetCodec;
 
+/* How hard a codec searches for matches. */
+typedef enum ParquetEffort
+{
+	PARQUET_QUICK,
+	PARQUET_THOROUGH
+} ParquetEffort;
+
 /* The name that users write: "none", "snappy", "zstd" or "lz4". */
 extern const char *parquet_codec_name(ParquetCodec codec);
 
@@ -33,8 +40,9 @@ extern Size parquet_decompress_bound(ParquetCodec codec, Size len);
 /* The room that parquet_compress() needs for "len" bytes. */
 extern Size parquet_compress_bound(ParquetCodec codec, Size len);
 
-/* Compresses into dest, and returns the new length. */
-extern Size parquet_compress(ParquetCodec codec, const char *source, Size len, char *dest);
+/* Compresses into dest, and returns the new length.  The first "head" bytes are unlike the rest. */
+extern Size parquet_compress(ParquetCodec codec, ParquetEffort effort, const char *source, Size len,
+							 Size head, char *dest);
 
 /* Decompresses to exactly dest_len bytes, or raises an error.  Both lengths are below 2 GB. */
 extern void parquet_decompress(ParquetCodec codec, const char *source, Size len, char *dest,

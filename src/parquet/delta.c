@@ -24,7 +24,7 @@
 #define MAX_BLOCK_VALUES (1 << 30)
 
 /* Appends a block of 1 to BLOCK_VALUES differences, which it overwrites. */
-static void
+static pg_attribute_always_inline void
 encode_block(ParquetBuffer *out, int64 *deltas, int count)
 {
 	uint64 *excess = (uint64 *) deltas;
@@ -52,8 +52,8 @@ encode_block(ParquetBuffer *out, int64 *deltas, int count)
 		bitpack_put64(out, excess + m * MINIBLOCK_VALUES, MINIBLOCK_VALUES, widths[m]);
 }
 
-void
-delta_encode(ParquetBuffer *out, const void *values, int count, Size size)
+static pg_attribute_always_inline void
+encode_values(ParquetBuffer *out, const void *values, int count, Size size)
 {
 	const uint32 *narrow = values;
 	const uint64 *wide = values;
@@ -76,6 +76,28 @@ delta_encode(ParquetBuffer *out, const void *values, int count, Size size)
 				deltas[i] = (int64) (wide[first + i] - wide[first + i - 1]);
 		encode_block(out, deltas, n);
 	}
+}
+
+#ifdef __x86_64__
+
+/* The same, compiled for processors that can compare 64-bit integers in vectors. */
+static BITPACK_AVX2 void
+encode_values_avx2(ParquetBuffer *out, const void *values, int count, Size size)
+{
+	encode_values(out, values, count, size);
+}
+
+#endif /* __x86_64__ */
+
+void
+delta_encode(ParquetBuffer *out, const void *values, int count, Size size)
+{
+#ifdef __x86_64__
+	if (__builtin_cpu_supports("avx2"))
+		encode_values_avx2(out, values, count, size);
+	else
+#endif
+		encode_values(out, values, count, size);
 }
 
 /* Stores an integer of a constant size. */

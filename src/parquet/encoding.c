@@ -157,11 +157,18 @@ encode_delta_lengths(const ParquetField *field, const void *values, int count, P
 	delta_encode(out, lengths, count, sizeof(uint32));
 	pfree(lengths);
 
+	/* Values that lie one after another are copied together. */
 	dest = parquet_buffer_reserve(out, total);
-	for (int i = 0; i < count; dest += bytes[i++].len)
+	for (int i = 0; i < count;)
 	{
+		const char *start = bytes[i].data;
+		Size len = bytes[i].len;
+
 		parquet_prefetch_bytes(bytes, i, count);
-		memcpy(dest, bytes[i].data, bytes[i].len);
+		for (i++; i < count && bytes[i].data == start + len; i++)
+			len += bytes[i].len;
+		memcpy(dest, start, len);
+		dest += len;
 	}
 	out->len += total;
 }

@@ -27,7 +27,7 @@ enum
 typedef void (*WidenBounds)(ParquetStats *stats, const void *values, int count);
 
 #define DEFINE_WIDEN_INTEGERS(type, member)                                                        \
-	static void widen_##member(ParquetStats *stats, const void *array, int count)                  \
+	static inline void widen_##member(ParquetStats *stats, const void *array, int count)           \
 	{                                                                                              \
 		const type *values = array;                                                                \
 		type min = stats->has_min ? stats->min.member : values[0];                                 \
@@ -45,7 +45,7 @@ typedef void (*WidenBounds)(ParquetStats *stats, const void *values, int count);
 
 /* A NaN fails both comparisons, and so stays out of the bounds.  A zero stands for both zeros. */
 #define DEFINE_WIDEN_FLOATS(type, member)                                                          \
-	static void widen_##member(ParquetStats *stats, const void *array, int count)                  \
+	static inline void widen_##member(ParquetStats *stats, const void *array, int count)           \
 	{                                                                                              \
 		const type *values = array;                                                                \
 		type min = stats->has_min ? stats->min.member : INFINITY;                                  \
@@ -121,11 +121,34 @@ static const WidenBounds widen_bounds[] = {
 	[FUSE_REP_DECIMAL128] = widen_i128, [FUSE_REP_BYTES] = widen_bytes,
 };
 
+#ifdef __x86_64__
+
+/* The same for integers, compiled for processors that can compare them in vectors. */
+static __attribute__((target("avx2"), flatten)) void
+widen_integers_avx2(ParquetStats *stats, ParquetType type, const void *values, int count)
+{
+	if (type == PARQUET_INT32)
+		widen_i32(stats, values, count);
+	else
+		widen_i64(stats, values, count);
+}
+
+#endif /* __x86_64__ */
+
 void
 parquet_stats_add(ParquetStats *stats, const ParquetField *field, const void *values, int count)
 {
-	if (count > 0)
-		widen_bounds[parquet_field_rep(field)](stats, values, count);
+	if (count == 0)
+		return;
+#ifdef __x86_64__
+	if ((field->type == PARQUET_INT32 || field->type == PARQUET_INT64) &&
+		__builtin_cpu_supports("avx2"))
+	{
+		widen_integers_avx2(stats, field->type, values, count);
+		return;
+	}
+#endif
+	widen_bounds[parquet_field_rep(field)](stats, values, count);
 }
 
 void

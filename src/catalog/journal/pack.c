@@ -87,7 +87,8 @@ close_pack(FusePackWriter *writer)
 	static int32 last_seq;
 	FusePack *pack = &writer->pack;
 	bytea *payload = palloc(VARHDRSZ + parquet_compress_bound(CODEC, writer->items.len));
-	Size size = parquet_compress(CODEC, writer->items.data, writer->items.len, VARDATA(payload));
+	Size size = parquet_compress(CODEC, PARQUET_QUICK, writer->items.data, writer->items.len, 0,
+								 VARDATA(payload));
 	int span = 0;
 
 	SET_VARSIZE(payload, VARHDRSZ + size);

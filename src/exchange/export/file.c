@@ -119,7 +119,7 @@ write_group(FuseExportFile *file)
 							 .nulls = column->nulls,
 							 .values = column->values};
 
-		parquet_writer_add_chunk(file->writer, &vector, 0, NULL);
+		parquet_writer_add_chunk(file->writer, &vector, PARQUET_NEVER_SEARCHED, NULL);
 	}
 	MemoryContextReset(file->string_context);
 	file->rows = 0;

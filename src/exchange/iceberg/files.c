@@ -114,9 +114,11 @@ iceberg_add_deletes(IcebergTable *table, const char *target, const uint64 *marke
 		CHECK_FOR_INTERRUPTS();
 		parquet_writer_begin_group(writer, count);
 		parquet_writer_add_chunk(
-			writer, &(FuseVector){.rep = FUSE_REP_BYTES, .count = count, .values = paths}, 0, NULL);
+			writer, &(FuseVector){.rep = FUSE_REP_BYTES, .count = count, .values = paths},
+			PARQUET_NEVER_SEARCHED, NULL);
 		parquet_writer_add_chunk(
-			writer, &(FuseVector){.rep = FUSE_REP_INT64, .count = count, .values = rows}, 0, NULL);
+			writer, &(FuseVector){.rep = FUSE_REP_INT64, .count = count, .values = rows},
+			PARQUET_NEVER_SEARCHED, NULL);
 		file.rows += count;
 		count = 0;
 	}
@@ -179,7 +181,7 @@ write_chunk(IcebergCopier *copier, const IcebergColumn *column, FuseVectorBuilde
 						   "timestamp beyond the year 294246, and no time 24:00:00."),
 				 errhint("Update or delete the rows that have such values.")));
 
-	parquet_writer_add_chunk(copier->writer, vector, 0, &written);
+	parquet_writer_add_chunk(copier->writer, vector, PARQUET_NEVER_SEARCHED, &written);
 	fuse_stats_from_parquet(&column->field, &written, vector->count, &stats);
 	if (stats.order == FUSE_ORDER_BYTES && stats.has_min)
 		stats.min.bytes.data =

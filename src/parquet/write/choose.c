@@ -14,6 +14,7 @@
 #include "common/pg_prng.h"
 
 #include "parquet/bitpack.h"
+#include "parquet/statistics.h"
 #include "parquet/write/choose.h"
 
 /* The most that each may take, as a share of the size of what it competes with. */
@@ -37,6 +38,13 @@
 /* Values that collide more than this, on average, are not worth a dictionary's time. */
 #define MAX_PROBES_PER_VALUE 8
 
+/* Integers in a range below this are looked up by their distance from the least. */
+#define MAX_DIRECT_SPAN 65536
+
+/* The bits that choose a KnownAddress, and the misses that are forgiven while those fill. */
+#define ADDRESS_BITS 10
+#define FREE_ADDRESS_MISSES 256
+
 #define SHORT_KEY 16
 #define GOLDEN_RATIO UINT64CONST(0x9E3779B97F4A7C15)
 
@@ -48,6 +56,26 @@ typedef enum KeyKind
 	KEY_128,
 	KEY_BYTES
 } KeyKind;
+
+/* Equal byte arrays often share their bytes, and then the address tells the code. */
+typedef struct KnownAddress
+{
+	const char *data;
+	uint32 len;
+	uint32 code;
+} KnownAddress;
+
+/* A dictionary that is being built.  Its limit is known, so it never grows. */
+typedef struct KeyTable
+{
+	uint32 *slots; /* each is a code plus one */
+	int bits;
+	char *entries;
+	int used;
+	int max_entries;
+	Size bytes;
+	int64 probes_left;
+} KeyTable;
 
 static pg_attribute_always_inline Size
 key_size(KeyKind kind)
@@ -127,50 +155,147 @@ keys_equal(const char *a, const char *b, KeyKind kind)
 	return left_words[0] == right_words[0] && left_words[1] == right_words[1];
 }
 
-/*
- * The body of build_dictionary(), for a constant kind.  The limit on entries is known, so the table
- * never grows, and a slot is just a code plus one.
- */
+/* Finds or adds a key.  False if that would pass a limit. */
+static pg_attribute_always_inline bool
+find_code(KeyTable *table, const char *key, KeyKind kind, uint32 *code)
+{
+	Size size = key_size(kind);
+	uint32 *slots = table->slots;
+	uint32 slot = key_hash(key, kind) >> (64 - table->bits);
+
+	while (slots[slot] != 0 && !keys_equal(key, table->entries + (slots[slot] - 1) * size, kind))
+	{
+		slot = (slot + 1) & (((uint32) 1 << table->bits) - 1);
+		if (--table->probes_left < 0)
+			return false;
+	}
+	if (slots[slot] == 0)
+	{
+		table->bytes += kind == KEY_BYTES ? sizeof(uint32) + ((const FuseBytes *) key)->len : size;
+		if (table->used == table->max_entries || table->bytes > MAX_DICTIONARY_BYTES)
+			return false;
+		memcpy(table->entries + table->used * size, key, size);
+		slots[slot] = ++table->used;
+	}
+	*code = slots[slot] - 1;
+	return true;
+}
+
+/* Codes byte arrays for as long as most have a known address.  Returns how many, or -1 at a limit. */
+static int
+code_by_address(KeyTable *table, const FuseBytes *values, int count, uint32 *codes)
+{
+	KnownAddress known[1 << ADDRESS_BITS];
+	int misses = 0;
+
+	if (count < lengthof(known))
+		return 0;
+	memset(known, 0xFF, sizeof(known));
+	for (int i = 0; i < count; i++)
+	{
+		FuseBytes value = values[i];
+		KnownAddress *entry = &known[(uintptr_t) value.data * GOLDEN_RATIO >> (64 - ADDRESS_BITS)];
+
+		if (unlikely(entry->data != value.data || entry->len != value.len))
+		{
+			if (++misses > FREE_ADDRESS_MISSES + i / 4)
+				return i;
+			*entry = (KnownAddress){value.data, value.len};
+			if (!find_code(table, (const char *) &values[i], KEY_BYTES, &entry->code))
+				return -1;
+		}
+		codes[i] = entry->code;
+	}
+	return count;
+}
+
+/* The body of build_dictionary(), for a constant kind. */
 static pg_attribute_always_inline Size
 build_for_kind(ParquetDictionary *dictionary, const char *values, int count, int max_entries,
 			   KeyKind kind)
 {
 	Size size = key_size(kind);
 	int bits = pg_ceil_log2_32(max_entries * 4);
-	uint32 mask = ((uint32) 1 << bits) - 1;
-	uint32 *slots = parquet_buffer_array(&dictionary->slots, sizeof(uint32) << bits);
 	uint32 *codes = parquet_buffer_array(&dictionary->codes, count * sizeof(uint32));
-	char *entries = parquet_buffer_array(&dictionary->entries, max_entries * size);
-	int64 probes_left = (int64) count * MAX_PROBES_PER_VALUE;
-	Size bytes = 0;
-	int used = 0;
+	KeyTable table = {
+		.slots = parquet_buffer_array(&dictionary->slots, sizeof(uint32) << bits),
+		.bits = bits,
+		.entries = parquet_buffer_array(&dictionary->entries, max_entries * size),
+		.max_entries = max_entries,
+		.probes_left = (int64) count * MAX_PROBES_PER_VALUE,
+	};
+	int done = 0;
 
-	memset(slots, 0, sizeof(uint32) << bits);
-	for (int i = 0; i < count; i++)
+	memset(table.slots, 0, sizeof(uint32) << bits);
+	if (kind == KEY_BYTES &&
+		(done = code_by_address(&table, (const FuseBytes *) values, count, codes)) < 0)
+		return 0;
+	for (int i = done; i < count; i++)
 	{
-		const char *key = values + i * size;
-		uint32 slot = key_hash(key, kind) >> (64 - bits);
-
 		if (kind == KEY_BYTES)
 			parquet_prefetch_bytes((const FuseBytes *) values, i, count);
-		while (slots[slot] != 0 && !keys_equal(key, entries + (slots[slot] - 1) * size, kind))
+		if (!find_code(&table, values + i * size, kind, &codes[i]))
+			return 0;
+	}
+	dictionary->size = table.used;
+	return table.bytes;
+}
+
+/* Does what build_dictionary() does, for integers of a constant size up to "span" above "least". */
+static pg_attribute_always_inline Size
+build_direct(ParquetDictionary *dictionary, const char *values, int count, int max_entries,
+			 uint32 least, uint32 span, Size size)
+{
+	uint32 *slots = parquet_buffer_array(&dictionary->slots, (span + 1) * sizeof(uint32));
+	uint32 *codes = parquet_buffer_array(&dictionary->codes, count * sizeof(uint32));
+	char *entries = parquet_buffer_array(&dictionary->entries, max_entries * size);
+	int used = 0;
+
+	StaticAssertStmt(MAX_DIRECT_SPAN * sizeof(int64) <= MAX_DICTIONARY_BYTES, "too many bytes");
+
+	memset(slots, 0, (span + 1) * sizeof(uint32));
+	for (int i = 0; i < count; i++)
+	{
+		/* The low halves of 64-bit integers tell so short a distance. */
+		uint32 *slot = &slots[parquet_load32(values + i * size) - least];
+
+		if (unlikely(*slot == 0))
 		{
-			slot = (slot + 1) & mask;
-			if (--probes_left < 0)
+			if (used == max_entries)
 				return 0;
+			memcpy(entries + used * size, values + i * size, size);
+			*slot = ++used;
 		}
-		if (slots[slot] == 0)
-		{
-			bytes += kind == KEY_BYTES ? sizeof(uint32) + ((const FuseBytes *) key)->len : size;
-			if (used == max_entries || bytes > MAX_DICTIONARY_BYTES)
-				return 0;
-			memcpy(entries + used * size, key, size);
-			slots[slot] = ++used;
-		}
-		codes[i] = slots[slot] - 1;
+		codes[i] = *slot - 1;
 	}
 	dictionary->size = used;
-	return bytes;
+	return used * size;
+}
+
+/* Are the values integers in a short range?  If so, finds the low half of the least, and the span. */
+static bool
+find_short_range(const ParquetField *field, const char *values, int count, uint32 *least,
+				 uint32 *span)
+{
+	bool narrow = field->type == PARQUET_INT32;
+	ParquetStats bounds = {0};
+
+	if (!narrow && field->type != PARQUET_INT64)
+		return false;
+	for (int first = 0; first < count; first += FUSE_BATCH_ROWS)
+	{
+		uint64 distance;
+
+		parquet_stats_add(&bounds, field, values + first * parquet_value_size(field),
+						  Min(count - first, FUSE_BATCH_ROWS));
+		distance = narrow ? (int64) bounds.max.i32 - bounds.min.i32
+						  : (uint64) bounds.max.i64 - bounds.min.i64;
+		if (distance >= Min(MAX_DIRECT_SPAN, (uint64) count * 4))
+			return false;
+		*least = narrow ? bounds.min.i32 : bounds.min.i64;
+		*span = distance;
+	}
+	return true;
 }
 
 /* Fills the dictionary and returns its size in bytes, or 0 if it would pass a limit. */
@@ -225,14 +350,20 @@ codes_size(int entries, int count, int runs)
 	return Min((double) count * width / 8, (double) runs * run_bytes);
 }
 
-/* Counts the runs of equal words, of a constant size. */
+/* Counts the runs of equal words, of a constant size, in a form that is quick on any vector unit. */
 static pg_attribute_always_inline int
 count_runs(const char *words, int count, Size size)
 {
 	int runs = 1;
 
-	for (int i = 1; i < count; i++)
-		runs += memcmp(words + i * size, words + (i - 1) * size, size) != 0;
+	for (Size i = 1; i < count; i++)
+	{
+		const char *word = words + i * size;
+		uint64 change = size == 4 ? parquet_load32(word) ^ parquet_load32(word - size)
+								  : parquet_load64(word) ^ parquet_load64(word - size);
+
+		runs += (uint32) (change | change >> 32) != 0;
+	}
 	return runs;
 }
 
@@ -260,20 +391,28 @@ dictionary_wins(ParquetDictionary *dictionary, const ParquetField *field, const 
 {
 	double budget = rival_size * DICTIONARY_SHARE;
 	int max_entries = affordable_entries(field, values, count, budget);
-	int runs;
+	uint32 least = 0;
+	uint32 span = 0;
 	Size bytes;
 
 	if (max_entries == 0)
 		return false;
-	if (count >= MIN_SAMPLED_CHUNK && max_entries > SAMPLE_VALUES &&
-		!sample_has_repeats(dictionary, field, values, count, max_entries))
+	if (find_short_range(field, values, count, &least, &span))
+		bytes = field->type == PARQUET_INT32
+					? build_direct(dictionary, values, count, max_entries, least, span, 4)
+					: build_direct(dictionary, values, count, max_entries, least, span, 8);
+	else if (count >= MIN_SAMPLED_CHUNK && max_entries > SAMPLE_VALUES &&
+			 !sample_has_repeats(dictionary, field, values, count, max_entries))
 		return false;
+	else
+		bytes = build_dictionary(dictionary, field, values, count, max_entries);
 
-	bytes = build_dictionary(dictionary, field, values, count, max_entries);
-	if (bytes == 0)
-		return false;
-	runs = count_runs(dictionary->codes.data, count, sizeof(uint32));
-	return bytes + codes_size(dictionary->size, count, runs) <= budget;
+	/* Runs can only make the codes smaller, so they are counted only if that is needed. */
+	return bytes > 0 &&
+		   (bytes + codes_size(dictionary->size, count, count) <= budget ||
+			bytes + codes_size(dictionary->size, count,
+							   count_runs(dictionary->codes.data, count, sizeof(uint32))) <=
+				budget);
 }
 
 /* Estimates the size of fixed-width values in an encoding, compressed if that pays. */
@@ -295,7 +434,8 @@ trial_size(ParquetEncoding encoding, ParquetCodec codec, const ParquetField *fie
 	if (codec != PARQUET_CODEC_NONE)
 	{
 		char *compressed = palloc(parquet_compress_bound(codec, len));
-		Size compressed_len = parquet_compress(codec, encoded.data, len, compressed);
+		Size compressed_len =
+			parquet_compress(codec, PARQUET_QUICK, encoded.data, len, 0, compressed);
 
 		if (parquet_compression_pays(codec, len, compressed_len, windows * window))
 			len = compressed_len;

@@ -32,7 +32,7 @@ extern ParquetEncoding parquet_choose_encoding(const ParquetField *field, Parque
 static inline bool
 parquet_compression_pays(ParquetCodec codec, Size before, Size after, int rows)
 {
-	Size least_saving = codec == PARQUET_CODEC_ZSTD ? before / 8 : before / 4;
+	Size least_saving = codec == PARQUET_CODEC_ZSTD ? before / 8 : before / 5;
 
 	return after + Max(least_saving, (Size) rows / 4) < before;
 }

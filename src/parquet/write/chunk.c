@@ -4,6 +4,11 @@
  *
  * A data page holds one batch, so that a scan decodes exactly what it asks for.  Only large values
  * split a batch.  Pages are of version 2, which can decline the chunk's codec one by one.
+ *
+ * Strings that a program fills into a template, such as URLs, paths and references, match many earlier
+ * ones, and a codec's quick search settles for the latest where a longer one is at hand.  A thorough
+ * search takes several times as long, so only a large chunk of such strings gets it, and only if it
+ * gains on the first page.  Its pages are no slower to decompress.
  */
 #include "postgres.h"
 
@@ -18,6 +23,7 @@
 #include "parquet/statistics.h"
 #include "parquet/write/choose.h"
 #include "parquet/write/chunk.h"
+#include "parquet/write/filter.h"
 
 /* A page's values take no more than this, unless there is only one. */
 #define MAX_PAGE_BYTES (1024 * 1024)
@@ -25,11 +31,11 @@
 /* Most pages that go uncompressed, after some that didn't shrink, before the next try. */
 #define MAX_UNTRIED_PAGES 7
 
-/* A smaller dictionary is as quick to ask as a bloom filter. */
-#define MIN_FILTERED_DICTIONARY_BYTES (32 * 1024)
+/* Strings follow a template if they all begin with the same bytes, at least this many. */
+#define MIN_TEMPLATE_BYTES 4
 
-/* A smaller chunk's bloom filter is too cheap to be worth leaving out. */
-#define MIN_UNFILTERED_VALUES 32768
+/* A thorough search must save one more byte in so many of a page. */
+#define THOROUGH_ONE_IN 64
 
 #define MIN_PIECE_BYTES (8 * 1024)
 #define MAX_PIECE_BYTES (1024 * 1024)
@@ -51,6 +57,8 @@ struct ParquetChunkWriter
 	int value_count;
 	int untried_pages; /* left before compression is tried again */
 	int backoff;	   /* how many follow its next failure */
+	ParquetEffort effort;
+	bool effort_is_settled;
 
 	/* Work space */
 	ParquetDictionary dictionary;
@@ -71,6 +79,7 @@ typedef struct PageRange
 	int rows;
 	int first_value;
 	int values;
+	Size bytes; /* of byte arrays that have no dictionary */
 } PageRange;
 
 /* Whether the sink must do without another piece.  A small file isn't worth the overflow's cost. */
@@ -190,21 +199,57 @@ drop_nulls(ParquetChunkWriter *writer, const FuseVector *vector)
 									   : gather(vector, dense, size);
 }
 
-/* Fills "compressed" from "encoded". */
+/* Fills "compressed" from "encoded", which may open with some bytes that are unlike the rest. */
 static void
-compress_values(ParquetChunkWriter *writer)
+compress_values(ParquetChunkWriter *writer, Size head)
 {
 	const ParquetBuffer *encoded = &writer->encoded;
 	char *dest = parquet_buffer_array(&writer->compressed,
 									  parquet_compress_bound(writer->codec, encoded->len));
 
-	writer->compressed.len = parquet_compress(writer->codec, encoded->data, encoded->len, dest);
+	writer->compressed.len =
+		parquet_compress(writer->codec, writer->effort, encoded->data, encoded->len, head, dest);
+}
+
+static bool
+follows_template(const ParquetStats *stats)
+{
+	FuseBytes min = stats->min.bytes;
+	FuseBytes max = stats->max.bytes;
+
+	return stats->has_min && Min(min.len, max.len) >= MIN_TEMPLATE_BYTES &&
+		   memcmp(min.data, max.data, MIN_TEMPLATE_BYTES) == 0;
+}
+
+/* Settles the chunk's effort on a page that has been compressed quickly, and compresses it so. */
+static void
+settle_effort(ParquetChunkWriter *writer, const ParquetStats *stats, Size head)
+{
+	Size quick_len = writer->compressed.len;
+
+	writer->effort_is_settled = true;
+	if (writer->encoding != PARQUET_DELTA_LENGTH_BYTE_ARRAY ||
+		writer->value_count < PARQUET_LARGE_CHUNK || !follows_template(stats))
+		return;
+
+	writer->effort = PARQUET_THOROUGH;
+	compress_values(writer, head);
+	if (writer->compressed.len + writer->encoded.len / THOROUGH_ONE_IN >= quick_len)
+	{
+		writer->effort = PARQUET_QUICK;
+		compress_values(writer, head);
+	}
 }
 
 /* Compresses a data page's values if that pays.  A chunk's pages tend to be alike in this. */
 static bool
-try_compression(ParquetChunkWriter *writer, int rows)
+try_compression(ParquetChunkWriter *writer, const PageRange *range, const ParquetStats *stats)
 {
+	Size head = writer->encoding == PARQUET_DELTA_LENGTH_BYTE_ARRAY
+					? writer->encoded.len - range->bytes
+					: 0;
+	int rows = range->rows;
+
 	if (writer->codec == PARQUET_CODEC_NONE ||
 		!parquet_compression_pays(writer->codec, writer->encoded.len, 0, rows))
 		return false;
@@ -214,7 +259,9 @@ try_compression(ParquetChunkWriter *writer, int rows)
 		return false;
 	}
 
-	compress_values(writer);
+	compress_values(writer, head);
+	if (!writer->effort_is_settled)
+		settle_effort(writer, stats, head);
 	if (parquet_compression_pays(writer->codec, writer->encoded.len, writer->compressed.len, rows))
 	{
 		writer->untried_pages = writer->backoff = 0;
@@ -267,7 +314,7 @@ write_dictionary_page(ParquetChunkWriter *writer)
 	writer->levels.len = writer->encoded.len = 0;
 	parquet_encode(PARQUET_PLAIN, writer->field, writer->dictionary.entries.data, header.count,
 				   &writer->encoded);
-	compress_values(writer);
+	compress_values(writer, 0);
 	writer->chunk->dictionary_checksum = emit_page(writer, &header);
 }
 
@@ -280,23 +327,22 @@ advance_range(const ParquetChunkWriter *writer, int row_count, PageRange *range)
 	int rows = Min(row_count - first_row, FUSE_BATCH_ROWS - first_row % FUSE_BATCH_ROWS);
 	const uint8 *nulls = writer->nulls != NULL ? writer->nulls + first_row : NULL;
 	int values = rows;
+	Size total = 0;
 
 	if (writer->encoding != PARQUET_RLE_DICTIONARY &&
 		parquet_field_rep(writer->field) == FUSE_REP_BYTES)
 	{
 		const FuseBytes *bytes = (const FuseBytes *) writer->values + first_value;
-		Size total = 0;
 
 		values = 0;
 		for (int i = 0; i < rows; i++)
 		{
 			if (nulls != NULL && nulls[i])
 				continue;
-			total += bytes[values].len;
-			if (total > MAX_PAGE_BYTES && values > 0)
+			if (total + bytes[values].len > MAX_PAGE_BYTES && values > 0)
 				rows = i;
 			else
-				values++;
+				total += bytes[values++].len;
 		}
 	}
 	else if (nulls != NULL)
@@ -304,7 +350,7 @@ advance_range(const ParquetChunkWriter *writer, int row_count, PageRange *range)
 		for (int i = 0; i < rows; i++)
 			values -= nulls[i];
 	}
-	*range = (PageRange){first_row, rows, first_value, values};
+	*range = (PageRange){first_row, rows, first_value, values, total};
 }
 
 /* Encodes a page's definition levels: 1 for a value, 0 for a NULL. */
@@ -349,11 +395,24 @@ add_coded_bytes(ParquetChunkWriter *writer, const uint32 *codes, int count, Parq
 	int found = 0;
 
 	memset(seen, false, writer->dictionary.size);
-	for (int i = 0; i < count; i++)
+	if (writer->dictionary.size < count / 2)
 	{
-		distinct[found] = entries[codes[i]];
-		found += !seen[codes[i]];
-		seen[codes[i]] = true;
+		for (int i = 0; i < count; i++)
+			seen[codes[i]] = true;
+		for (int code = 0; code < writer->dictionary.size; code++)
+		{
+			distinct[found] = entries[code];
+			found += seen[code];
+		}
+	}
+	else
+	{
+		for (int i = 0; i < count; i++)
+		{
+			distinct[found] = entries[codes[i]];
+			found += !seen[codes[i]];
+			seen[codes[i]] = true;
+		}
 	}
 	parquet_stats_add(stats, writer->field, distinct, found);
 }
@@ -385,16 +444,17 @@ write_data_page(ParquetChunkWriter *writer, const PageRange *range, ParquetStats
 		parquet_encode(writer->encoding, field, values, range->values, &writer->encoded);
 	else
 		header.encoding = PARQUET_PLAIN; /* the one that needs no bytes to hold nothing */
-	header.compressed = try_compression(writer, range->rows);
-	location.checksum = emit_page(writer, &header);
-
-	location.len = writer->sink->size - location.offset;
-	parquet_put(&writer->locations, &location, sizeof(location));
 
 	if (codes != NULL && parquet_field_rep(field) == FUSE_REP_BYTES)
 		add_coded_bytes(writer, codes, range->values, &stats);
 	else
 		parquet_stats_add(&stats, field, values, range->values);
+
+	header.compressed = try_compression(writer, range, &stats);
+	location.checksum = emit_page(writer, &header);
+	location.len = writer->sink->size - location.offset;
+	parquet_put(&writer->locations, &location, sizeof(location));
+
 	parquet_stats_merge(chunk_stats, field, &stats);
 	parquet_stats_finish(&stats, field);
 	parquet_put(&writer->page_stats, &stats, sizeof(stats));
@@ -423,59 +483,36 @@ write_page_index(ParquetChunkWriter *writer)
 			parquet_crc32(0, bounds->data + chunk->column_index.offset, chunk->column_index.len);
 }
 
-/* Does a large chunk hold most of the integers between its bounds?  A filter would add little. */
-static bool
-fills_its_range(const ParquetChunkWriter *writer, const ParquetStats *stats)
-{
-	bool narrow = writer->field->type == PARQUET_INT32;
-	uint64 min;
-	uint64 span;
-	bool *present;
-	uint64 distinct = 0;
-
-	if ((!narrow && writer->field->type != PARQUET_INT64) ||
-		writer->value_count < MIN_UNFILTERED_VALUES)
-		return false;
-	min = narrow ? stats->min.i32 : stats->min.i64;
-	span = (uint64) (narrow ? stats->max.i32 : stats->max.i64) - min;
-	if (span / 2 >= writer->value_count)
-		return false;
-
-	present = palloc0(span + 1);
-	for (int i = 0; i < writer->value_count; i++)
-		present[(narrow ? ((const int32 *) writer->values)[i]
-						: ((const int64 *) writer->values)[i]) -
-				min] = true;
-	for (uint64 i = 0; i <= span; i++)
-		distinct += present[i];
-	return distinct > span / 2 + 1;
-}
-
 /* Adds the chunk's bloom filter to the appendix, if it is worth having. */
 static void
-write_bloom(ParquetChunkWriter *writer, const ParquetStats *stats, double fpp)
+write_bloom(ParquetChunkWriter *writer, int rows, const ParquetStats *stats, ParquetSearch search)
 {
 	ParquetChunk *chunk = writer->chunk;
-	FuseRep rep = parquet_field_rep(writer->field);
-	const char *values = chunk->has_dictionary ? writer->dictionary.entries.data : writer->values;
-	int count = chunk->has_dictionary ? writer->dictionary.size : writer->value_count;
-	uint64 *hashes;
+	ParquetWrittenChunk written = {
+		.field = writer->field,
+		.stats = stats,
+		.rows = rows,
+		.values = writer->values,
+		.value_count = writer->value_count,
+		.entries = chunk->has_dictionary ? writer->dictionary.entries.data : NULL,
+		.entry_count = writer->dictionary.size,
+		.dictionary_bytes = chunk->data_offset - chunk->pages.offset,
+	};
+	FuseBytes bitset = parquet_filter_build(&written, search);
 
-	if (rep == FUSE_REP_BOOL || count == 0 ||
-		(chunk->has_dictionary &&
-		 chunk->data_offset - chunk->pages.offset < MIN_FILTERED_DICTIONARY_BYTES) ||
-		fills_its_range(writer, stats))
-		return;
+	if (bitset.len > 0)
+		chunk->bloom = parquet_put_bloom(&writer->appendix->blooms, bitset);
+}
 
-	hashes = palloc(count * sizeof(uint64));
-	parquet_bloom_hash_all(rep, values, count, hashes);
-	chunk->bloom =
-		parquet_put_bloom(&writer->appendix->blooms, parquet_bloom_build(hashes, count, fpp));
+const ParquetDictionary *
+parquet_chunk_dictionary(const ParquetChunkWriter *writer)
+{
+	return writer->encoding == PARQUET_RLE_DICTIONARY ? &writer->dictionary : NULL;
 }
 
 void
 parquet_write_chunk(ParquetChunkWriter *writer, const ParquetField *field, const FuseVector *vector,
-					double bloom_fpp, ParquetChunk *chunk, ParquetStats *stats)
+					ParquetSearch search, ParquetChunk *chunk, ParquetStats *stats)
 {
 	MemoryContext caller = MemoryContextSwitchTo(writer->chunk_context);
 	PageRange range = {0};
@@ -486,6 +523,8 @@ parquet_write_chunk(ParquetChunkWriter *writer, const ParquetField *field, const
 	writer->field = field;
 	writer->chunk = chunk;
 	writer->untried_pages = writer->backoff = 0;
+	writer->effort = PARQUET_QUICK;
+	writer->effort_is_settled = false;
 	writer->locations.len = writer->page_stats.len = 0;
 
 	drop_nulls(writer, vector);
@@ -507,8 +546,7 @@ parquet_write_chunk(ParquetChunkWriter *writer, const ParquetField *field, const
 
 	if (writer->audience != PARQUET_FOR_ALL)
 		write_page_index(writer);
-	if (bloom_fpp > 0)
-		write_bloom(writer, stats, bloom_fpp);
+	write_bloom(writer, vector->count, stats, search);
 
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(writer->chunk_context);

@@ -8,6 +8,7 @@
 #include "parquet/buffer.h"
 #include "parquet/metadata.h"
 #include "parquet/signature.h"
+#include "parquet/write/choose.h"
 #include "parquet/write/writer.h"
 
 /* A file's bytes so far, in pieces of bounded size that never move. */
@@ -48,7 +49,10 @@ extern void parquet_chunk_writer_set_audience(ParquetChunkWriter *writer, Parque
  * within their buffers in the appendix.
  */
 extern void parquet_write_chunk(ParquetChunkWriter *writer, const ParquetField *field,
-								const FuseVector *vector, double bloom_fpp, ParquetChunk *chunk,
+								const FuseVector *vector, ParquetSearch search, ParquetChunk *chunk,
 								ParquetStats *stats);
+
+/* The dictionary of the chunk that was last written; NULL if it has none. */
+extern const ParquetDictionary *parquet_chunk_dictionary(const ParquetChunkWriter *writer);
 
 #endif /* FUSE_PARQUET_WRITE_CHUNK_H */

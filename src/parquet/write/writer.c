@@ -138,7 +138,7 @@ flush_blooms(ParquetWriter *writer, ParquetGroup *group)
 }
 
 void
-parquet_writer_add_chunk(ParquetWriter *writer, const FuseVector *vector, double bloom_fpp,
+parquet_writer_add_chunk(ParquetWriter *writer, const FuseVector *vector, ParquetSearch search,
 						 ParquetStats *stats)
 {
 	MemoryContext caller = MemoryContextSwitchTo(writer->context);
@@ -151,12 +151,25 @@ parquet_writer_add_chunk(ParquetWriter *writer, const FuseVector *vector, double
 	Assert(vector->rep == parquet_field_rep(field));
 	Assert(vector->count == group->row_count && vector->codes == NULL);
 
-	parquet_write_chunk(writer->chunk_writer, field, vector, bloom_fpp, &group->chunks[column],
+	parquet_write_chunk(writer->chunk_writer, field, vector, search, &group->chunks[column],
 						stats != NULL ? stats : &unwanted);
 	if (writer->next_column == writer->footer.field_count ||
 		writer->appendix.blooms.len >= MAX_WAITING_BLOOM_BYTES)
 		flush_blooms(writer, group);
 	MemoryContextSwitchTo(caller);
+}
+
+FuseVector
+parquet_writer_distinct(const ParquetWriter *writer, const FuseVector *vector)
+{
+	const ParquetDictionary *dictionary = parquet_chunk_dictionary(writer->chunk_writer);
+
+	if (dictionary == NULL)
+		return *vector;
+	return (FuseVector){.rep = vector->rep,
+						.scale = vector->scale,
+						.count = dictionary->size,
+						.values = dictionary->entries.data};
 }
 
 void

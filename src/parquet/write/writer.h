@@ -8,6 +8,17 @@
 #include "parquet/encoding.h"
 #include "parquet/metadata.h"
 
+/* A chunk with fewer values is too small for economies that cost time or rest on a guess. */
+#define PARQUET_LARGE_CHUNK 32768
+
+/* Whether a column is searched by equality, which decides on its bloom filters. */
+typedef enum ParquetSearch
+{
+	PARQUET_NEVER_SEARCHED,
+	PARQUET_PERHAPS_SEARCHED, /* if its values look like keys */
+	PARQUET_SEARCHED
+} ParquetSearch;
+
 /* A finished file: the concatenation of the pieces, and then of all that overflowed. */
 typedef struct ParquetOutput
 {
@@ -66,11 +77,16 @@ extern void parquet_writer_begin_group(ParquetWriter *writer, int32 row_count);
 /*
  * Writes the next chunk from a vector of all the group's rows, in the field's representation and
  * with no dictionary.  The entries of NULL rows are ignored, and nothing refers to the vector
- * afterwards.  A bloom_fpp above 0 adds a bloom filter with that rate of false positives, unless
- * a small dictionary or the bounds say about as much.  "stats" may be NULL.
+ * afterwards.  "stats" may be NULL.
  */
 extern void parquet_writer_add_chunk(ParquetWriter *writer, const FuseVector *vector,
-									 double bloom_fpp, ParquetStats *stats);
+									 ParquetSearch search, ParquetStats *stats);
+
+/*
+ * The distinct values of the chunk that was last added from this vector, if it got a dictionary, and
+ * otherwise the vector.  They last until the next chunk is added.
+ */
+extern FuseVector parquet_writer_distinct(const ParquetWriter *writer, const FuseVector *vector);
 
 /* Stores a bloom filter that belongs to no chunk, and notes where under a key of the metadata. */
 extern void parquet_writer_add_bloom(ParquetWriter *writer, const char *name, FuseBytes bitset);

@@ -2,6 +2,9 @@
  * bloom.c
  *		Decides which columns of a block get a bloom filter and what it holds, and probes it.
  *
+ * Whether a chunk's own filter pays is for parquet/write/filter.c to judge.  We tell it what the values
+ * can't: that the table lists the column, or that its name is that of a key.
+ *
  * Parquet's own filter hashes a value's bytes, which is no use where equal values differ in them.
  * Such a column gets a named filter instead, which other readers don't see.  The name tells the
  * kind, so a filter is never misread after its column has changed type.
@@ -19,23 +22,13 @@
 
 #include "parquet/bloom.h"
 #include "parquet/buffer.h"
+#include "parquet/write/filter.h"
 #include "table/block/bloom.h"
 #include "table/block/internal.h"
 #include "vector/values.h"
 
-/* The lowest rate of false positives at which a full group of distinct values fits 128 kB. */
-#define LARGE_GROUP_FPP 0.008
-
-/* Small groups come in greater numbers, and each can be a false positive. */
-#define SMALL_GROUP_FPP 0.001
-#define SMALL_GROUP_ROWS 16384
-
-/* That of the filter which the cache keeps in place of a dictionary. */
+/* The rate of false positives of the filter which the cache keeps in place of a dictionary. */
 #define DICTIONARY_FPP 0.0001
-
-/* A chunk counts as sorted if enough samples, this far apart, ascend. */
-#define SAMPLE_STRIDE 512
-#define MIN_SAMPLES 64
 
 /* A group with more jsonb members than this goes without a filter, which bounds memory. */
 #define MAX_MEMBERS (8 * 1024 * 1024)
@@ -181,28 +174,30 @@ hash_vector(FuseBloomKind kind, Form_pg_attribute attr, const FuseVector *vector
 	return hashes->len <= MAX_MEMBERS * sizeof(uint64);
 }
 
-/* Whether a large chunk of integers ascends, so that bounds narrow a search to a page or two. */
+/* Whether a name ends as in user_id, "UserID" or order_no. */
 static bool
-looks_sorted(const FuseVector *vector)
+names_key(const char *name)
 {
-	int64 previous = PG_INT64_MIN;
-	int samples = 0;
+	static const char *const endings[] = {"id", "key", "code", "number", "_no", "_sk"};
+	Size len = strlen(name);
 
-	if (vector->rep != FUSE_REP_INT32 && vector->rep != FUSE_REP_INT64)
-		return false;
-	for (int i = 0; i < vector->count; i += SAMPLE_STRIDE)
-	{
-		int64 value = vector->rep == FUSE_REP_INT32 ? ((const int32 *) vector->values)[i]
-													: ((const int64 *) vector->values)[i];
+	for (int i = 0; i < lengthof(endings); i++)
+		if (len >= strlen(endings[i]) &&
+			pg_strcasecmp(name + len - strlen(endings[i]), endings[i]) == 0)
+			return true;
+	return false;
+}
 
-		if (fuse_row_is_null(vector, i))
-			continue;
-		if (value < previous)
-			return false;
-		samples += value > previous;
-		previous = value;
-	}
-	return samples >= MIN_SAMPLES;
+/* What is known of searches in a column that may have filters.  It matters only to a large chunk. */
+static ParquetSearch
+expected_search(Form_pg_attribute attr, int rows)
+{
+	List *names;
+
+	if (rows < PARQUET_LARGE_CHUNK || names_key(NameStr(attr->attname)) ||
+		fuse_option_bloom_names(attr->attrelid, &names))
+		return PARQUET_SEARCHED;
+	return PARQUET_PERHAPS_SEARCHED;
 }
 
 static void
@@ -217,16 +212,20 @@ fuse_bloom_write_chunk(ParquetWriter *writer, Form_pg_attribute attr, const Parq
 {
 	FuseBloomKind kind = fuse_bloom_kind(attr->atttypid, field);
 	bool stored = kind == FUSE_BLOOM_STORED;
-	double fpp = vector->count <= SMALL_GROUP_ROWS ? SMALL_GROUP_FPP : LARGE_GROUP_FPP;
+	double fpp = parquet_filter_rate(vector->count);
+	FuseVector distinct;
 	ParquetBuffer hashes;
 	char name[NAME_SIZE];
 
-	parquet_writer_add_chunk(writer, vector, stored && !looks_sorted(vector) ? fpp : 0, stats);
+	parquet_writer_add_chunk(writer, vector,
+							 stored ? expected_search(attr, vector->count) : PARQUET_NEVER_SEARCHED,
+							 stats);
 	if (stored || kind == FUSE_BLOOM_NONE)
 		return;
 
 	parquet_buffer_init(&hashes);
-	if (!hash_vector(kind, attr, vector, &hashes))
+	distinct = parquet_writer_distinct(writer, vector);
+	if (!hash_vector(kind, attr, &distinct, &hashes))
 		return;
 	filter_name(name, kind, field->field_id, group);
 	parquet_writer_add_bloom(

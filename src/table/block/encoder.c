@@ -184,7 +184,7 @@ fuse_encoder_write(FuseEncoder *encoder, const ParquetField *field, const FuseVe
 	if (bms_is_member(field->field_id, encoder->filtered))
 		fuse_bloom_write_chunk(encoder->parquet, attr, field, encoder->group, vector, &written);
 	else
-		parquet_writer_add_chunk(encoder->parquet, vector, 0, &written);
+		parquet_writer_add_chunk(encoder->parquet, vector, PARQUET_NEVER_SEARCHED, &written);
 	fuse_stats_from_parquet(field, &written, vector->count, &stats);
 
 	/* The bounds of an array's bytes, say, are of no use. */
@@ -202,7 +202,7 @@ fuse_encoder_write_hidden(FuseEncoder *encoder, const int64 *values, int count)
 {
 	FuseVector vector = {.rep = FUSE_REP_INT64, .count = count, .values = values};
 
-	parquet_writer_add_chunk(encoder->parquet, &vector, 0, NULL);
+	parquet_writer_add_chunk(encoder->parquet, &vector, PARQUET_NEVER_SEARCHED, NULL);
 }
 
 /* Stores the finished file under a URI, or with none in the table's pages. */
