@@ -36,6 +36,7 @@ typedef struct FuseContext
 	bool writes_through;  /* each statement that writes is flushed as it ends */
 	struct FuseNewTable *new_table; /* that the innermost CREATE statement is about to make */
 	struct FuseImport *import;		/* the innermost COPY FROM in Parquet format */
+	struct FuseTextCopy *text_copy; /* and in CSV or text format */
 	Oid converting;					/* the fuse table that needs a TOAST table, to become a heap */
 	bool creating_stream;			/* the foreign table that core is creating is our own work */
 	bool commits;					/* the flush is the one at COMMIT */

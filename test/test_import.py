@@ -189,7 +189,7 @@ def assert_as_on_heap(db, definition, columns, expected, rest=""):
 
 
 def test_plain_fuse_tables_skip_nothing_that_copy_does(db):
-    """Rows go straight into a fuse table that needs nothing else. Each case is one such need."""
+    """A load takes the rows of a fuse table. Each case is something that COPY does besides."""
     db.execute("""
         CREATE DOMAIN filled AS text NOT NULL;
         CREATE FUNCTION odd() RETURNS trigger LANGUAGE plpgsql

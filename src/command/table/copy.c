@@ -1,9 +1,10 @@
 /*
  * copy.c
- *		COPY: what fuse tables need around it, and FORMAT parquet.
+ *		COPY: what fuse tables need around it, and the statements that we run in core's place.
  *
  * Core has no way to add a format, so a statement that names ours never reaches it.  Its options
- * are checked here, and exchange/ does the rest, privileges included.
+ * are checked here, and exchange/ does the rest, privileges included.  It also takes CSV and text
+ * for the tables that it can load on vectors.
  */
 #include "postgres.h"
 
@@ -15,8 +16,12 @@
 #include "catalog/citus.h"
 #include "catalog/schema.h"
 #include "command/table/copy.h"
+#include "context.h"
 #include "exchange/export/export.h"
 #include "exchange/import/import.h"
+#include "exchange/text/copy.h"
+#include "executor/operator.h"
+#include "executor/stream_scan/consumer.h"
 #include "table/write/commit.h"
 
 /* An option that goes with FORMAT parquet. */
@@ -102,17 +107,11 @@ check_options(ParseState *pstate, const CopyStmt *stmt)
 	}
 }
 
-/* Runs COPY with FORMAT parquet, with what standard_ProcessUtility() does around a statement. */
-static void
-copy_parquet(FuseUtility *call)
+static uint64
+copy_parquet(ParseState *pstate, PlannedStmt *pstmt)
 {
-	CopyStmt *stmt = castNode(CopyStmt, fuse_utility_writable(call));
-	ParseState *pstate = make_parsestate(NULL);
-	uint64 rows = 0;
+	CopyStmt *stmt = castNode(CopyStmt, pstmt->utilityStmt);
 
-	check_stack_depth();
-	pstate->p_sourcetext = call->query_string;
-	pstate->p_queryEnv = call->query_env;
 	if (stmt->is_from)
 	{
 		PreventCommandIfParallelMode("COPY");
@@ -121,11 +120,32 @@ copy_parquet(FuseUtility *call)
 								   "COPY FROM in Parquet format");
 	}
 	check_options(pstate, stmt);
+	return stmt->is_from ? fuse_import(pstate, stmt, fuse_enable_vectorization)
+						 : fuse_export(pstate, pstmt);
+}
 
-	if (stmt->is_from)
-		rows = fuse_import(pstate, stmt);
-	else
-		rows = fuse_export(pstate, call->pstmt);
+static uint64
+copy_text(ParseState *pstate, PlannedStmt *pstmt)
+{
+	volatile uint64 rows = 0;
+
+	FUSE_SCOPED(fuse_consumer_enter_utility(pstmt->utilityStmt);
+				rows = fuse_text_copy(pstate, castNode(CopyStmt, pstmt->utilityStmt)));
+	return rows;
+}
+
+/* Does what standard_ProcessUtility() does around a statement. */
+static void
+run_ourselves(FuseUtility *call, uint64 (*copy)(ParseState *pstate, PlannedStmt *pstmt))
+{
+	ParseState *pstate = make_parsestate(NULL);
+	uint64 rows;
+
+	check_stack_depth();
+	pstate->p_sourcetext = call->query_string;
+	pstate->p_queryEnv = call->query_env;
+	(void) fuse_utility_writable(call);
+	rows = copy(pstate, call->pstmt);
 
 	if (call->completion != NULL)
 		SetQueryCompletion(call->completion, CMDTAG_COPY, rows);
@@ -142,7 +162,10 @@ fuse_utility_copy(FuseUtility *call)
 	if (loads)
 		ignore_freeze(call);
 	if (names_parquet(castNode(CopyStmt, call->pstmt->utilityStmt)))
-		copy_parquet(call);
+		run_ourselves(call, copy_parquet);
+	else if (loads && fuse_enable_vectorization &&
+			 fuse_text_copy_suits(castNode(CopyStmt, call->pstmt->utilityStmt)))
+		run_ourselves(call, copy_text);
 	else
 		fuse_utility_continue(call);
 	if (loads)

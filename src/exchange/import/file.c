@@ -109,27 +109,6 @@ spool_pipe(const char *path)
 	return file;
 }
 
-/* Reads one message of the COPY subprotocol, and returns its type. */
-static int
-receive_message(StringInfo body)
-{
-	int type;
-
-	/* To stop in the middle of a message would lose our place in the protocol. */
-	HOLD_CANCEL_INTERRUPTS();
-	pq_startmsgread();
-	type = pq_getbyte();
-	if (type != EOF && (type == '\0' || strchr("dcfHS", type) == NULL))
-		ereport(ERROR, (errcode(ERRCODE_PROTOCOL_VIOLATION),
-						errmsg("unexpected message type 0x%02X during COPY from stdin", type)));
-	if (type == EOF ||
-		pq_getmessage(body, type == 'd' ? PQ_LARGE_MESSAGE_LIMIT : PQ_SMALL_MESSAGE_LIMIT) != 0)
-		ereport(ERROR, (errcode(ERRCODE_CONNECTION_FAILURE),
-						errmsg("unexpected EOF on client connection with an open transaction")));
-	RESUME_CANCEL_INTERRUPTS();
-	return type;
-}
-
 /* Copies what the client sends. */
 static ImportFile *
 spool_client(int ncolumns)
@@ -143,13 +122,10 @@ spool_client(int ncolumns)
 
 	/* Until CopyDone.  The protocol says to ignore Flush and Sync. */
 	initStringInfo(&message);
-	while ((type = receive_message(&message)) != 'c')
+	while ((type = fuse_channel_receive(&message)) != 'c')
 	{
 		if (type == 'd')
 			spool_bytes(file, message.data, message.len);
-		else if (type == 'f')
-			ereport(ERROR, (errcode(ERRCODE_QUERY_CANCELED),
-							errmsg("COPY from stdin failed: %s", pq_getmsgstring(&message))));
 	}
 	pfree(message.data);
 	return file;
@@ -282,8 +258,11 @@ open_local(ImportFile *file)
 	if (!S_ISREG(st.st_mode))
 		ereport(ERROR, (errcode(ERRCODE_WRONG_OBJECT_TYPE),
 						errmsg("\"%s\" is not a regular file", file->name)));
-	file->opened = st;
-	file->size = st.st_size;
+	if (file->is_pinned && (st.st_dev != file->opened.st_dev || st.st_ino != file->opened.st_ino))
+		fuse_channel_report_change(file->label);
+	if (!file->is_pinned)
+		file->opened = st;
+	file->size = file->opened.st_size;
 }
 
 /* Opens a file, and learns its size. */
@@ -366,9 +345,7 @@ import_file_read(ImportFile *file, uint64 offset, size_t len, char *dest)
 	else if (BufFileSeek(file->spool, 0, (off_t) offset, SEEK_SET) == 0)
 		done = BufFileRead(file->spool, dest, len);
 	if (done < len || (file->fd >= 0 && has_changed(file)))
-		ereport(ERROR, (errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-						errmsg("file \"%s\" changed while it was read", file->label),
-						errhint("Try again once its writer has finished.")));
+		fuse_channel_report_change(file->label);
 }
 
 void
@@ -380,4 +357,64 @@ import_file_close(ImportFile *file)
 		CloseTransientFile(file->fd);
 	file->spool = NULL;
 	file->fd = -1;
+}
+
+void
+import_file_forget(ImportFile *file)
+{
+	file->fd = -1;
+}
+
+/* ---- For parallel workers ---- */
+
+uint64
+import_files_measure(List *files)
+{
+	uint64 total = 0;
+	ListCell *cell;
+
+	foreach(cell, files)
+	{
+		ImportFile *file = lfirst(cell);
+
+		CHECK_FOR_INTERRUPTS();
+		if (file->place != NULL || file->spool != NULL ||
+			(file->fd < 0 && stat(file->name, &file->opened) != 0))
+			return 0;
+		total += file->opened.st_size;
+	}
+	return total;
+}
+
+void
+import_files_share(List *files, StringInfo out)
+{
+	ListCell *cell;
+
+	foreach(cell, files)
+	{
+		ImportFile *file = lfirst(cell);
+
+		file->is_pinned = true;
+		appendBinaryStringInfo(out, file->name, (int) strlen(file->name) + 1);
+		appendBinaryStringInfo(out, (const char *) &file->opened, sizeof(struct stat));
+	}
+	appendStringInfoChar(out, '\0');
+}
+
+List *
+import_files_restore(const char *shared)
+{
+	List *files = NIL;
+
+	for (; *shared != '\0'; shared += sizeof(struct stat))
+	{
+		ImportFile *file = make_file(shared, shared, NULL);
+
+		shared += strlen(shared) + 1;
+		memcpy(&file->opened, shared, sizeof(struct stat));
+		file->is_pinned = true;
+		files = lappend(files, file);
+	}
+	return files;
 }

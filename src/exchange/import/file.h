@@ -7,6 +7,7 @@
 
 #include <sys/stat.h>
 
+#include "lib/stringinfo.h"
 #include "nodes/parsenodes.h"
 #include "storage/buffile.h"
 
@@ -25,6 +26,7 @@ typedef struct ImportFile
 	BufFile *spool;
 	int fd;
 	struct stat opened; /* of the file, likewise */
+	bool is_pinned;		/* "opened" is known beforehand, and all processes must find that version */
 } ImportFile;
 
 /*
@@ -38,5 +40,15 @@ extern List *import_files_find(const CopyStmt *stmt, int ncolumns);
 extern void import_file_open(ImportFile *file);
 extern void import_file_read(ImportFile *file, uint64 offset, size_t len, char *dest);
 extern void import_file_close(ImportFile *file);
+
+/* Lets a server's file be opened again, whether or not a rollback has closed it. */
+extern void import_file_forget(ImportFile *file);
+
+/* The size of all files, or 0 unless they are the server's, which parallel workers can read too. */
+extern uint64 import_files_measure(List *files);
+
+/* Pins the versions that were measured, and appends what a worker needs to make the same list. */
+extern void import_files_share(List *files, StringInfo out);
+extern List *import_files_restore(const char *shared);
 
 #endif /* FUSE_EXCHANGE_IMPORT_FILE_H */

@@ -502,3 +502,95 @@ import_natural_type(const ParquetForeignColumn *column, Oid target)
 			return physical_type(column, target);
 	}
 }
+
+const Oid import_natural_types[] = {BOOLOID,	  INT2OID,		  INT4OID,	   INT8OID, FLOAT4OID,
+									FLOAT8OID,	  NUMERICOID,	  DATEOID,	   TIMEOID, TIMETZOID,
+									TIMESTAMPOID, TIMESTAMPTZOID, INTERVALOID, UUIDOID, BYTEAOID,
+									TEXTOID,	  InvalidOid};
+
+/* ---- Vectors that need no conversion ---- */
+
+static bool
+check_nothing(const ParquetForeignColumn *column, const void *values, const uint8 *nulls, int count,
+			  int32 typmod)
+{
+	return true;
+}
+
+static bool
+check_decimals(const ParquetForeignColumn *column, const void *values, const uint8 *nulls,
+			   int count, int32 typmod)
+{
+	bool is_short = column->rep == FUSE_REP_DECIMAL64;
+	int digits =
+		Min(column->field.precision, is_short ? FUSE_DECIMAL64_DIGITS : FUSE_DECIMAL128_DIGITS);
+	int128 limit = fuse_powers_of_ten[digits];
+
+	for (int i = 0; i < count; i++)
+	{
+		int128 value = is_short ? ((const int64 *) values)[i] : ((const int128 *) values)[i];
+
+		if ((value >= limit || value <= -limit) && (nulls == NULL || !nulls[i]))
+			return false;
+	}
+	return column->field.scale <= digits;
+}
+
+/* Whether no byte is NUL or outside ASCII.  Subtracting 1 from a NUL sets its high bit. */
+static inline bool
+is_plain_ascii(FuseBytes string)
+{
+	const uint64 ones = UINT64CONST(0x0101010101010101);
+	uint64 seen = 0;
+	uint64 word;
+
+	if (string.len < sizeof(word))
+	{
+		for (uint32 i = 0; i < string.len; i++)
+			seen |= (uint8) string.data[i] | (uint8) (string.data[i] - 1);
+		return seen < HIGHBIT;
+	}
+	for (uint32 i = 0; i < string.len; i += sizeof(word))
+	{
+		memcpy(&word, string.data + Min(i, string.len - sizeof(word)), sizeof(word));
+		seen |= word | (word - ones);
+	}
+	return (seen & ones * HIGHBIT) == 0;
+}
+
+/* A string has no more characters than bytes. */
+static bool
+check_strings(const ParquetForeignColumn *column, const void *values, const uint8 *nulls, int count,
+			  int32 typmod)
+{
+	uint32 longest = typmod >= VARHDRSZ ? (uint32) (typmod - VARHDRSZ) : PG_UINT32_MAX;
+	bool is_utf8 = GetDatabaseEncoding() == PG_UTF8;
+
+	for (int i = 0; i < count; i++)
+	{
+		FuseBytes string = ((const FuseBytes *) values)[i];
+
+		if (nulls != NULL && nulls[i])
+			continue;
+		if (string.len > longest ||
+			!(is_plain_ascii(string) ||
+			  (is_utf8 && pg_verify_mbstr(PG_UTF8, string.data, (int) string.len, true))))
+			return false;
+	}
+	return true;
+}
+
+ImportCheck
+import_natural_check(ImportType natural, Oid target)
+{
+	ImportReader read = natural.read;
+
+	if (read == read_text || read == read_cstring)
+		return target == TEXTOID || target == VARCHAROID ? check_strings : NULL;
+	if (natural.type != target)
+		return NULL;
+	if (read == read_int32 || read == read_int64 || read == read_float4 || read == read_float8 ||
+		read == read_uuid || read == read_bytea)
+		return check_nothing;
+	return read == read_decimal ? check_decimals : NULL;
+}

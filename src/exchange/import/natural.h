@@ -19,4 +19,14 @@ typedef struct ImportType
 /* The target, a base type, decides what the file leaves open. */
 extern ImportType import_natural_type(const ParquetForeignColumn *column, Oid target);
 
+/* All that it can return but CSTRINGOID, and then InvalidOid. */
+extern const Oid import_natural_types[];
+
+/* Whether each value that isn't NULL is already what a column with this type modifier holds. */
+typedef bool (*ImportCheck)(const ParquetForeignColumn *column, const void *values,
+							const uint8 *nulls, int count, int32 typmod);
+
+/* The check for a target that needs no cast, or NULL if it holds its values in another way than the file. */
+extern ImportCheck import_natural_check(ImportType natural, Oid target);
+
 #endif /* FUSE_EXCHANGE_IMPORT_NATURAL_H */

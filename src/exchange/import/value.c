@@ -7,7 +7,6 @@
  */
 #include "postgres.h"
 
-#include "access/transam.h"
 #include "catalog/pg_type.h"
 #include "executor/executor.h"
 #include "optimizer/optimizer.h"
@@ -32,7 +31,10 @@ struct ImportConverter
 
 	Oid input_param;
 	int32 typmod;
-	bool builtin; /* the table's column is of one of PostgreSQL's own types */
+
+	ImportCheck check; /* NULL if no vector can be kept */
+	uint64 checked_dictionary;
+	bool keeps_dictionary;
 };
 
 /* Whether a column is a DECIMAL held in an integer, whose precision is checked as it is read. */
@@ -98,7 +100,6 @@ import_converter_make(const ParquetForeignColumn *from, Form_pg_attribute to)
 	converter->column = from;
 	converter->read = natural.read;
 	converter->typmod = to->atttypmod;
-	converter->builtin = to->atttypid < FirstGenbkiObjectId;
 	if (natural.type == CSTRINGOID)
 	{
 		Oid function;
@@ -109,15 +110,43 @@ import_converter_make(const ParquetForeignColumn *from, Form_pg_attribute to)
 	}
 	else
 		converter->cast = make_cast(from, natural, to);
+	if (converter->cast == NULL)
+		converter->check = import_natural_check(natural, to->atttypid);
 	return converter;
 }
 
-/* A user-defined type may contain a domain, whose checks don't show in the cast's expression. */
-bool
-import_converter_may_be_volatile(const ImportConverter *converter)
+List *
+import_possible_casts(Form_pg_attribute to)
 {
-	return !converter->builtin ||
-		   (converter->cast != NULL && contain_volatile_functions((Node *) converter->cast->expr));
+	List *functions = NIL;
+	Oid function;
+
+	for (const Oid *from = import_natural_types; OidIsValid(*from); from++)
+	{
+		(void) find_coercion_pathway(to->atttypid, *from, COERCION_ASSIGNMENT, &function);
+		if (OidIsValid(function))
+			functions = lappend_oid(functions, function);
+	}
+	(void) find_typmod_coercion_function(getBaseType(to->atttypid), &function);
+	return OidIsValid(function) ? lappend_oid(functions, function) : functions;
+}
+
+/* A dictionary is checked once, and all of it. */
+bool
+import_keeps_vector(ImportConverter *converter, const FuseVector *vector)
+{
+	if (converter->check == NULL)
+		return false;
+	if (vector->codes == NULL)
+		return converter->check(converter->column, vector->values, vector->nulls, vector->count,
+								converter->typmod);
+	if (vector->dictionary_id != converter->checked_dictionary)
+	{
+		converter->checked_dictionary = vector->dictionary_id;
+		converter->keeps_dictionary = converter->check(converter->column, vector->values, NULL,
+													   vector->dictionary_size, converter->typmod);
+	}
+	return converter->keeps_dictionary;
 }
 
 static Datum

@@ -15,8 +15,11 @@ typedef struct ImportConverter ImportConverter;
 extern ImportConverter *import_converter_make(const ParquetForeignColumn *from,
 											  Form_pg_attribute to);
 
-/* Whether converting a value might run a volatile function. */
-extern bool import_converter_may_be_volatile(const ImportConverter *converter);
+/* The OIDs of the cast functions that a converter to this column might call, whatever the file. */
+extern List *import_possible_casts(Form_pg_attribute to);
+
+/* Whether a vector is the table's column as it stands: its values are valid, and need no conversion. */
+extern bool import_keeps_vector(ImportConverter *converter, const FuseVector *vector);
 
 /*
  * Checks a row's value and converts it, in CurrentMemoryContext.  The result has passed the

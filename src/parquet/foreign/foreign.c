@@ -154,6 +154,13 @@ begin_group(ParquetForeignScan *scan)
 	return true;
 }
 
+int64
+parquet_foreign_next_group(ParquetForeignScan *scan)
+{
+	scan->rows_left = 0;
+	return begin_group(scan) ? scan->rows_left : 0;
+}
+
 /* Brings the chunk's next "len" bytes, or all that are left, into the window. */
 static void
 fill_window(ColumnReader *reader, const ParquetSource *source, int64 len)

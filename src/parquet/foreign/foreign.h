@@ -72,6 +72,12 @@ extern ParquetForeignScan *parquet_foreign_begin(const ParquetForeignFile *file,
 												 int count);
 
 /*
+ * Moves to the next row group that has rows, and returns how many; 0 if there is none.  Of the present
+ * one, all rows or none must have been read.  Reading moves on by itself, so only skipping needs this.
+ */
+extern int64 parquet_foreign_next_group(ParquetForeignScan *scan);
+
+/*
  * Fills a vector for each of the scan's columns with the next rows, and returns how many: at most
  * FUSE_BATCH_ROWS, fewer where a page of some column ends, and 0 after the last.  The vectors last
  * until the next call.  A column can have a dictionary in one batch and none in the next, and a
