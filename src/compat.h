@@ -345,6 +345,15 @@ fuse_test_permissions_unhooked(List *rtable, List *infos)
 #define fuse_inherit_disabled_nodes(path, input) ((void) 0)
 #endif
 
+/* Which rows a MergeAction is for.  Before 17 none is for those without a source row. */
+#if PG_VERSION_NUM >= 170000
+#define fuse_action_is_matched(action) ((action)->matchKind == MERGE_WHEN_MATCHED)
+#define fuse_action_lacks_source(action) ((action)->matchKind == MERGE_WHEN_NOT_MATCHED_BY_SOURCE)
+#else
+#define fuse_action_is_matched(action) ((action)->matched)
+#define fuse_action_lacks_source(action) false
+#endif
+
 /* The run condition of a WindowAggPath. */
 #if PG_VERSION_NUM >= 170000
 #define fuse_run_condition(path) ((path)->runCondition)

@@ -18,6 +18,7 @@
 #include "maintenance/worker/worker.h"
 #include "planner/join/join.h"
 #include "planner/lookup.h"
+#include "planner/modify.h"
 #include "planner/paths.h"
 #include "planner/sort/sort.h"
 #include "store/object/chunk_cache.h"
@@ -72,6 +73,7 @@ _PG_init(void)
 	fuse_aggregate_init();
 	fuse_sort_init();
 	fuse_insert_init();
+	fuse_modify_init();
 	fuse_stream_scan_init();
 	fuse_parser_init();
 

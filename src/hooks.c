@@ -46,6 +46,7 @@
 #include "maintenance/vacuum/auto_vacuum.h"
 #include "planner/join/join.h"
 #include "planner/link.h"
+#include "planner/modify.h"
 #include "planner/old_domains.h"
 #include "planner/paths.h"
 #include "planner/rewrite/rewrite.h"
@@ -191,6 +192,7 @@ plan_query(Query *parse, const char *query_string, int options, ParamListInfo pa
 	FuseStatistics statistics = {CurrentMemoryContext};
 	FusePlannerSettings settings;
 	FuseInsertPlanning insert = fuse_insert_before_planning(parse, query_string, options);
+	bool may_batch = fuse_modify_before_planning(parse);
 	Query *fallback = NULL;
 	PlannedStmt *volatile plan;
 
@@ -219,6 +221,8 @@ plan_query(Query *parse, const char *query_string, int options, ParamListInfo pa
 
 	fuse_replace_sorts(plan, options);
 	fuse_insert_after_planning(plan, &insert);
+	if (may_batch)
+		fuse_modify_after_planning(plan);
 	fuse_old_domains_mark(plan, domain_mark);
 	fuse_streams_after_planning(plan, &streams);
 	return plan;

@@ -240,7 +240,7 @@ OPTIONS = {
 # Those that anyone sets must touch no other role's history or streams.
 SETTINGS = {
     "user": """block_cache_size data_retention_num_snapshots_to_keep data_retention_time_in_days
-               enable_auto_vacuum enable_join enable_vectorization write_buffer_size""",
+               enable_auto_vacuum enable_join enable_vectorization min_batch_modify_rows write_buffer_size""",
     "superuser": "data_retention_time_in_days_max journal_size max_data_extension_time_in_days",
     "sighup": "server_cache_size worker worker_naptime",
     "postmaster": "claim_slots native_syntax object_cache_size",

@@ -229,6 +229,9 @@ fuse_input_create(PlanState *node)
 	input->next = next_of_tuples;
 	if (node->state->es_epq_active != NULL || !reaches_operator(node))
 		return input;
+	if (fuse_is_operator(node) && ((FuseOperator *) node)->methods->serve_system_columns != NULL)
+		exprs =
+			((FuseOperator *) node)->methods->serve_system_columns((FuseOperator *) node, exprs);
 
 	if (IsA(node, AppendState) && ((AppendState *) node)->as_nasyncplans == 0)
 	{

@@ -51,6 +51,9 @@ typedef struct FuseOperatorMethods
 	 */
 	void (*push_filter)(FuseOperator *op, const FuseKeyFilter *filter, AttrNumber attnum);
 
+	/* Returns expressions in which the system columns that it can serve are further columns of its batches. */
+	List *(*serve_system_columns)(FuseOperator *op, List *exprs);
+
 	/* ---- For a parallel-aware plan ---- */
 
 	/* The size of the team's own memory. */

@@ -19,9 +19,6 @@
 #include "load/target.h"
 #include "table/write/modify.h"
 
-/* Less memory would make blocks of a few hundred rows. */
-#define MIN_LIMIT (1024 * 1024)
-
 #define MAX_LABEL_BYTES (16 * 1024 * 1024)
 
 FuseLoad *
@@ -145,7 +142,7 @@ seal_leaf(FuseTarget *leaf)
 static void
 relieve_pressure(FuseLoad *load)
 {
-	while (load->memory > Max(load->limit, MIN_LIMIT))
+	while (load->memory > Max(load->limit, FUSE_MIN_LOAD_LIMIT))
 	{
 		FuseTarget *largest = load->root;
 		ListCell *cell;
@@ -166,8 +163,8 @@ add_to_leaf(FuseTarget *leaf, const int64 *labels)
 	const FuseSelection *selection = &leaf->batch->selection;
 
 	if (leaf->loader == NULL)
-		leaf->loader =
-			fuse_loader_create(leaf->rel, Max(load->limit, MIN_LIMIT), leaf == load->root);
+		leaf->loader = fuse_loader_create(leaf->rel, Max(load->limit, FUSE_MIN_LOAD_LIMIT),
+										  leaf == load->root);
 	if (labels != NULL && leaf->rel->rd_rel->relhasindex)
 		add_labels(&leaf->own, selection, labels);
 	leaf->own.rows += selection->count;

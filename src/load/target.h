@@ -12,6 +12,9 @@
 #include "load/load.h"
 #include "table/pending/loader.h"
 
+/* Less memory would make blocks of a few hundred rows. */
+#define FUSE_MIN_LOAD_LIMIT (1024 * 1024)
+
 /* From the row with this number on, labels count up from "label". */
 typedef struct FuseLabelRun
 {

@@ -77,7 +77,8 @@ open_version(FuseScanState *state)
 	state->version = state->past != NULL
 						 ? fuse_past_open(state->past)
 						 : fuse_version_open(scan->ss_currentRelation, scan->ps.state->es_snapshot);
-	state->scanner = fuse_scanner_create(&state->op, state->version, state->filter, state->summary);
+	state->scanner = fuse_scanner_create(&state->op, state->version, state->filter, state->summary,
+										 state->only_proves);
 	MemoryContextSwitchTo(caller);
 }
 
@@ -260,7 +261,8 @@ fuse_scan_next_batch(FuseOperator *op)
 		if (state->qualify && fuse_batch_is_of_block(state->batch))
 			filter_rows(state);
 		if (state->batch->selection.count > 0)
-			return state->batch;
+			return state->identity ? fuse_identity_add(state->identity, state->batch)
+								   : state->batch;
 	}
 	return NULL;
 }

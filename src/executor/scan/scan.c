@@ -167,14 +167,29 @@ fuse_scan_is_current(PlanState *node)
 }
 
 /* Finds the scans as an input does. */
-void
-fuse_scan_summarize(PlanState *child, List *calls)
+static void
+give_summaries(PlanState *child, List *calls, bool only_proves)
 {
 	check_stack_depth();
 	for (int i = 0; IsA(child, AppendState) && i < ((AppendState *) child)->as_nplans; i++)
-		fuse_scan_summarize(((AppendState *) child)->appendplans[i], calls);
+		give_summaries(((AppendState *) child)->appendplans[i], calls, only_proves);
 	if (fuse_is_scan(child) && ((FuseOperator *) child)->gives_batches)
+	{
 		((FuseScanState *) child)->summary = fuse_summary_create((ScanState *) child, calls);
+		((FuseScanState *) child)->only_proves = only_proves;
+	}
+}
+
+void
+fuse_scan_summarize(PlanState *child, List *calls)
+{
+	give_summaries(child, calls, false);
+}
+
+void
+fuse_scan_trust_bounds(PlanState *child)
+{
+	give_summaries(child, NIL, true);
 }
 
 static void
@@ -221,6 +236,7 @@ const FuseOperatorMethods fuse_scan_methods = {
 	.end = end_scan,
 	.explain = explain_scan,
 	.push_filter = fuse_operator_keep_filter,
+	.serve_system_columns = fuse_scan_serve_identity,
 	.shared_size = fuse_scan_shared_size,
 	.share = fuse_scan_share,
 	.attach = fuse_scan_attach,

@@ -34,6 +34,9 @@ fuse_is_scan(const PlanState *node)
  */
 extern void fuse_scan_summarize(PlanState *child, List *calls);
 
+/* Has those scans skip their quals for a block whose statistics show that every row passes. */
+extern void fuse_scan_trust_bounds(PlanState *child);
+
 /* The rows that have reached a Fuse Scan's quals, in all passes. */
 extern int64 fuse_scan_rows_tested(const PlanState *node);
 

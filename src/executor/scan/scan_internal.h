@@ -15,7 +15,9 @@ typedef struct FuseScanState
 {
 	FuseOperator op;
 	FuseFilter *filter;
-	FuseSummary *summary; /* set if manifests may answer for blocks */
+	FuseSummary *summary;		   /* set if manifests may answer for blocks */
+	bool only_proves;			   /* and then only for whether their rows pass the quals */
+	struct FuseIdentity *identity; /* set if its batches have ctid and tableoid too */
 	Bitmapset *output_columns;
 	bool identify;	   /* the scan tuple needs its system columns */
 	bool plain_output; /* the target list is only columns */
@@ -61,6 +63,10 @@ uses_column(const Bitmapset *columns, AttrNumber attnum)
 extern TupleTableSlot *fuse_scan_next_tuple(PlanState *ps);
 extern FuseBatch *fuse_scan_next_batch(FuseOperator *op);
 extern void fuse_scan_close_version(FuseScanState *state);
+
+/* In identity.c: the method serve_system_columns, and a batch of a block with those columns added. */
+extern List *fuse_scan_serve_identity(FuseOperator *op, List *exprs);
+extern FuseBatch *fuse_identity_add(struct FuseIdentity *identity, FuseBatch *batch);
 
 /* In parallel.c: the methods for parallel scans. */
 extern Size fuse_scan_shared_size(FuseOperator *op, int members);

@@ -101,14 +101,15 @@ order_blocks(FuseScanner *scanner, const FusePruneOrder *order)
 
 FuseScanner *
 fuse_scanner_create(FuseOperator *scan, FuseTableVersion *version, FuseFilter *filter,
-					FuseSummary *summary)
+					FuseSummary *summary, bool only_proves)
 {
 	FuseScanner *scanner = palloc0(sizeof(FuseScanner));
 
 	scanner->scan = scan;
 	scanner->version = version;
 	scanner->filter = filter;
-	scanner->summary = summary;
+	scanner->summary = only_proves ? NULL : summary;
+	scanner->prover = only_proves ? summary : NULL;
 	scanner->batch = fuse_batch_create(RelationGetDescr(version->rel));
 	scanner->pruner_context =
 		AllocSetContextCreate(CurrentMemoryContext, "fuse scan pruner", ALLOCSET_START_SMALL_SIZES);
@@ -331,8 +332,13 @@ next_group(FuseScanner *scanner, ScanDirection direction)
 		scanner->block--;
 	group = scanner->group - scanner->block->first_group;
 
-	verdict = fuse_scanner_judge_group(scanner, group);
-	if (group == 0 && scanner->filter->parent->instrument != NULL)
+	scanner->is_proven =
+		scanner->prover != NULL &&
+		fuse_summary_prepare(scanner->prover, scanner->filter, scanner->block->block);
+	verdict = scanner->is_proven ? FUSE_MAYBE : fuse_scanner_judge_group(scanner, group);
+	if (group == 0 && scanner->is_proven)
+		pg_atomic_fetch_add_u64(&scanner->progress->summarized, 1);
+	else if (group == 0 && scanner->filter->parent->instrument != NULL)
 		fuse_scanner_count_block(scanner, verdict);
 	if (verdict == FUSE_MAYBE)
 		enter_group(scanner, fuse_scanner_visited_group(scanner, group), direction);
@@ -353,7 +359,7 @@ filter_batch(FuseScanner *scanner, int64 *removed)
 		unjoined += fuse_join_filters_apply_early(scanner->join_filters, scanner->batch);
 
 	count = selection->count;
-	if (count > 0)
+	if (count > 0 && !scanner->is_proven)
 		fuse_filter_batch(scanner->filter, scanner->batch);
 	*removed += count - selection->count;
 
@@ -399,7 +405,7 @@ fuse_scanner_next(FuseScanner *scanner, ScanDirection direction, int64 *removed)
 				(scanner->batch_order ? scanner->batch_order[number] : number) * FUSE_BATCH_ROWS;
 		count = Min(scanner->group_end - start, FUSE_BATCH_ROWS);
 		fuse_scanner_reader(scanner, scanner->block);
-		if (fuse_scanner_is_batch_pruned(scanner, start, count))
+		if (!scanner->is_proven && fuse_scanner_is_batch_pruned(scanner, start, count))
 			continue;
 
 		fuse_batch_start(batch, scanner->block->segment, scanner->reader, start, count,

@@ -30,9 +30,12 @@ extern void fuse_progress_add(FuseProgress *total, FuseProgress *more);
 
 typedef struct FuseScanner FuseScanner;
 
-/* Makes a scanner in CurrentMemoryContext.  What it is given must outlast it; the summary may be NULL. */
+/*
+ * Makes a scanner in CurrentMemoryContext.  What it is given must outlast it; the summary may be NULL.  One
+ * that "only_proves" spares a block its quals, and doesn't replace its rows.
+ */
 extern FuseScanner *fuse_scanner_create(FuseOperator *scan, FuseTableVersion *version,
-										FuseFilter *filter, FuseSummary *summary);
+										FuseFilter *filter, FuseSummary *summary, bool only_proves);
 
 /*
  * Starts a pass, of the filter too.  If "shared", row groups are claimed from progress->next_group,

@@ -22,6 +22,7 @@ struct FuseScanner
 	FuseTableVersion *version;
 	FuseFilter *filter;
 	FuseSummary *summary;
+	FuseSummary *prover;		   /* in its place */
 	FuseJoinFilters *join_filters; /* NULL if there are none */
 	FuseBatch *batch;
 	ScannerBlock *blocks; /* with one more, whose first_group is the total */
@@ -55,6 +56,7 @@ struct FuseScanner
 	const ScannerBlock *block;
 	int32 group_start; /* the group's rows in its block; none if it is pruned */
 	int32 group_end;
+	bool is_proven;	  /* all rows of the block pass the quals */
 	int32 stand_in;	  /* the next one, if the block is summarized; else -1 */
 	int batch_number; /* in the order of the visit */
 	int *batch_order; /* NULL for the stored one */

@@ -76,6 +76,18 @@ typedef struct FuseDeletion
 	FuseMark *marks; /* by ascending offset */
 } FuseDeletion;
 
+/* Whether a bitmap of the same range has any of a deletion's positions. */
+static inline bool
+fuse_deletion_meets(const FuseDeletion *deletion, const FuseRangeBitmap *bitmap)
+{
+	for (int i = 0; i < deletion->count; i++)
+	{
+		if (fuse_range_test(bitmap, deletion->marks[i].offset))
+			return true;
+	}
+	return false;
+}
+
 /* Decodes an entry other than a truncation.  The marks are palloc'd. */
 extern void fuse_deletion_decode(const FuseEntry *entry, const bytea *payload,
 								 FuseDeletion *deletion);

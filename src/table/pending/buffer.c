@@ -70,18 +70,26 @@ fuse_take_positions(Relation rel, int64 count)
 
 /* A transaction takes as many positions as it has used, so it never wastes more than half. */
 FusePosition
+fuse_buffer_take_run(FusePending *pending, Relation rel, int count)
+{
+	if (pending->end_position - pending->next_position < count)
+	{
+		int64 more = Max(Min(pending->positions_taken, MAX_POSITIONS_AHEAD), count);
+		FusePosition first = fuse_take_positions(rel, more);
+
+		if (first != pending->end_position)
+			pending->next_position = first;
+		pending->end_position = first + more;
+		pending->positions_taken += more;
+	}
+	pending->next_position += count;
+	return pending->next_position - count;
+}
+
+FusePosition
 fuse_buffer_take_position(FusePending *pending, Relation rel)
 {
-	if (pending->next_position == pending->end_position)
-	{
-		int64 count = Min(Max(pending->positions_taken, 1), MAX_POSITIONS_AHEAD);
-		FusePosition first = fuse_take_positions(rel, count);
-
-		pending->next_position = first;
-		pending->end_position = first + count;
-		pending->positions_taken += count;
-	}
-	return pending->next_position++;
+	return fuse_buffer_take_run(pending, rel, 1);
 }
 
 void

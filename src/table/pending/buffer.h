@@ -26,6 +26,9 @@ extern void fuse_buffer_expect_block(FusePending *pending, Relation rel);
 /* The next position for a row of this transaction. */
 extern FusePosition fuse_buffer_take_position(FusePending *pending, Relation rel);
 
+/* The first of so many consecutive ones. */
+extern FusePosition fuse_buffer_take_run(FusePending *pending, Relation rel, int count);
+
 /* Takes back the latest position, which no row got after all. */
 extern void fuse_buffer_untake_position(FusePending *pending, FusePosition position);
 

@@ -157,6 +157,57 @@ fuse_claim_set_add(FuseClaimSet *set, FusePosition position, CommandId cid, Fuse
 	claims->count++;
 }
 
+FuseClaimSet *
+fuse_claim_set_for_all(FusePending *pending, const FuseDeletion *claims)
+{
+	FuseClaimSet *set =
+		fuse_claim_set_for(pending, FUSE_RANGE_START(claims->range), claims->mode, false);
+
+	if (set != NULL)
+		reserve_marks(set, set->claims.count + claims->count, 0);
+	return set;
+}
+
+/* Merges from the end, so that no mark moves twice. */
+static void
+merge_marks(FuseDeletion *into, const FuseDeletion *claims)
+{
+	FuseDeletion rest = *into;
+	FuseMark *end = into->marks + into->count + claims->count;
+	FuseMark *merged = end;
+
+	for (const FuseMark *mark = claims->marks + claims->count; mark-- > claims->marks;)
+	{
+		int place = fuse_deletion_search(&rest, mark->offset);
+		int later = rest.count - place;
+
+		merged = memmove(merged - later, rest.marks + place, later * sizeof(FuseMark));
+		rest.count = place;
+		if (later == 0 || merged->offset != mark->offset)
+			*--merged = *mark;
+	}
+
+	/* Marks that were there already have left a gap. */
+	if (merged > rest.marks + rest.count)
+		memmove(rest.marks + rest.count, merged, (end - merged) * sizeof(FuseMark));
+	into->count = rest.count + (int) (end - merged);
+}
+
+void
+fuse_claim_set_add_all(FuseClaimSet *set, const FuseDeletion *claims)
+{
+	FuseDeletion *into = &set->claims;
+
+	Assert(into->count + claims->count <= set->capacity);
+	if (fuse_deletion_search(into, claims->marks[0].offset) < into->count)
+		merge_marks(into, claims);
+	else
+	{
+		memcpy(into->marks + into->count, claims->marks, claims->count * sizeof(FuseMark));
+		into->count += claims->count;
+	}
+}
+
 /* Frees a set whose slot is gone. */
 static void
 forget_set(FusePending *pending, FuseClaimSet *set)

@@ -21,6 +21,12 @@ extern FuseClaimSet *fuse_claim_set_for(FusePending *pending, FusePosition posit
 extern void fuse_claim_set_add(FuseClaimSet *set, FusePosition position, CommandId cid,
 							   FusePosition successor);
 
+/* Like fuse_claim_set_for(), with room for all these marks, and never a spare one. */
+extern FuseClaimSet *fuse_claim_set_for_all(FusePending *pending, const FuseDeletion *claims);
+
+/* Adds those of the marks that such a set lacks.  Can't fail. */
+extern void fuse_claim_set_add_all(FuseClaimSet *set, const FuseDeletion *claims);
+
 /* Writes a set to the manifest and forgets it. */
 extern void fuse_claim_set_register(FusePending *pending, Relation rel, FuseClaimSet *set);
 

@@ -262,6 +262,22 @@ fuse_claim_stamp(FuseStorageId storage, FusePosition position)
 	return stamp;
 }
 
+/* Whether a slot of some bucket is another backend's, for this range and one of the modes. */
+static bool
+is_rival(const FuseClaimSlot *slot, FuseStorageId storage, int64 range, int modes)
+{
+	return slot->owner != MyProc && slot->storage == storage && slot->range == range &&
+		   slot->database == MyDatabaseId && (modes & FUSE_MODE_BIT(slot->mode)) != 0;
+}
+
+/* A transaction releases its slots a moment after it has ended. */
+static bool
+is_in_force(const FuseClaimSlot *slot)
+{
+	return !TransactionIdIsCurrentTransactionId(slot->holder.top) &&
+		   TransactionIdIsInProgress(slot->holder.xid);
+}
+
 /* fuse_claim_holder(), under the lock. */
 static bool
 find_holder(FuseStorageId storage, FusePosition position, int modes, FuseHolder *holder)
@@ -274,13 +290,8 @@ find_holder(FuseStorageId storage, FusePosition position, int modes, FuseHolder 
 	{
 		FuseClaimSlot *slot = dlist_container(FuseClaimSlot, link, iter.cur);
 
-		/* A transaction releases its slots a moment after it has ended. */
-		if (slot->owner != MyProc && slot->storage == storage &&
-			slot->range == FUSE_RANGE_OF(position) && slot->database == MyDatabaseId &&
-			(modes & FUSE_MODE_BIT(slot->mode)) != 0 &&
-			fuse_range_test(&slot->bits, FUSE_RANGE_OFFSET(position)) &&
-			!TransactionIdIsCurrentTransactionId(slot->holder.top) &&
-			TransactionIdIsInProgress(slot->holder.xid))
+		if (is_rival(slot, storage, FUSE_RANGE_OF(position), modes) &&
+			fuse_range_test(&slot->bits, FUSE_RANGE_OFFSET(position)) && is_in_force(slot))
 		{
 			*holder = slot->holder;
 			return true;
@@ -307,6 +318,49 @@ fuse_claim_acquire(const FuseClaimRequest *requests, int count, FuseHolder *hold
 	for (int i = 0; i < count && outcome == FUSE_CLAIM_GRANTED; i++)
 		set_bit(requests[i].slot, requests[i].position, xid);
 	LWLockRelease(lock_of(storage));
+	return outcome;
+}
+
+static FuseClaimOutcome
+check_range(const FuseRangeRequest *request)
+{
+	FuseStorageId storage = request->slot->storage;
+	Bucket *bucket = bucket_of(storage, request->slot->range);
+	dlist_iter iter;
+
+	if (request->stamp != pg_atomic_read_u64(&bucket->stamp))
+		return FUSE_CLAIM_STALE;
+	dlist_foreach(iter, &bucket->slots)
+	{
+		FuseClaimSlot *slot = dlist_container(FuseClaimSlot, link, iter.cur);
+
+		if (is_rival(slot, storage, request->slot->range, request->conflicts) &&
+			fuse_deletion_meets(request->claims, &slot->bits) && is_in_force(slot))
+			return FUSE_CLAIM_HELD;
+	}
+	return FUSE_CLAIM_GRANTED;
+}
+
+FuseClaimOutcome
+fuse_claim_acquire_ranges(const FuseRangeRequest *requests, int count)
+{
+	LWLock *lock = lock_of(requests[0].slot->storage);
+	TransactionId xid = GetCurrentTransactionId();
+	FuseClaimOutcome outcome = FUSE_CLAIM_GRANTED;
+
+	LWLockAcquire(lock, LW_EXCLUSIVE);
+	for (int i = 0; i < count && outcome == FUSE_CLAIM_GRANTED; i++)
+		outcome = check_range(&requests[i]);
+	for (int i = 0; i < count && outcome == FUSE_CLAIM_GRANTED; i++)
+	{
+		FuseClaimSlot *slot = requests[i].slot;
+		const FuseDeletion *claims = requests[i].claims;
+
+		set_bit(slot, FUSE_RANGE_START(claims->range) + claims->marks[0].offset, xid);
+		for (int j = 1; j < claims->count; j++)
+			fuse_range_set(&slot->bits, claims->marks[j].offset);
+	}
+	LWLockRelease(lock);
 	return outcome;
 }
 

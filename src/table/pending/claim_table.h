@@ -33,6 +33,15 @@ typedef struct FuseClaimRequest
 	uint64 stamp;  /* from before the claimant checked the manifest */
 } FuseClaimRequest;
 
+/* Many bits in one slot. */
+typedef struct FuseRangeRequest
+{
+	FuseClaimSlot *slot;
+	const FuseDeletion *claims;
+	int conflicts;
+	uint64 stamp;
+} FuseRangeRequest;
+
 typedef enum FuseClaimOutcome
 {
 	FUSE_CLAIM_GRANTED,
@@ -66,6 +75,9 @@ extern uint64 fuse_claim_stamp(FuseStorageId storage, FusePosition position);
 /* Sets all of the bits, which are of one storage, or none. */
 extern FuseClaimOutcome fuse_claim_acquire(const FuseClaimRequest *requests, int count,
 										   FuseHolder *holder);
+
+/* The same, for a claimant that won't wait, and so needs to know no holder. */
+extern FuseClaimOutcome fuse_claim_acquire_ranges(const FuseRangeRequest *requests, int count);
 
 /* Whether another running transaction holds the position in one of the modes. */
 extern bool fuse_claim_holder(FuseStorageId storage, FusePosition position, int modes,

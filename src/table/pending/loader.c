@@ -6,7 +6,8 @@
  * first group decides the file's fields.  If a later one has a value that they can't hold, such as a NaN
  * among decimals, the block ends before that group.
  *
- * A block takes its positions when it is finished, so they are consecutive whoever else is writing.
+ * A block of new rows takes its positions when it is finished, so they are consecutive whoever else is
+ * writing.  New versions come with theirs, which the claims on the old ones name, and with their row ids.
  */
 #include "postgres.h"
 
@@ -46,6 +47,11 @@ struct FuseLoader
 	FuseEncoder *encoder; /* NULL until the block has a group */
 	int encoded_rows;
 	int64 encoded_bytes;
+
+	/* For new versions. */
+	FusePosition *row_ids; /* of the group; NULL while there are no columns */
+	FuseRun *runs;		   /* of the encoded rows, and then the group */
+	int run_count;
 };
 
 bool
@@ -191,23 +197,60 @@ fit_fields(FuseLoader *loader, bool widens)
 
 /* ---- Groups and blocks ---- */
 
+/* Moves the positions of the encoded versions to their block. */
+static void
+hand_over_runs(FuseLoader *loader, FuseBlock *block)
+{
+	FuseRun *runs = palloc(loader->run_count * sizeof(FuseRun));
+	FuseRun *next = loader->runs;
+
+	for (int64 left = block->row_count; left > 0;)
+	{
+		int64 count = Min(left, next->count);
+
+		runs[block->run_count++] = (FuseRun){next->first, count};
+		left -= count;
+		next->first += count;
+		next->count -= count;
+		next += next->count == 0;
+	}
+	block->runs = runs;
+	loader->run_count -= (int) (next - loader->runs);
+	memmove(loader->runs, next, loader->run_count * sizeof(FuseRun));
+}
+
+static void
+give_positions(FuseLoader *loader, FuseBlock *block)
+{
+	const FuseRun *last;
+
+	if (loader->runs != NULL)
+		hand_over_runs(loader, block);
+	else
+	{
+		FuseRun *run = palloc(sizeof(FuseRun));
+
+		*run = (FuseRun){fuse_take_positions(loader->rel, block->row_count), block->row_count};
+		block->runs = run;
+		block->run_count = 1;
+	}
+	last = &block->runs[block->run_count - 1];
+	block->first_position = block->runs[0].first;
+	block->last_position = last->first + last->count - 1;
+}
+
 /* Ends the block with the groups that are encoded. */
 static void
 finish_block(FuseLoader *loader)
 {
 	MemoryContext caller = MemoryContextSwitchTo(loader->home);
 	FuseBlock *block = palloc(sizeof(FuseBlock));
-	FuseRun *run = palloc(sizeof(FuseRun));
 
 	if (!IsParallelWorker())
 		fuse_buffer_expect_block(fuse_pending_get(loader->rel), loader->rel);
-	*run = (FuseRun){fuse_take_positions(loader->rel, loader->encoded_rows), loader->encoded_rows};
-	*block = (FuseBlock){.row_count = loader->encoded_rows,
-						 .first_position = run->first,
-						 .last_position = run->first + run->count - 1,
-						 .bytes_uncompressed = loader->encoded_bytes,
-						 .run_count = 1,
-						 .runs = run};
+	*block =
+		(FuseBlock){.row_count = loader->encoded_rows, .bytes_uncompressed = loader->encoded_bytes};
+	give_positions(loader, block);
 	fuse_encoder_finish(loader->encoder, block);
 	loader->blocks = lappend(loader->blocks, block);
 	loader->encoder = NULL;
@@ -227,6 +270,8 @@ encode_group(FuseLoader *loader)
 	{
 		loader->encoder = fuse_encoder_create(loader->rel, &loader->options, first_value, loader);
 		fit_fields(loader, true);
+		if (loader->runs != NULL)
+			fuse_encoder_add_hidden(loader->encoder, FUSE_FIELD_ROW_ID);
 		fuse_encoder_begin_file(loader->encoder, loader->limit / 2);
 	}
 
@@ -244,6 +289,8 @@ encode_group(FuseLoader *loader)
 		fuse_array_clear(&loader->columns[field->field_id - 1]);
 		MemoryContextReset(encoder->scratch);
 	}
+	if (loader->runs != NULL)
+		fuse_encoder_write_hidden(encoder, loader->row_ids, loader->group_rows);
 	loader->encoded_rows += loader->group_rows;
 	loader->encoded_bytes += loader->group_bytes;
 	loader->group_bytes = loader->group_rows = 0;
@@ -265,6 +312,7 @@ fuse_loader_seal(FuseLoader *loader)
 	end_block(loader);
 	MemoryContextReset(loader->work);
 	loader->columns = NULL;
+	loader->row_ids = NULL;
 }
 
 /* ---- Rows ---- */
@@ -307,9 +355,24 @@ make_columns(FuseLoader *loader)
 	MemoryContextSwitchTo(caller);
 }
 
+static void
+note_versions(FuseLoader *loader, int count, FusePosition position, const FusePosition *row_ids)
+{
+	FuseRun *end = loader->runs + loader->run_count;
+
+	if (loader->row_ids == NULL)
+		loader->row_ids = MemoryContextAlloc(loader->work, FUSE_GROUP_ROWS * sizeof(FusePosition));
+	memcpy(loader->row_ids + loader->group_rows, row_ids, count * sizeof(FusePosition));
+	if (loader->run_count > 0 && end[-1].first + end[-1].count == position)
+		end[-1].count += count;
+	else
+		loader->runs[loader->run_count++] = (FuseRun){position, count};
+}
+
 /* One batch of wide values can be many times the limit, so we take half as many rows until they fit. */
-int
-fuse_loader_add(FuseLoader *loader, FuseBatch *batch, const uint16 *rows, int count)
+static int
+add_rows(FuseLoader *loader, FuseBatch *batch, const uint16 *rows, int count, FusePosition position,
+		 const FusePosition *row_ids)
 {
 	int64 room = loader->options.block_size_threshold - loader->encoded_bytes - loader->group_bytes;
 	int in_block = loader->encoded_rows + loader->group_rows;
@@ -332,6 +395,8 @@ fuse_loader_add(FuseLoader *loader, FuseBatch *batch, const uint16 *rows, int co
 			fuse_array_append(&loader->columns[attnum - 1], fuse_batch_column(batch, attnum), rows,
 							  count);
 	}
+	if (row_ids != NULL)
+		note_versions(loader, count, position, row_ids);
 	loader->group_rows += count;
 	loader->group_bytes += bytes;
 
@@ -340,6 +405,24 @@ fuse_loader_add(FuseLoader *loader, FuseBatch *batch, const uint16 *rows, int co
 	else if (loader->group_rows == FUSE_GROUP_ROWS)
 		encode_group(loader);
 	return count;
+}
+
+int
+fuse_loader_add(FuseLoader *loader, FuseBatch *batch, const uint16 *rows, int count)
+{
+	Assert(loader->runs == NULL);
+	return add_rows(loader, batch, rows, count, 0, NULL);
+}
+
+int
+fuse_loader_add_versions(FuseLoader *loader, FuseBatch *batch, const uint16 *rows, int count,
+						 FusePosition position, const FusePosition *row_ids)
+{
+	if (loader->runs == NULL)
+		loader->runs = MemoryContextAlloc(loader->home, FUSE_MAX_BLOCK_RUNS * sizeof(FuseRun));
+	if (loader->run_count == FUSE_MAX_BLOCK_RUNS)
+		end_block(loader);
+	return add_rows(loader, batch, rows, count, position, row_ids);
 }
 
 Size
@@ -373,4 +456,17 @@ fuse_loader_read(const FuseLoader *loader, int row, TupleTableSlot *slot)
 		slot->tts_values[i] = slot->tts_isnull[i] ? (Datum) 0 : fuse_array_datum(attr, array, row);
 	}
 	ExecStoreVirtualTuple(slot);
+}
+
+FusePosition
+fuse_loader_identify(const FuseLoader *loader, int row, FusePosition *row_id)
+{
+	const FuseRun *run = loader->runs;
+	int64 place = row;
+
+	Assert(loader->encoded_rows == 0 && row < loader->group_rows);
+	*row_id = loader->row_ids[row];
+	for (; place >= run->count; run++)
+		place -= run->count;
+	return run->first + place;
 }

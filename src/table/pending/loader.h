@@ -37,13 +37,20 @@ extern FuseLoader *fuse_loader_create(Relation rel, Size limit, bool is_alone);
  */
 extern int fuse_loader_add(FuseLoader *loader, FuseBatch *batch, const uint16 *rows, int count);
 
+/*
+ * The same for new versions, which have consecutive positions from "position" on, above all earlier ones,
+ * and the i-th of which has the i-th row id.  A loader takes either these or new rows.
+ */
+extern int fuse_loader_add_versions(FuseLoader *loader, FuseBatch *batch, const uint16 *rows,
+									int count, FusePosition position, const FusePosition *row_ids);
+
 /* The bytes that sealing it would free. */
 extern Size fuse_loader_memory(const FuseLoader *loader);
 
 /* Makes a block of the rows that are in none. */
 extern void fuse_loader_seal(FuseLoader *loader);
 
-/* Its FuseBlocks so far, in the order of their rows.  Each has consecutive positions. */
+/* Its FuseBlocks so far, in the order of their rows.  One of new rows has consecutive positions. */
 extern List *fuse_loader_blocks(const FuseLoader *loader);
 
 /* How many rows are in no block, if they had better join the buffered tuples; otherwise -1. */
@@ -51,5 +58,8 @@ extern int fuse_loader_few_rows(const FuseLoader *loader);
 
 /* Puts one of those in a slot of the table, with values in CurrentMemoryContext. */
 extern void fuse_loader_read(const FuseLoader *loader, int row, TupleTableSlot *slot);
+
+/* The position of one of those that is a new version, and its row id. */
+extern FusePosition fuse_loader_identify(const FuseLoader *loader, int row, FusePosition *row_id);
 
 #endif /* FUSE_TABLE_PENDING_LOADER_H */

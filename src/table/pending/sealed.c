@@ -226,9 +226,14 @@ fuse_sealed_register(FusePending *pending, Relation rel)
 		if (sealed->owner != subxact)
 			continue;
 
-		/* A child that has since committed may have truncated these rows. */
+		/*
+		 * A child that has since committed may have truncated these rows.  A segment's runs of commands
+		 * must ascend, and the two loads of a MERGE take their positions in turns.
+		 */
 		if (blocks != NIL &&
-			(list_length(blocks) == limit || truncated != (sealed->block.last_position < floor)))
+			(list_length(blocks) == limit || truncated != (sealed->block.last_position < floor) ||
+			 sealed->block.first_position <
+				 ((FuseSealedBlock *) llast(blocks))->block.last_position))
 		{
 			register_segment(pending, rel, blocks, truncated);
 			blocks = NIL;

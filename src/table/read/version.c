@@ -209,22 +209,33 @@ note_serializable_scan(FuseTableVersion *version)
 }
 
 FuseTableVersion *
-fuse_version_open(Relation rel, Snapshot snapshot)
+fuse_version_open_quietly(Relation rel, Snapshot snapshot)
 {
 	MemoryContext caller = CurrentMemoryContext;
+	FuseTableVersion *version = create_version(rel, FUSE_SEE_SNAPSHOT, snapshot, NULL);
+
+	/* As on heap, TRUNCATE empties the table for earlier snapshots too. */
+	if (version->storage != 0)
+		fill_version(version, fuse_table_floor(rel), 0, PG_INT64_MAX);
+	MemoryContextSwitchTo(caller);
+	return version;
+}
+
+FuseTableVersion *
+fuse_version_open(Relation rel, Snapshot snapshot)
+{
 	FuseTableVersion *version;
 
 	fuse_table_check_snapshot(rel, snapshot);
 	PredicateLockRelation(rel, snapshot);
-	version = create_version(rel, FUSE_SEE_SNAPSHOT, snapshot, NULL);
-	if (version->storage != 0)
+	version = fuse_version_open_quietly(rel, snapshot);
+	if (version->storage != 0 && CheckForSerializableConflictOutNeeded(rel, snapshot))
 	{
-		/* As on heap, TRUNCATE empties the table for earlier snapshots too. */
-		fill_version(version, fuse_table_floor(rel), 0, PG_INT64_MAX);
-		if (CheckForSerializableConflictOutNeeded(rel, snapshot))
-			note_serializable_scan(version);
+		MemoryContext caller = MemoryContextSwitchTo(version->context);
+
+		note_serializable_scan(version);
+		MemoryContextSwitchTo(caller);
 	}
-	MemoryContextSwitchTo(caller);
 	return version;
 }
 

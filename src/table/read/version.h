@@ -27,6 +27,9 @@ typedef struct FuseTableVersion
 /* The rows that an MVCC snapshot sees.  Takes the predicate lock that SERIALIZABLE needs. */
 extern FuseTableVersion *fuse_version_open(Relation rel, Snapshot snapshot);
 
+/* The same, for a caller that only returns to rows which a scan has found: SERIALIZABLE isn't told. */
+extern FuseTableVersion *fuse_version_open_quietly(Relation rel, Snapshot snapshot);
+
 /*
  * The rows at an earlier point, with manifests read through a snapshot that is no older.  The
  * caller has checked that this history is kept.  Only segments that overlap [first, last] appear.

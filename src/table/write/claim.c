@@ -45,6 +45,12 @@ typedef struct Attempt
 	bool redundant; /* we have all of this very claim */
 } Attempt;
 
+int
+fuse_claim_conflicts(FuseClaimMode mode)
+{
+	return modes[mode].conflicts;
+}
+
 static void
 add_request(Attempt *attempt, FusePosition position, FuseClaimMode mode)
 {

@@ -31,6 +31,9 @@ typedef struct FuseClaim
 extern TM_Result fuse_claim(FusePending *pending, Relation rel, const FuseClaim *claim,
 							FuseClaims *found);
 
+/* The FUSE_MODE_BITs of the claims that a mode can't be granted beside. */
+extern int fuse_claim_conflicts(FuseClaimMode mode);
+
 /*
  * Tells others of a row that we are about to buffer; false if there is no slot for that.  If the
  * row is given as "preview", they can read its indexed columns too.

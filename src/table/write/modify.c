@@ -79,8 +79,8 @@ compare_blocks(const ListCell *a, const ListCell *b)
 }
 
 /* Buffered rows are sealed and unused positions given up, so that the transaction's positions keep ascending. */
-void
-fuse_insert_blocks(Relation rel, List *blocks, CommandId cid)
+static void
+adopt_blocks(Relation rel, List *blocks, CommandId cid, FuseOperation operation)
 {
 	FusePending *pending = begin_write(rel);
 	ListCell *cell;
@@ -91,10 +91,29 @@ fuse_insert_blocks(Relation rel, List *blocks, CommandId cid)
 	list_sort(blocks, compare_blocks);
 	foreach(cell, blocks)
 		fuse_sealed_adopt(pending, lfirst(cell), cid);
-	fuse_pending_note(pending, FUSE_OP_INSERT);
+	fuse_pending_note(pending, operation);
 	if (rel->rd_rel->relhasindex ||
 		pending->sealed_count >= fuse_table_write_options(rel).block_per_segment)
 		fuse_pending_flush(pending, rel, false);
+}
+
+void
+fuse_insert_blocks(Relation rel, List *blocks, CommandId cid)
+{
+	adopt_blocks(rel, blocks, cid, FUSE_OP_INSERT);
+}
+
+void
+fuse_write_successor_blocks(Relation rel, List *blocks, CommandId cid)
+{
+	adopt_blocks(rel, blocks, cid, FUSE_OP_UPDATE);
+}
+
+void
+fuse_write_successor(Relation rel, TupleTableSlot *slot, FusePosition position, FusePosition row_id,
+					 CommandId cid)
+{
+	write_version(begin_write(rel), rel, slot, position, row_id, cid);
 }
 
 static bool

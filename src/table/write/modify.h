@@ -18,6 +18,14 @@ extern FusePosition fuse_insert(Relation rel, TupleTableSlot *slot, CommandId ci
  */
 extern void fuse_insert_blocks(Relation rel, List *blocks, CommandId cid);
 
+/*
+ * These write the new versions that fuse_claim_batch() has promised: blocks of them, as above, and then
+ * single ones, by ascending position.  No other row may have been buffered since the claims.
+ */
+extern void fuse_write_successor_blocks(Relation rel, List *blocks, CommandId cid);
+extern void fuse_write_successor(Relation rel, TupleTableSlot *slot, FusePosition position,
+								 FusePosition row_id, CommandId cid);
+
 /* Confirms or withdraws the latest insertion, which was speculative. */
 extern void fuse_insert_decide(Relation rel, FusePosition position, bool keep);
 
