@@ -106,8 +106,10 @@ class Model:
         self.shown_from = 0  # the newest snapshot hides those before this one
         self.keep = self.rng.choice([1, 3, 8]) if seed % 3 else 0
         self.auto_vacuum = seed % 3 == 2
+        self.clustered = seed % 4 < 2  # if not, UPDATE and MERGE can work on batches too
+        key = " cluster_by = 'v, id'," if self.clustered else ""
         options = (
-            f"row_per_block = {self.rng.choice([150, 1000000])}, cluster_by = 'v, id',"
+            f"row_per_block = {self.rng.choice([150, 1000000])},{key}"
             f" data_retention_num_snapshots_to_keep = {self.keep},"
             f" enable_auto_vacuum = {self.auto_vacuum}, autovacuum_enabled = off"
         )
@@ -127,7 +129,13 @@ class Model:
             Client(f"c{n}", self.db.connect(options=options, prepare_threshold=threshold))
             for n, threshold in zip(range(CONNECTIONS), itertools.cycle([None, 0]))
         ]
-        # One writes as if the journal were full. The last release has no such setting.
+        # Two change rows on batches, and one writes as if the journal were full. The last release
+        # has no such settings.
+        for client in self.clients[:2]:
+            client.run(
+                "SELECT set_config(name, '0', false) FROM pg_settings"
+                " WHERE name = 'fuse.min_batch_modify_rows'"
+            )
         self.clients[-1].run(
             "SELECT set_config(name, '0', false) FROM pg_settings WHERE name = 'fuse.journal_size'"
         )
