@@ -45,6 +45,7 @@ class Client:
         self.unmatched: Counter[Row] = Counter()
         for connection, schema in zip(self.sides, ("on_heap", "on_fuse"), strict=True):
             connection.execute(f"SET search_path = {schema}; SET lock_timeout = 5".encode())
+        self.run("SET fuse.min_batch_modify_rows = 0")
         self.run("SET fuse.write_buffer_size = " + rng.choice(["64", "4096"]))
         self.run("SET enable_seqscan = " + rng.choice(["on", "off"]) + "; SET jit = off")
 

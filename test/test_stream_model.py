@@ -409,6 +409,9 @@ class Model:
         self.maintain(client, f"OPTIMIZE TABLE t {self.rng.choice(['PURGE', 'ALL'])}", purges=True)
 
     def recluster(self, client):
+        if not self.clustered:
+            self.compact(client)
+            return
         scope = self.rng.choice(["", " FINAL", " FINAL WHERE v = 'a'"])
         self.maintain(client, f"ALTER TABLE t RECLUSTER{scope}{self.rng.choice(LIMITS)}")
 
