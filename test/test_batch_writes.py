@@ -42,7 +42,11 @@ def outcome(session: psycopg.Connection, statements: list[str], on_batches: bool
         digest = "SELECT count(*), sum(hashtext(r::text)) FROM {} r"
         return [
             session.execute(query.encode()).fetchall()
-            for query in [digest.format("t"), digest.format("changes"), "SELECT * FROM fuse.check('t')"]
+            for query in [
+                digest.format("t"),
+                digest.format("changes"),
+                "SELECT * FROM fuse.check('t')",
+            ]
         ]
 
 
@@ -64,7 +68,9 @@ def test_streams_see_the_same_changes(session: psycopg.Connection) -> None:
 
 
 def test_rows_that_come_in_another_order_are_sorted(session: psycopg.Connection) -> None:
-    session.execute("CREATE TABLE s USING heap AS SELECT id FROM t WHERE id % 4 = 0 ORDER BY md5(id::text)")
+    session.execute(
+        "CREATE TABLE s USING heap AS SELECT id FROM t WHERE id % 4 = 0 ORDER BY md5(id::text)"
+    )
     session.execute("CREATE INDEX ON t (id); ANALYZE s")
     session.execute("SET work_mem = '256kB'; SET enable_hashjoin = off; SET enable_mergejoin = off")
     text = plan(session, "UPDATE t SET price = -t.id FROM s WHERE t.id = s.id")
@@ -94,7 +100,9 @@ def test_delete_follows_a_cluster_key(session: psycopg.Connection) -> None:
 def test_merge_prunes_by_the_keys_of_a_stream(session: psycopg.Connection) -> None:
     session.execute("CREATE TABLE landed (id int, note text) USING fuse")
     session.execute("CREATE STREAM s ON TABLE landed")
-    session.execute(f"INSERT INTO landed SELECT n, 'new' FROM generate_series({ROWS - 1999}, {ROWS + 500}) n")
+    session.execute(
+        f"INSERT INTO landed SELECT n, 'new' FROM generate_series({ROWS - 1999}, {ROWS + 500}) n"
+    )
     text = plan(session, MERGE)
     assert re.search(r"Rows Updated: 1800\s+Rows Deleted: 200\s+Rows Inserted: 500", text)
     assert "Blocks Pruned by Range: 1" in text
