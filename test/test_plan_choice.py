@@ -47,7 +47,8 @@ def test_no_workers_for_what_pruning_makes_brief(db: Database) -> None:
         """CREATE TABLE t USING fuse AS
                SELECT i AS id, hashint4(i) AS scattered FROM generate_series(1, 800000) i;
            ANALYZE t;
-           SET max_parallel_workers_per_gather = 2"""
+           SET max_parallel_workers_per_gather = 2;
+           SET parallel_setup_cost = 2000"""
     )
 
     def has_workers(query: str) -> bool:

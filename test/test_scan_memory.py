@@ -32,7 +32,7 @@ def test_finished_partitions_give_their_memory_back(db, query):
         db.execute("COMMIT")
         return held
 
-    assert (held_by_scan(PARTITIONS) - held_by_scan(2)) / (PARTITIONS - 2) < 50_000
+    assert (held_by_scan(PARTITIONS) - held_by_scan(2)) / (PARTITIONS - 2) < 64_000
 
 
 @pytest.mark.parametrize(

@@ -110,7 +110,11 @@ fetch_row(IndexFetchTableData *fetch, ItemPointer tid, Snapshot snapshot, TupleT
 	}
 
 	*call_again = false;
-	if (result == FUSE_ROW_VISIBLE)
+
+	/* The planner looks for the ends of an index in this way, and takes the values from the index. */
+	if (result == FUSE_ROW_VISIBLE && snapshot->snapshot_type == SNAPSHOT_NON_VACUUMABLE)
+		ExecStoreAllNullTuple(slot);
+	else if (result == FUSE_ROW_VISIBLE)
 		fuse_slot_store(slot, fetch->rel, &location);
 	return result != FUSE_ROW_INVISIBLE;
 }

@@ -25,6 +25,8 @@ may_insert_in_parallel(const PlannedStmt *statement)
 
 	if (statement->commandType != CMD_INSERT)
 		return true;
+	if (XactReadOnly)
+		return false;
 	rel = table_open(rt_fetch(linitial_int(statement->resultRelations), statement->rtable)->relid,
 					 NoLock);
 	allowed = fuse_load_allows_workers(rel);

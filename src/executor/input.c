@@ -119,7 +119,8 @@ start_collecting(FuseInput *input)
 
 	if (input->collected == NULL)
 	{
-		MemoryContext caller = MemoryContextSwitchTo(input->node->state->es_query_cxt);
+		MemoryContext caller = MemoryContextSwitchTo(AllocSetContextCreate(
+			input->node->state->es_query_cxt, "fuse input", ALLOCSET_SMALL_SIZES));
 
 		input->collected = fuse_batch_derive(desc, load_collected, input);
 		input->builders = palloc(desc->natts * sizeof(FuseVectorBuilder));
@@ -182,6 +183,20 @@ next_of_tuples(FuseInput *input)
 }
 
 /* ---- Inputs ---- */
+
+/* Or each partition would keep its vectors.  Once is enough: rescans want them again. */
+static void
+release_vectors(FuseInput *input)
+{
+	if (input->released)
+		return;
+	input->released = true;
+	if (input->projection != NULL)
+		fuse_projection_release(input->projection);
+	if (input->collected != NULL)
+		MemoryContextDelete(MemoryContextGetParent(input->values_context));
+	input->collected = NULL;
+}
 
 PlanState *
 fuse_relayed_node(PlanState *node)
@@ -282,27 +297,26 @@ FuseBatch *
 fuse_input_next(FuseInput *input)
 {
 	PlanState *node = input->node;
-	FuseBatch *batch;
-
-	if (input->finished)
-		return NULL;
-	if (input->next == next_of_tuples)
-		return next_of_tuples(input);
+	FuseBatch *batch = NULL;
 
 	check_stack_depth();
-	if (node->chgParam != NULL)
-		ExecReScan(node);
-	if (node->instrument != NULL)
-		InstrStartNode(node->instrument);
-	batch = input->next(input);
-	if (node->instrument != NULL)
-		InstrStopNode(node->instrument, batch != NULL ? batch->selection.count : 0);
-
-	/* Or each partition would keep its vectors.  Once is enough: rescans want them again. */
-	input->finished = batch == NULL;
-	if (input->finished && !input->released && input->projection != NULL)
-		fuse_projection_release(input->projection);
-	input->released |= input->finished;
+	if (!input->finished && input->next == next_of_tuples)
+		batch = next_of_tuples(input);
+	else if (!input->finished)
+	{
+		if (node->chgParam != NULL)
+			ExecReScan(node);
+		if (node->instrument != NULL)
+			InstrStartNode(node->instrument);
+		batch = input->next(input);
+		if (node->instrument != NULL)
+			InstrStopNode(node->instrument, batch != NULL ? batch->selection.count : 0);
+	}
+	if (batch == NULL)
+	{
+		input->finished = true;
+		release_vectors(input);
+	}
 	return batch;
 }
 
