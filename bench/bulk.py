@@ -17,7 +17,7 @@ STATEMENTS = {
         SELECT l_orderkey, l_partkey, l_extendedprice, l_shipdate, o_custkey, o_orderpriority
         FROM lineitem JOIN orders ON o_orderkey = l_orderkey""",
     "store_groups": """CREATE TABLE totals AS
-        SELECT l_orderkey, count(*) AS items, sum(l_extendedprice) AS total, max(l_shipdate) AS shipped
+        SELECT l_orderkey, count(*) AS items, sum(l_extendedprice) AS total, max(l_shipdate) AS day
         FROM lineitem GROUP BY l_orderkey""",
     "insert": "INSERT INTO joined SELECT * FROM joined WHERE l_partkey % 6 > 0",
     "update": "UPDATE orders SET o_totalprice = o_totalprice + 1 WHERE o_orderkey % 7 = 0",

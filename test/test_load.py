@@ -31,7 +31,9 @@ def plan(session: psycopg.Connection, statement: str) -> str:
 
 
 def differences(session: psycopg.Connection, table: str) -> list[tuple[object, ...]]:
-    both = f"(TABLE source EXCEPT ALL TABLE {table}) UNION ALL (TABLE {table} EXCEPT ALL TABLE source)"
+    both = (
+        f"(TABLE source EXCEPT ALL TABLE {table}) UNION ALL (TABLE {table} EXCEPT ALL TABLE source)"
+    )
     return session.execute(both.encode()).fetchall()
 
 
@@ -59,7 +61,9 @@ def test_each_process_loads_its_rows(session: psycopg.Connection, setting: str) 
 def test_workers_write_objects(session: psycopg.Connection, sandbox: Cluster) -> None:
     uri = f"file://{sandbox.directory}/store-{uuid.uuid4().hex}/"
     session.execute("DROP TABLE t")
-    session.execute(f"CREATE TABLE t (LIKE source) USING fuse WITH (storage_uri = '{uri}')".encode())
+    session.execute(
+        f"CREATE TABLE t (LIKE source) USING fuse WITH (storage_uri = '{uri}')".encode()
+    )
     session.execute("SET parallel_leader_participation = off")
     assert f"Rows Loaded: {ROWS}" in plan(session, "INSERT INTO t TABLE source")
     session.execute("VACUUM TABLE t")
@@ -85,7 +89,7 @@ def test_a_failure_leaves_no_row_and_no_space(session: psycopg.Connection, bad: 
         assert rows == 0
         sizes.append(size)
         session.execute("VACUUM t")
-    assert 0 < sizes[0] and sizes[2] < 2 * sizes[0]
+    assert sizes[0] > 0 and sizes[2] < 2 * sizes[0]
 
 
 def test_a_locked_partition_is_not_waited_for(session: psycopg.Connection, db: Database) -> None:
