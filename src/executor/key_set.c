@@ -159,32 +159,31 @@ fuse_key_set_clear(FuseKeySet *set)
 }
 
 /* Chooses the form, and the words that it needs. */
-static Keys
-plan_keys(const FuseKeySet *set, uint64 count, int64 least, int64 greatest)
+static void
+plan_keys(const FuseKeySet *set, uint64 count, Keys *keys)
 {
-	Keys keys = {.type = set->type, .least = least, .greatest = greatest};
-	uint64 span = (uint64) greatest - (uint64) least;
+	uint64 span = (uint64) keys->greatest - (uint64) keys->least;
 
-	keys.capacity = count <= MAX_LISTED_KEYS ? (int) count : -1;
-	if (!set->is_bytes && least <= greatest &&
+	keys->capacity = count <= MAX_LISTED_KEYS ? (int) count : -1;
+	if (!set->is_bytes && keys->least <= keys->greatest &&
 		span < Min(Max(count * BITMAP_BITS_PER_KEY, SMALL_BITMAP_BITS), FUSE_MAX_BITMAP_RANGE))
 	{
-		keys.form = FORM_BITMAP;
-		keys.nwords = fuse_bitmap_words(span + 1);
+		keys->form = FORM_BITMAP;
+		keys->nwords = fuse_bitmap_words(span + 1);
 	}
 	else
 	{
-		keys.form = keys.capacity >= 0 ? FORM_LIST : FORM_BLOOM;
-		keys.nwords = pg_nextpower2_64(count * BLOOM_BITS_PER_KEY / 64 + 8);
+		keys->form = keys->capacity >= 0 ? FORM_LIST : FORM_BLOOM;
+		keys->nwords = pg_nextpower2_64(count * BLOOM_BITS_PER_KEY / 64 + 8);
 	}
-	return keys;
 }
 
 bool
 fuse_key_set_begin(FuseKeySet *set, uint64 count, int64 least, int64 greatest, Size limit)
 {
-	Keys keys = plan_keys(set, count, least, greatest);
+	Keys keys = {.type = set->type, .least = least, .greatest = greatest};
 
+	plan_keys(set, count, &keys);
 	fuse_key_set_clear(set);
 	if (keys.nwords * sizeof(uint64) > limit)
 	{

@@ -308,7 +308,7 @@ static int
 match_some_folded(FoldedMatcher *folded, const FuseBytes *values, int count, uint8 *matches)
 {
 	FuseVector part = {.rep = FUSE_REP_BYTES, .values = folded->copies};
-	bool copied[FOLDED_VALUES];
+	bool copied[FOLDED_VALUES] = {0};
 	Size used = 0;
 
 	for (; part.count < Min(count, FOLDED_VALUES); part.count++)

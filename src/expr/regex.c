@@ -303,6 +303,7 @@ evaluate_regex(FuseNode *node, FuseBatch *batch, const FuseSelection *selection)
 
 	for (int i = 0; i < node->nargs; i++)
 		inputs[i] = fuse_node_evaluate(node->args[i], batch, selection);
+	Assert(inputs[0] != NULL);
 	if (!self->decided && fuse_has_small_dictionary(inputs[0]))
 		return fuse_call_evaluate(self->call, inputs, batch->count, selection);
 	return apply_regex(self, inputs, batch->count, selection);

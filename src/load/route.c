@@ -40,7 +40,7 @@ fuse_router_create(FuseTarget *target)
 	for (int i = 0; i < key->partnatts; i++)
 	{
 		Expr *expr = key->partattrs[i] == 0
-						 ? copyObject((Expr *) list_nth(key->partexprs, computed++))
+						 ? (Expr *) copyObjectImpl(list_nth(key->partexprs, computed++))
 						 : (Expr *) makeVar(1, key->partattrs[i], key->parttypid[i],
 											key->parttypmod[i], key->parttypcoll[i], 0);
 

@@ -22,7 +22,7 @@ extern FuseGrouping *fuse_grouping_create(List *keys, List *equalities, List *fu
  * Has a grouping hand its groups down to another, which then needs no rows.  That has the same functions,
  * and its i-th key is this one's keys[i].  Its input must end after this one's.
  */
-extern void fuse_grouping_add_heir(FuseGrouping *grouping, FuseGrouping *heir, List *keys);
+extern void fuse_grouping_add_heir(FuseGrouping *grouping, FuseGrouping *coarser, List *keys);
 
 /* Has it do nothing else with its groups, and so return none. */
 extern void fuse_grouping_make_transient(FuseGrouping *grouping);

@@ -364,7 +364,8 @@ continue_pairs(FuseJoin *join)
 	selection = renew_output(prober, SHAPE_PAIR, count, NULL);
 	if (count > 0)
 		settle_matches(join, pairs->build_rows);
-	for (int i = 0; (KEEPS_PROBE(join) || ONCE_FOR_PROBE(join)) && i < selection->count; i++)
+	for (int i = 0; (KEEPS_PROBE(join) || join->type == FUSE_JOIN_SEMI) && i < selection->count;
+		 i++)
 	{
 		uint16 row = pairs->probe_rows[selection->rows[i]];
 

@@ -75,7 +75,7 @@ end_round(FuseJoinFilters *filters)
 			entry->resting--;
 		else if (kept_share(entry) > RESTING_SHARE)
 			entry->resting = REST_ROUNDS;
-		if (entry->tested > FUSE_BATCH_ROWS / 8)
+		if (entry->tested > FUSE_BATCH_ROWS / 8.0)
 		{
 			entry->tested *= 0.75;
 			entry->kept *= 0.75;

@@ -10,7 +10,7 @@
 typedef struct FuseJoinFilters FuseJoinFilters;
 
 /* Starts a pass with those of a list of FuseKeyFilters that are active.  NULL if none is. */
-extern FuseJoinFilters *fuse_join_filters_create(List *filters, MemoryContext context);
+extern FuseJoinFilters *fuse_join_filters_create(List *keys, MemoryContext context);
 
 /* Narrow a batch, before the scan's quals and after them, and return the rows that they remove. */
 extern int fuse_join_filters_apply_early(FuseJoinFilters *filters, FuseBatch *batch);

@@ -161,10 +161,13 @@ scale_up(Kernel *kernel, int128 value, int digits)
 static pg_attribute_always_inline int128
 read_value(State *state, const Source *source, Size row)
 {
-	int128 value = source->width == sizeof(int64)	 ? ((const int64 *) source->values)[row]
-				   : source->width == sizeof(int32)	 ? ((const int32 *) source->values)[row]
-				   : source->width == sizeof(int128) ? ((const int128 *) source->values)[row]
-													 : source->values[row];
+	int128 value;
+
+	Assert(source->values != NULL);
+	value = source->width == sizeof(int64)	  ? ((const int64 *) source->values)[row]
+			: source->width == sizeof(int32)  ? ((const int32 *) source->values)[row]
+			: source->width == sizeof(int128) ? ((const int128 *) source->values)[row]
+											  : source->values[row];
 
 	if (likely(source->scale == state->scale))
 		return value;

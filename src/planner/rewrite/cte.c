@@ -196,7 +196,7 @@ can_slice_by(const Query *query, AttrNumber column)
 		if (!IsA(var, Var) || var->varlevelsup > 0)
 			return IsA(var, Const);
 		rte = rt_fetch(var->varno, query->rtable);
-		if (fuse_group_expressions(rte) == NIL)
+		if (list_length(fuse_group_expressions(rte)) == 0)
 			break;
 		var = list_nth(fuse_group_expressions(rte), var->varattno - 1);
 	}

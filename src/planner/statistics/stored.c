@@ -254,6 +254,7 @@ extrapolate_samples(const Survey *survey, double rows)
 	double seen;
 	double distinct;
 
+	Assert(survey->slots != NULL);
 	for (int i = 0; i < SLOTS; i++)
 		counts[pg_number_of_ones[survey->slots[i].samples]]++;
 	seen = SLOTS - counts[0];

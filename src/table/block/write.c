@@ -204,6 +204,8 @@ write_hidden_chunk(BlockWriter *writer, FuseHiddenField field_id, int first_row,
 {
 	int64 *values = palloc(count * sizeof(int64));
 
+	Assert(field_id == FUSE_FIELD_ROW_ID || field_id == FUSE_FIELD_POSITION ||
+		   writer->ranked != NULL);
 	for (int i = 0, row = first_row; i < count; i++, row++)
 	{
 		if (field_id == FUSE_FIELD_ROW_ID)

@@ -184,24 +184,24 @@ write_lone_numbers(const Source source, int width, const FuseArguments input)
 }
 
 static void
-write_rows(const Source *sources, int count, const FuseArguments *input)
+write_rows(const Source *sources, int count, const FuseArguments input)
 {
 	Size sizes[FUSE_BATCH_ROWS];
 	char *places[FUSE_BATCH_ROWS];
 
-	for (int i = 0; i < input->count; i++)
+	for (int i = 0; i < input.count; i++)
 		sizes[i] = count == 0;
 	for (const Source *source = sources; source < sources + count; source++)
-		for (int i = 0; i < input->count; i++)
-			sizes[i] += cell_size(source, fuse_argument_row(input, i));
-	for (int i = 0; i < input->count; i++)
+		for (int i = 0; i < input.count; i++)
+			sizes[i] += cell_size(source, fuse_argument_row(&input, i));
+	for (int i = 0; i < input.count; i++)
 	{
-		places[i] = fuse_log_extend(fuse_argument_state(input, fuse_argument_row(input, i)),
-									sizes[i], input->states.context);
+		places[i] = fuse_log_extend(fuse_argument_state(&input, fuse_argument_row(&input, i)),
+									sizes[i], input.states.context);
 		*places[i] = FUSE_CELL_NULL;
 	}
 	for (const Source *source = sources; source < sources + count; source++)
-		write_column(*source, *input, places);
+		write_column(*source, input, places);
 }
 
 void
@@ -220,7 +220,7 @@ fuse_cells_write(const FuseRowType *type, const FuseArguments *input)
 	else if (lone_width == sizeof(int32))
 		write_lone_numbers(*sources, sizeof(int32), *input);
 	else
-		write_rows(sources, type->count, input);
+		write_rows(sources, type->count, *input);
 }
 
 /* ---- Reading ---- */
