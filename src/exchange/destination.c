@@ -11,7 +11,6 @@
 
 #include "access/sysattr.h"
 #include "catalog/pg_proc.h"
-#include "catalog/pg_type.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
@@ -21,13 +20,12 @@
 #include "parser/parse_collate.h"
 #include "parser/parse_relation.h"
 #include "tcop/utility.h"
-#include "utils/lsyscache.h"
 #include "utils/rls.h"
-#include "utils/typcache.h"
 
 #include "compat.h"
 #include "exchange/destination.h"
 #include "load/load.h"
+#include "load/type_calls.h"
 
 /* ---- Privileges ---- */
 
@@ -90,75 +88,15 @@ fuse_destination_check(ParseState *pstate, const CopyStmt *stmt, Relation rel)
 
 /* ---- The functions that make a row ---- */
 
-/* A call that is only ever inspected. */
-static Node *
-call_of(Oid function)
-{
-	return (Node *) makeFuncExpr(function, VOIDOID, NIL, InvalidOid, InvalidOid,
-								 COERCE_EXPLICIT_CALL);
-}
-
-static List *add_type(List *exprs, Oid type);
-
-static List *
-add_columns(List *exprs, TupleDesc desc)
-{
-	for (int i = 0; i < desc->natts; i++)
-	{
-		if (!TupleDescAttr(desc, i)->attisdropped)
-			exprs = add_type(exprs, TupleDescAttr(desc, i)->atttypid);
-	}
-	return exprs;
-}
-
-/* The reference must last as long as the memory context, whose callback releases it. */
-static List *
-add_constraints(List *exprs, Oid domain)
-{
-	DomainConstraintRef *reference = palloc(sizeof(DomainConstraintRef));
-	ListCell *cell;
-
-	InitDomainConstraintRef(domain, reference, CurrentMemoryContext, false);
-	foreach(cell, reference->constraints)
-		exprs = lappend(exprs, lfirst_node(DomainConstraintState, cell)->check_expr);
-	return exprs;
-}
-
-/* Adds all that reading a value of a type may evaluate. */
-static List *
-add_type(List *exprs, Oid type)
-{
-	Oid element = get_element_type(type);
-	Oid input;
-	Oid parameter;
-
-	check_stack_depth();
-	getTypeInputInfo(type, &input, &parameter);
-	exprs = lappend(exprs, call_of(input));
-	switch (get_typtype(type))
-	{
-		case TYPTYPE_DOMAIN:
-			return add_type(add_constraints(exprs, type), getBaseType(type));
-		case TYPTYPE_COMPOSITE:
-			return add_columns(exprs, lookup_rowtype_tupdesc_copy(type, -1));
-		case TYPTYPE_RANGE:
-			return add_type(exprs, get_range_subtype(type));
-		case TYPTYPE_MULTIRANGE:
-			return add_type(exprs, get_multirange_range(type));
-		default:
-			return OidIsValid(element) ? add_type(exprs, element) : exprs;
-	}
-}
-
 FuseCopyWay
 fuse_destination_way(CopyFromState copy, const List *casts)
 {
-	List *exprs = add_columns(NIL, RelationGetDescr(copy->rel));
+	List *exprs = fuse_add_column_calls(NIL, RelationGetDescr(copy->rel));
 	Query query = {.type = T_Query};
 	ListCell *cell;
 
 	foreach(cell, casts)
-		exprs = lappend(exprs, call_of(lfirst_oid(cell)));
+		exprs = lappend(exprs, fuse_call_of(lfirst_oid(cell)));
 	if (contain_volatile_functions((Node *) exprs))
 		return FUSE_COPY_BY_CORE;
 

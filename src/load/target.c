@@ -25,6 +25,7 @@
 #include "catalog/schema.h"
 #include "compat.h"
 #include "load/target.h"
+#include "load/type_calls.h"
 #include "table/table.h"
 #include "vector/values.h"
 
@@ -52,7 +53,7 @@ find_onlooker(Node *node, void *context)
 bool
 fuse_load_could_be_seen(Node *node)
 {
-	return find_onlooker(node, NULL);
+	return find_onlooker(node, NULL) || find_onlooker((Node *) fuse_conversion_calls(node), NULL);
 }
 
 static bool

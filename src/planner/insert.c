@@ -27,6 +27,7 @@
 #include "context.h"
 #include "executor/write/insert.h"
 #include "load/load.h"
+#include "load/type_calls.h"
 #include "planner/input_cost.h"
 #include "planner/insert.h"
 #include "planner/stand_in.h"
@@ -71,6 +72,15 @@ is_plain_insert(const Query *parse)
 	return suits;
 }
 
+/* Core leaves a domain's constraints to the leader, but an unsafe function fails there too. */
+static bool
+converts_unsafely(Query *parse)
+{
+	Query query = {.type = T_Query, .returningList = fuse_conversion_calls((Node *) parse)};
+
+	return max_parallel_hazard(&query) != PROPARALLEL_SAFE;
+}
+
 FuseInsertPlanning
 fuse_insert_before_planning(Query *parse, const char *text, int options)
 {
@@ -86,7 +96,7 @@ fuse_insert_before_planning(Query *parse, const char *text, int options)
 
 	planning.relid = rt_fetch(parse->resultRelation, parse->rtable)->relid;
 	if ((options & CURSOR_OPT_PARALLEL_OK) != 0 && IsUnderPostmaster &&
-		max_parallel_workers_per_gather > 0 && !IsParallelWorker())
+		max_parallel_workers_per_gather > 0 && !IsParallelWorker() && !converts_unsafely(parse))
 		planning.hazard = max_parallel_hazard(parse);
 	return planning;
 }

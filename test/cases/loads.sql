@@ -84,3 +84,19 @@ CREATE FUNCTION stamp() RETURNS trigger LANGUAGE plpgsql AS $$BEGIN NEW.kind := 
 CREATE TRIGGER stamp BEFORE INSERT ON early_some FOR EACH ROW EXECUTE FUNCTION stamp();
 INSERT INTO parted (id, day, note) SELECT id, '2020-01-01', nullif(id, 38000) FROM source;
 SELECT count(*), max(kind) FROM parted;
+
+-- A domain's constraint may be unsafe in parallel, or look at the table.
+CREATE FUNCTION is_json(t text) RETURNS bool IMMUTABLE LANGUAGE plpgsql
+    AS $$BEGIN PERFORM t::json; RETURN true; EXCEPTION WHEN others THEN RETURN false; END$$;
+CREATE DOMAIN json_text AS text CHECK (is_json(VALUE));
+CREATE TABLE documents (one json_text, many json_text[], n int);
+INSERT INTO documents (one) SELECT kind::text FROM source WHERE id <= 3000;
+INSERT INTO documents (many) SELECT list::text::json_text[] FROM source WHERE id <= 3000;
+INSERT INTO documents SELECT (jsonb_populate_record(NULL::documents, jsonb_build_object('one', kind))).*
+FROM source WHERE id <= 3000;
+SELECT * FROM checksum('documents');
+CREATE FUNCTION has_room() RETURNS bool VOLATILE LANGUAGE sql AS 'SELECT count(n) < 5 FROM documents';
+CREATE DOMAIN rationed AS int CHECK (has_room());
+INSERT INTO documents (n) SELECT id::rationed FROM source WHERE id <= 3000;
+UPDATE documents SET n = length(one)::rationed;
+SELECT count(n) FROM documents;
