@@ -38,11 +38,11 @@ def create_all(objects: Path) -> str:
     columns = ", ".join(f"by_{owner} bigint DEFAULT 0" for owner in range(OWNERS))
     return f"""
         CREATE EXTENSION amcheck;
-        {create_table("keyed")}
+        {create_table("keyed", "row_per_block = 900")}
         {create_table("sorted", "CLUSTER BY (amount) row_per_block = 250 block_per_segment = 4")}
-        {create_table("stored", f"storage_uri = 'file://{objects}/'")}
+        {create_table("stored", f"storage_uri = 'file://{objects}/' row_per_block = 900")}
         {create_table(KEPT)}
-        {create_table(TRUNCATED, "enable_auto_vacuum = 1")}
+        {create_table(TRUNCATED, "enable_auto_vacuum = 1 row_per_block = 900")}
         {create_table(REBUILT)}
         {create_streams("keyed", "fuse")}
         {create_streams("sorted", "heap")}

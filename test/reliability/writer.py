@@ -14,8 +14,12 @@ from reliability.schema import (
 
 LIVE_ROWS = 400  # of one writer in one table
 SIZES = (2, 10, 40, 140, 300)  # more than 128 rows make a Parquet block
+BULK_ROWS = 2000  # enough for Fuse Insert, and for COPY to load vectors
 TABLESPACES = ("pg_default", "other")
 UNNEST = "SELECT * FROM unnest(%b::bigint[], %b::bigint[], %b::text[])"
+# The last release, on which a run may begin, has no such setting.
+MODIFY_BATCHES = """SELECT set_config(name, '0', true) FROM pg_settings
+    WHERE name = 'fuse.min_batch_modify_rows'"""
 
 
 def columns(items: list[Item]) -> list[list[object]]:
@@ -67,6 +71,8 @@ class Writer(Owner):
         # Little memory seals blocks in mid-statement, and those of outer savepoints too.
         if self.rng.random() < 0.2:
             self.execute("SET LOCAL fuse.write_buffer_size = '64kB'")
+        if self.rng.random() < 0.4:
+            self.execute(MODIFY_BATCHES)
         for _ in range(self.rng.randint(1, 3)):
             self.change()
         if self.rng.random() < 0.3:
@@ -91,15 +97,18 @@ class Writer(Owner):
         self.draft.insert(table, items)
         return items
 
+    def load_size(self) -> int:
+        return BULK_ROWS if self.rng.random() < 0.12 else self.rng.choice(SIZES)
+
     def insert_one(self, table: str) -> None:
         self.execute(f"INSERT INTO {table} VALUES (%s, %s, %s)", self.new_items(table, 1)[0])
 
     def insert_many(self, table: str) -> None:
-        items = self.new_items(table, self.rng.choice(SIZES))
+        items = self.new_items(table, self.load_size())
         self.execute(f"INSERT INTO {table} {UNNEST}", columns(items))
 
     def copy(self, table: str) -> None:
-        items = self.new_items(table, self.rng.choice(SIZES))
+        items = self.new_items(table, self.load_size())
         statement = f"COPY {table} FROM STDIN"
         with self.watching(statement), self.connection.cursor().copy(statement) as copy:
             copy.write("".join(f"{key}\t{amount}\t{note}\n" for key, amount, note in items))
