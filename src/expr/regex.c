@@ -252,6 +252,7 @@ merge_strings(RegexNode *self, const FuseVector *input, const FuseVector *called
 	FuseBytes *strings = self->values;
 	uint8 *nulls = self->nulls;
 
+	Assert(called != NULL);
 	for (int row = 0; row < count; row++)
 	{
 		nulls[row] = self->miss == MISS_NULL || fuse_row_is_null(input, row);
