@@ -5,6 +5,7 @@
  */
 #include "postgres.h"
 
+#include "executor/executor.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/tlist.h"
 #include "utils/fmgroids.h"
@@ -155,6 +156,8 @@ add_call(FuseCalls *calls, FuseCall *call, Aggref *aggref, bool has_keys, double
 	FuseCallSet *set;
 	ListCell *cell;
 
+	/* This checks the privileges for the arguments, of which a function may do a part itself. */
+	ExecInitExprList(get_tlist_exprs(aggref->args, true), NULL);
 	fuse_operator_check_function(aggref->aggfnoid, OBJECT_AGGREGATE);
 	call->function = fuse_function_create_any(aggref, calls->parent->state);
 	call->is_general = fuse_function_is_general(aggref);
