@@ -48,13 +48,13 @@ def test_aborted_and_crashed_writes_are_reclaimed(cluster):
     crashed = db.connect()
     crashed.execute("BEGIN")
     crashed.execute(LOAD)
-    assert db.rows("CALL fuse.vacuum('t', dry_run => true)")[0][2] == 3
+    assert db.rows("CALL fuse.vacuum('t', dry_run => true)")[0][2] == 4
     db.execute("CHECKPOINT")
     cluster.restart("immediate")
     crashed.close()
 
     before = size(db)
-    assert db.rows("CALL fuse.vacuum('t')")[0][2] == 6
+    assert db.rows("CALL fuse.vacuum('t')")[0][2] == 8
     assert db.rows("CALL fuse.vacuum('t')") == [(0, 0, 0, 0)]
     db.execute(LOAD)
     assert size(db) == before

@@ -122,11 +122,14 @@ find_column(FuseStatistics *statistics, PlannerInfo *root, RelOptInfo *rel, Oid 
 	return column;
 }
 
-/* Such a statement may well run in less time than it takes to read the manifests. */
+/*
+ * Such a statement may well run in less time than it takes to read the manifests.  Core names no relation when
+ * it is costing an index.
+ */
 static bool
 is_lookup(const PlannerInfo *root, const VariableStatData *variable)
 {
-	return is_simple(root) && variable->rel != NULL && variable->rel->indexlist != NIL;
+	return is_simple(root) && (variable->rel == NULL || variable->rel->indexlist != NIL);
 }
 
 static bool
