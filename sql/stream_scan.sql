@@ -70,7 +70,7 @@ SELECT count(*), count(DISTINCT metadata$row_id) FROM s;
 SELECT count(*) FROM s JOIN c USING (metadata$row_id, metadata$action, id);
 SELECT count(*) FROM (SELECT * FROM s EXCEPT ALL SELECT * FROM c WHERE now() IS NOT NULL) q;
 
-SELECT n, to_jsonb(c) - 'metadata$row_id', (SELECT metadata$action), l
+SELECT n, CASE WHEN id = n THEN to_jsonb(c) - 'metadata$row_id' END, (SELECT metadata$action), l
 FROM (VALUES (9000), (9001), (5000)) v (n) LEFT JOIN t CHANGES (INFORMATION => DEFAULT) AT (STREAM => 's') c ON id = n,
     LATERAL lower(metadata$action) l ORDER BY 1;
 
