@@ -408,12 +408,12 @@ static void
 add_ordered_paths(PlannerInfo *root, RelOptInfo *rel, Path *whole, Path *part)
 {
 	const Query *query = root->parse;
-	double rows = whole->rows;
+	double rows = ((Path *) linitial(rel->pathlist))->rows;
 
 	if (query->limitOption != LIMIT_OPTION_WITH_TIES &&
 		fuse_limit_suits_top(query->limitCount, query->limitOffset, rows))
 		return;
-	if (!pathkeys_contained_in(root->sort_pathkeys, whole->pathkeys))
+	if (whole != NULL && !pathkeys_contained_in(root->sort_pathkeys, whole->pathkeys))
 		add_ordered_path(root, rel, sort_whole(root, rel, whole, root->sort_pathkeys));
 	if (part != NULL && rel->consider_parallel &&
 		!pathkeys_contained_in(root->sort_pathkeys, part->pathkeys))
@@ -421,6 +421,28 @@ add_ordered_paths(PlannerInfo *root, RelOptInfo *rel, Path *whole, Path *part)
 						 (Path *) create_gather_merge_path(
 							 root, rel, sort_whole(root, rel, part, root->sort_pathkeys),
 							 part->pathtarget, root->sort_pathkeys, NULL, &rows));
+}
+
+/*
+ * The paths that core's sorts read.  The input's own list won't do: core has offered those of its paths that
+ * were sorted already to the ordered relation, which has freed the losers.
+ */
+static List *
+sorted_inputs(const RelOptInfo *ordered)
+{
+	List *inputs = NIL;
+	ListCell *cell;
+
+	foreach(cell, ordered->pathlist)
+	{
+		Path *path = lfirst(cell);
+
+		if (IsA(path, ProjectionPath))
+			path = ((ProjectionPath *) path)->subpath;
+		if (IsA(path, SortPath))
+			inputs = lappend(inputs, ((SortPath *) path)->subpath);
+	}
+	return inputs;
 }
 
 void
@@ -433,9 +455,12 @@ fuse_add_sort_paths(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *inpu
 	if (!fuse_enable_vectorization || !enable_sort ||
 		(stage != UPPERREL_WINDOW && stage != UPPERREL_ORDERED &&
 		 (stage != UPPERREL_DISTINCT || !root->parse->hasDistinctOn)) ||
-		rel->pathlist == NIL || (whole = choose_input(input_rel->pathlist)) == NULL)
+		rel->pathlist == NIL)
 		return;
+	whole = choose_input(stage == UPPERREL_ORDERED ? sorted_inputs(rel) : input_rel->pathlist);
 	part = input_rel->consider_parallel ? choose_input(input_rel->partial_pathlist) : NULL;
+	if (whole == NULL && stage != UPPERREL_ORDERED)
+		return;
 
 	if (stage == UPPERREL_WINDOW)
 		add_window_paths(root, rel, whole, part);
