@@ -14,7 +14,6 @@
 #include "executor/executor.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
-#include "optimizer/clauses.h"
 #include "optimizer/optimizer.h"
 #include "parser/parse_clause.h"
 #include "parser/parse_collate.h"
@@ -92,7 +91,6 @@ FuseCopyWay
 fuse_destination_way(CopyFromState copy, const List *casts)
 {
 	List *exprs = fuse_add_column_calls(NIL, RelationGetDescr(copy->rel));
-	Query query = {.type = T_Query};
 	ListCell *cell;
 
 	foreach(cell, casts)
@@ -104,9 +102,7 @@ fuse_destination_way(CopyFromState copy, const List *casts)
 		exprs = lappend(exprs, (*fuse_copy_default(copy, i))->expr);
 	if (fuse_load_could_be_seen((Node *) exprs))
 		return FUSE_COPY_BY_CORE;
-	query.returningList = exprs;
-	return max_parallel_hazard(&query) == PROPARALLEL_SAFE ? FUSE_COPY_IN_PARALLEL
-														   : FUSE_COPY_SERIALLY;
+	return fuse_calls_are_parallel_safe(exprs) ? FUSE_COPY_IN_PARALLEL : FUSE_COPY_SERIALLY;
 }
 
 ExprState **

@@ -206,19 +206,6 @@ fuse_relayed_node(PlanState *node)
 	return IsA(node, ResultState) ? outerPlanState(node) : NULL;
 }
 
-static bool
-are_supported(List *exprs)
-{
-	ListCell *cell;
-
-	foreach(cell, exprs)
-	{
-		if (!fuse_expression_is_supported(lfirst(cell)))
-			return false;
-	}
-	return true;
-}
-
 /* Whether an operator gives a node batches, so that it is worth passing them through. */
 static bool
 reaches_operator(PlanState *node)
@@ -255,13 +242,14 @@ fuse_input_create(PlanState *node)
 			input->children =
 				lappend(input->children, fuse_input_create(((AppendState *) node)->appendplans[i]));
 	}
-	else if (fuse_is_operator(node) && are_supported(exprs))
+	else if (fuse_is_operator(node) && fuse_expressions_are_supported(exprs))
 	{
 		input->next = next_of_operator;
 		input->projection = fuse_projection_create(exprs, ExecGetResultType(node), node);
 		((FuseOperator *) node)->gives_batches = true;
 	}
-	else if (fuse_relayed_node(node) && are_supported(exprs) && are_supported(node->plan->qual))
+	else if (fuse_relayed_node(node) && fuse_expressions_are_supported(exprs) &&
+			 fuse_expressions_are_supported(node->plan->qual))
 	{
 		input->next = next_of_relay;
 		input->children = list_make1(fuse_input_create(fuse_relayed_node(node)));

@@ -259,6 +259,17 @@ fuse_key_filter_version(const FuseKeyFilter *filter)
 	return filter->set->version;
 }
 
+uint64
+fuse_key_filters_version(List *filters)
+{
+	uint64 total = 0;
+	ListCell *cell;
+
+	foreach(cell, filters)
+		total += fuse_key_filter_version(lfirst(cell));
+	return total;
+}
+
 /* Forgets what was made for earlier keys, whose memory has gone with them. */
 static void
 follow_set(FuseKeyFilter *filter)

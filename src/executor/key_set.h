@@ -66,6 +66,9 @@ extern bool fuse_key_filter_is_active(const FuseKeyFilter *filter);
 /* A number that grows whenever its set changes. */
 extern uint64 fuse_key_filter_version(const FuseKeyFilter *filter);
 
+/* One that grows whenever any set of a list of filters does. */
+extern uint64 fuse_key_filters_version(List *filters);
+
 /* Narrows a batch, and returns how many rows it has removed. */
 extern int fuse_key_filter_apply(FuseKeyFilter *filter, FuseBatch *batch);
 

@@ -333,6 +333,19 @@ fuse_expression_reset(FuseExpression *expression)
 	expression->pass += expression->varies;
 }
 
+bool
+fuse_expressions_are_supported(List *exprs)
+{
+	ListCell *cell;
+
+	foreach(cell, exprs)
+	{
+		if (!fuse_expression_is_supported(lfirst(cell)))
+			return false;
+	}
+	return true;
+}
+
 List *
 fuse_expressions_compile(List *exprs, PlanState *parent)
 {

@@ -61,6 +61,7 @@ extern void fuse_expression_release(FuseExpression *expression);
 
 /* ---- The same for each member of a list ---- */
 
+extern bool fuse_expressions_are_supported(List *exprs);
 extern List *fuse_expressions_compile(List *exprs, PlanState *parent);
 
 /*

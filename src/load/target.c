@@ -14,7 +14,6 @@
 #include "catalog/pg_proc.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
-#include "optimizer/clauses.h"
 #include "optimizer/optimizer.h"
 #include "rewrite/rewriteHandler.h"
 #include "utils/builtins.h"
@@ -95,9 +94,7 @@ fuse_load_suits(Relation rel)
 static void
 note_hazards(FuseTarget *target, List *exprs)
 {
-	Query query = {.type = T_Query, .returningList = exprs};
-
-	target->is_parallel_safe &= max_parallel_hazard(&query) == PROPARALLEL_SAFE;
+	target->is_parallel_safe &= fuse_calls_are_parallel_safe(exprs);
 }
 
 FuseExpression *

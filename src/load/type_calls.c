@@ -8,11 +8,13 @@
 #include "postgres.h"
 
 #include "access/transam.h"
+#include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "nodes/execnodes.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/clauses.h"
 #include "utils/lsyscache.h"
 #include "utils/typcache.h"
 
@@ -111,4 +113,12 @@ fuse_conversion_calls(Node *node)
 
 	(void) find_conversions(node, &exprs);
 	return exprs;
+}
+
+bool
+fuse_calls_are_parallel_safe(List *exprs)
+{
+	Query query = {.type = T_Query, .returningList = exprs};
+
+	return max_parallel_hazard(&query) == PROPARALLEL_SAFE;
 }

@@ -17,4 +17,7 @@ extern List *fuse_add_column_calls(List *exprs, TupleDesc desc);
 /* All that the conversions in an expression or a query may evaluate. */
 extern List *fuse_conversion_calls(Node *node);
 
+/* Whether workers may evaluate all of some expressions. */
+extern bool fuse_calls_are_parallel_safe(List *exprs);
+
 #endif /* FUSE_LOAD_TYPE_CALLS_H */

@@ -495,24 +495,6 @@ add_parallel_paths(PlannerInfo *root, RelOptInfo *rel, const FuseAggregateSpec *
 		rel->partial_pathlist = list_make1(partial);
 }
 
-/* Whether a path reads some table otherwise than from end to end. */
-static bool
-uses_index(Path *path)
-{
-	ListCell *cell;
-
-	check_stack_depth();
-	if (IsA(path, IndexPath) || IsA(path, BitmapHeapPath) || IsA(path, TidPath) ||
-		IsA(path, TidRangePath))
-		return true;
-	foreach(cell, fuse_path_children(path))
-	{
-		if (uses_index(lfirst(cell)))
-			return true;
-	}
-	return false;
-}
-
 /*
  * Drops the paths in which core's nodes group rows that we could take as batches.  They can be a little
  * cheaper for very few rows, but estimates are often far too low, and then they cost many times more.
@@ -527,7 +509,7 @@ drop_stock_paths(RelOptInfo *rel)
 		Path *path = lfirst(cell);
 
 		if ((path->pathtype == T_Agg || path->pathtype == T_Group || path->pathtype == T_Unique) &&
-			fuse_path_reads_batches(path) && !uses_index(path))
+			fuse_path_reads_batches(path) && !fuse_path_uses_index(path, false))
 			rel->pathlist = foreach_delete_current(rel->pathlist, cell);
 	}
 }

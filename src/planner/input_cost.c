@@ -77,6 +77,23 @@ fuse_path_children(Path *path)
 	}
 }
 
+bool
+fuse_path_uses_index(Path *path, bool or_parameters)
+{
+	ListCell *cell;
+
+	check_stack_depth();
+	if (IsA(path, IndexPath) || IsA(path, BitmapHeapPath) || IsA(path, TidPath) ||
+		IsA(path, TidRangePath) || (or_parameters && path->param_info != NULL))
+		return true;
+	foreach(cell, fuse_path_children(path))
+	{
+		if (fuse_path_uses_index(lfirst(cell), or_parameters))
+			return true;
+	}
+	return false;
+}
+
 /* Of an Append, most rows must. */
 bool
 fuse_path_reads_batches(Path *path)

@@ -27,6 +27,9 @@ extern bool fuse_query_may_stop(const PlannerInfo *root);
 /* The paths that a path reads. */
 extern List *fuse_path_children(Path *path);
 
+/* Whether it reads some table otherwise than from end to end, or, if asked, has a parameterized part. */
+extern bool fuse_path_uses_index(Path *path, bool or_parameters);
+
 /*
  * Whether a path's rows come from an operator, by whatever way; or those of some path of a relation.
  * Queries on other tables keep their plans.

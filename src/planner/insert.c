@@ -76,9 +76,7 @@ is_plain_insert(const Query *parse)
 static bool
 converts_unsafely(Query *parse)
 {
-	Query query = {.type = T_Query, .returningList = fuse_conversion_calls((Node *) parse)};
-
-	return max_parallel_hazard(&query) != PROPARALLEL_SAFE;
+	return !fuse_calls_are_parallel_safe(fuse_conversion_calls((Node *) parse));
 }
 
 FuseInsertPlanning
@@ -211,16 +209,8 @@ fuse_insert_after_planning(PlannedStmt *statement, const FuseInsertPlanning *pla
 	if (!fuse_columns_fit_vectors(child->targetlist))
 		return;
 
-	insert = fuse_stand_in(&(Plan){.startup_cost = child->total_cost,
-								   .total_cost = child->total_cost,
-								   .parallel_aware = is_parallel,
-								   .parallel_safe = is_parallel,
-								   .plan_node_id = planning->glob->lastPlanNodeId++,
-								   .targetlist = child->targetlist,
-								   .lefttree = child,
-								   .extParam = child->extParam,
-								   .allParam = child->allParam},
-						   &fuse_insert_methods);
+	insert = fuse_stand_above(child, planning->glob->lastPlanNodeId++, &fuse_insert_methods);
+	insert->scan.plan.parallel_aware = insert->scan.plan.parallel_safe = is_parallel;
 	pass_columns_on(&insert->scan.plan, INDEX_VAR);
 	insert->custom_private = list_make1_oid(planning->relid);
 	*place = &insert->scan.plan;

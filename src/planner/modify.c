@@ -146,19 +146,6 @@ updated_columns(Relation rel, List *assigned, List *values)
 	return columns;
 }
 
-static bool
-are_supported(List *exprs)
-{
-	ListCell *cell;
-
-	foreach(cell, exprs)
-	{
-		if (!fuse_expression_is_supported(lfirst(cell)))
-			return false;
-	}
-	return true;
-}
-
 /* An action for a table's rows, or for those that match none, as the node has it; NIL if it can't. */
 static List *
 describe_action(Relation rel, const MergeAction *action, bool is_matched)
@@ -171,8 +158,8 @@ describe_action(Relation rel, const MergeAction *action, bool is_matched)
 	List *keys = NIL;
 
 	/* A junk entry may be the subquery that sets several columns. */
-	if (fires_trigger(rel, command) || !are_supported(quals) ||
-		!are_supported(get_tlist_exprs(targets, true)) ||
+	if (fires_trigger(rel, command) || !fuse_expressions_are_supported(quals) ||
+		!fuse_expressions_are_supported(get_tlist_exprs(targets, true)) ||
 		((command == CMD_UPDATE || command == CMD_INSERT) && !fuse_load_suits(rel)) ||
 		(command == CMD_UPDATE && !find_assigned_keys(rel, action->updateColnos, &keys)))
 		return NIL;
@@ -293,14 +280,7 @@ fuse_modify_after_planning(PlannedStmt *statement)
 		return;
 
 	/* Only a parallel plan needs an id of its own for each node. */
-	modify = fuse_stand_in(&(Plan){.startup_cost = child->total_cost,
-								   .total_cost = child->total_cost,
-								   .plan_node_id = child->plan_node_id,
-								   .targetlist = child->targetlist,
-								   .lefttree = child,
-								   .extParam = child->extParam,
-								   .allParam = child->allParam},
-						   &fuse_modify_methods);
+	modify = fuse_stand_above(child, child->plan_node_id, &fuse_modify_methods);
 	modify->custom_private = description;
 	outerPlan(plan) = &modify->scan.plan;
 }

@@ -54,3 +54,16 @@ fuse_stand_in(const Plan *stock, const FuseOperatorMethods *methods)
 	scan->methods = &methods->plan;
 	return scan;
 }
+
+CustomScan *
+fuse_stand_above(Plan *child, int node_id, const FuseOperatorMethods *methods)
+{
+	return fuse_stand_in(&(Plan){.startup_cost = child->total_cost,
+								 .total_cost = child->total_cost,
+								 .plan_node_id = node_id,
+								 .targetlist = child->targetlist,
+								 .lefttree = child,
+								 .extParam = child->extParam,
+								 .allParam = child->allParam},
+						 methods);
+}

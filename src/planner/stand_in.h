@@ -16,4 +16,7 @@ extern List *fuse_refer_to(List *tlist, int varno);
 /* An operator in a stock node's place, which reads the same child and passes its columns on. */
 extern CustomScan *fuse_stand_in(const Plan *stock, const FuseOperatorMethods *methods);
 
+/* One above a node, which is expected to read all of its rows and to pass none on. */
+extern CustomScan *fuse_stand_above(Plan *child, int node_id, const FuseOperatorMethods *methods);
+
 #endif /* FUSE_PLANNER_STAND_IN_H */

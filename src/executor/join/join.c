@@ -50,24 +50,13 @@ rescan_side(JoinSide *side)
 	fuse_projection_reset(side->projection);
 }
 
-static uint64
-filters_version(const FuseJoin *join)
-{
-	uint64 total = 0;
-	ListCell *cell;
-
-	foreach(cell, join->build_filters)
-		total += fuse_key_filter_version(lfirst(cell));
-	return total;
-}
-
 /* The joins above have built their tables by now, and so we know whether their keys are the same. */
 static JoinStage
 begin_pass(FuseJoin *join)
 {
 	bool may_probe = true;
 
-	if (join->is_built && join->filters_version != filters_version(join))
+	if (join->is_built && join->filters_version != fuse_key_filters_version(join->build_filters))
 	{
 		fuse_join_unbuild(join);
 		rescan_side(&join->build);
@@ -79,7 +68,7 @@ begin_pass(FuseJoin *join)
 	else
 		fuse_join_build(join);
 	join->is_built = true;
-	join->filters_version = filters_version(join);
+	join->filters_version = fuse_key_filters_version(join->build_filters);
 	join->next_unmatched = 0;
 
 	if (join->spill != NULL || is_futile(join))

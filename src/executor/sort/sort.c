@@ -201,17 +201,6 @@ sort_bucket(SortOperator *state)
 
 /* ---- The operator ---- */
 
-static uint64
-filters_version(const SortOperator *state)
-{
-	uint64 version = 0;
-	ListCell *cell;
-
-	foreach(cell, state->filters)
-		version += fuse_key_filter_version(lfirst(cell));
-	return version;
-}
-
 static void
 forget_rows(FuseOperator *op)
 {
@@ -238,7 +227,7 @@ consume_input(SortOperator *state)
 	FuseBatch *batch;
 
 	state->consumed = true;
-	state->filters_version = filters_version(state);
+	state->filters_version = fuse_key_filters_version(state->filters);
 	if (state->unique != NULL && limit / 4 >= MIN_THINNER_BYTES)
 	{
 		state->thinner =
@@ -261,7 +250,7 @@ static void
 rewind_rows(SortOperator *state)
 {
 	state->rewinds = false;
-	if (state->filters_version == filters_version(state))
+	if (state->filters_version == fuse_key_filters_version(state->filters))
 		fuse_sorter_start(state->sorter, intVal(plan_member(&state->op, FUSE_SORT_OFFSET)));
 	else
 	{

@@ -148,23 +148,6 @@ add_choice(RelOptInfo *join, const Choice *choice)
 
 /* ---- Core's paths ---- */
 
-static bool
-uses_index(Path *path)
-{
-	ListCell *cell;
-
-	check_stack_depth();
-	if (IsA(path, IndexPath) || IsA(path, BitmapHeapPath) || IsA(path, TidPath) ||
-		IsA(path, TidRangePath) || path->param_info != NULL)
-		return true;
-	foreach(cell, fuse_path_children(path))
-	{
-		if (uses_index(lfirst(cell)))
-			return true;
-	}
-	return false;
-}
-
 static List *
 without_plain_joins(List *paths)
 {
@@ -175,7 +158,7 @@ without_plain_joins(List *paths)
 		Path *path = lfirst(cell);
 
 		if ((IsA(path, NestPath) || IsA(path, MergePath) || IsA(path, HashPath)) &&
-			!uses_index(path))
+			!fuse_path_uses_index(path, true))
 			paths = foreach_delete_current(paths, cell);
 	}
 	return paths;
